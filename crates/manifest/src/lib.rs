@@ -1,0 +1,36 @@
+//! The InputManifest schema, its validator and the reader of manifest files.
+//!
+//! The CLI, the webhook and the manager all call [`check`], so they agree on what is valid.
+
+mod check;
+mod field_path;
+mod problem;
+mod rule;
+mod schema;
+mod secret_use;
+mod update;
+mod version;
+
+use std::net::Ipv4Addr;
+
+use ipnet::Ipv4Net;
+
+pub use check::{Checked, check};
+pub use field_path::FieldPath;
+pub use problem::{Problem, Severity};
+pub use rule::{Rule, UnknownRule};
+pub use schema::*;
+pub use secret_use::SecretUse;
+pub use update::check_update;
+pub use version::{KubernetesVersion, VersionError};
+
+/// The addresses of pods, in every cluster.
+pub const POD_RANGE: Ipv4Net = Ipv4Net::new_assert(Ipv4Addr::new(10, 244, 0, 0), 16);
+
+/// The addresses of services, in every cluster.
+pub const SERVICE_RANGE: Ipv4Net = Ipv4Net::new_assert(Ipv4Addr::new(10, 96, 0, 0), 12);
+
+/// Spells text as it appears in a node label: lower case, with `-` for each space, `:` and `_`.
+pub fn normalise(text: &str) -> String {
+    text.to_lowercase().replace([' ', ':', '_'], "-")
+}

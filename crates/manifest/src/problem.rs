@@ -1,0 +1,87 @@
+//! What the validator has to say about one field.
+
+use std::fmt;
+
+use serde::Serialize;
+
+use crate::{FieldPath, Rule};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Severity {
+    Error,
+    Warning,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+pub struct Problem {
+    pub severity: Severity,
+    /// Set on every warning, and kept when a warning is denied.
+    pub rule: Option<Rule>,
+    pub path: FieldPath,
+    pub value: Option<String>,
+    pub cause: String,
+    pub remedy: String,
+}
+
+impl Problem {
+    pub fn error(path: FieldPath, cause: impl Into<String>, remedy: impl Into<String>) -> Self {
+        Self {
+            severity: Severity::Error,
+            rule: None,
+            path,
+            value: None,
+            cause: cause.into(),
+            remedy: remedy.into(),
+        }
+    }
+
+    pub fn warning(
+        rule: Rule,
+        path: FieldPath,
+        cause: impl Into<String>,
+        remedy: impl Into<String>,
+    ) -> Self {
+        Self {
+            severity: Severity::Warning,
+            rule: Some(rule),
+            ..Self::error(path, cause, remedy)
+        }
+    }
+
+    pub fn with_value(mut self, value: impl fmt::Display) -> Self {
+        self.value = Some(value.to_string());
+        self
+    }
+
+    pub fn is_error(&self) -> bool {
+        self.severity == Severity::Error
+    }
+
+    /// Makes this an error if its rule is among `rules`.
+    pub fn deny(&mut self, rules: &[Rule]) {
+        if self.rule.is_some_and(|rule| rules.contains(&rule)) {
+            self.severity = Severity::Error;
+        }
+    }
+}
+
+impl fmt::Display for Problem {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{}", self.path)?;
+        if let Some(value) = &self.value {
+            write!(formatter, " = {value:?}")?;
+        }
+        write!(formatter, ": {}; {}", self.cause, self.remedy)?;
+        if let Some(rule) = self.rule {
+            write!(formatter, " [{rule}]")?;
+        }
+        Ok(())
+    }
+}
+
+impl fmt::Display for Severity {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(formatter)
+    }
+}

@@ -1,0 +1,118 @@
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::is_default;
+
+/// A Kubernetes cluster.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Cluster {
+    /// The cluster's name, 28 characters at most. It is lower-cased. Renaming destroys the cluster and builds a new one.
+    pub name: String,
+    /// The Kubernetes version, such as `v1.34.3`. A quoted `"1.34"` means the patch that Keelson pins.
+    pub version: String,
+    /// The IPv4 range of the VPN, such as `192.168.2.0/24`. Nodes get the addresses after the one written. It cannot change.
+    #[schemars(length(max = 50), extend("x-kubernetes-validations" = [{"rule": "self == oldSelf", "message": "a cluster's network cannot change; restore it, or build a new cluster under another name"}]))]
+    pub network: String,
+    /// The pools that give the cluster its nodes.
+    pub pools: ClusterPools,
+    /// An HTTP proxy through which the nodes download packages and images.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub installation_proxy: Option<InstallationProxy>,
+    /// The pod network: `cilium`, or `mesh`, which enforces no NetworkPolicy. The default is `mesh` with a `docker` pool, else `cilium`. It cannot change.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub cni: Option<Cni>,
+    /// The storage system: `longhorn` or `none`. The default is `none` with a `docker` pool, else `longhorn`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub storage: Option<Storage>,
+    /// Refuse to delete the manifest, and to drop or rename this cluster. Other updates go on.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub deletion_protection: bool,
+    /// Start no new work on this cluster.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub paused: bool,
+}
+
+/// The pools of a cluster, by name.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ClusterPools {
+    /// The pools that run the control plane and etcd. Together they need one node or more.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub control: Vec<String>,
+    /// The pools that run workloads.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub compute: Vec<String>,
+}
+
+impl ClusterPools {
+    /// The control pools, then the compute pools.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.control.iter().chain(&self.compute).map(String::as_str)
+    }
+}
+
+/// The HTTP proxy of a cluster's nodes.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct InstallationProxy {
+    /// `"on"`, `"off"`, or `default`, which is on while the cluster has a Hetzner pool. Quote the first two.
+    pub mode: ProxyMode,
+    /// The URL of the proxy.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub endpoint: Option<String>,
+    /// More hosts and ranges to reach without the proxy, separated by commas.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub no_proxy: Option<String>,
+}
+
+/// When the proxy is used.
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
+)]
+#[serde(rename_all = "lowercase")]
+pub enum ProxyMode {
+    On,
+    Off,
+    Default,
+}
+
+/// The pod network.
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
+)]
+#[serde(rename_all = "lowercase")]
+pub enum Cni {
+    Cilium,
+    Mesh,
+}
+
+impl Cni {
+    pub(crate) fn default_for(has_docker_pool: bool) -> Self {
+        if has_docker_pool {
+            Self::Mesh
+        } else {
+            Self::Cilium
+        }
+    }
+}
+
+/// The storage system.
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
+)]
+#[serde(rename_all = "lowercase")]
+pub enum Storage {
+    Longhorn,
+    None,
+}
+
+impl Storage {
+    pub(crate) fn default_for(has_docker_pool: bool) -> Self {
+        if has_docker_pool {
+            Self::None
+        } else {
+            Self::Longhorn
+        }
+    }
+}

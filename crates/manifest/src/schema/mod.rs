@@ -1,0 +1,44 @@
+//! The types of the custom resources. Their doc comments are what `kubectl explain` prints.
+//!
+//! A field with a serde default is also skipped at that default, which keeps defaults out of the
+//! CRD: the API server would write them into the user's object.
+
+mod cluster;
+mod load_balancer;
+mod pool;
+mod provider;
+mod spec;
+mod template;
+
+pub use cluster::*;
+pub use load_balancer::*;
+pub use pool::*;
+pub use provider::*;
+pub use spec::*;
+pub use template::*;
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+/// Implements `Display` for enums of plain variants, with the spelling that a manifest uses.
+macro_rules! display_as_written {
+    ($($name:ty),+) => {$(
+        impl std::fmt::Display for $name {
+            fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                serde::Serialize::serialize(self, formatter)
+            }
+        }
+    )+};
+}
+
+display_as_written!(
+    Cni,
+    NodeProfile,
+    Protocol,
+    ProviderType,
+    ProxyMode,
+    Storage,
+    TaintEffect,
+    TemplateProtocol
+);

@@ -1,0 +1,222 @@
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{ProviderType, SecretRef, is_default};
+
+/// A description of machines that Keelson creates.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct DynamicPool {
+    /// The name by which clusters refer to this pool, and the start of its nodes' names. 63 characters at most.
+    pub name: String,
+    /// Where the machines are made. A change replaces them.
+    pub provider_spec: ProviderSpec,
+    /// The provider's name for the machine size. On `docker`, write `container`. A change replaces the machines.
+    pub server_type: String,
+    /// The provider's name for the operating system image. A change replaces the machines.
+    pub image: String,
+    /// The number of machines, from 0 to 1000. Give either this or `autoscaler`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub count: Option<i32>,
+    /// The range in which the number of machines follows demand. Give either this or `count`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub autoscaler: Option<Autoscaler>,
+    /// The size in GB of each compute node's data disk: 0 for none, or 50 and up. The default is 50.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub storage_disk_size: Option<i32>,
+    /// Processors, memory and GPUs, where `serverType` does not settle them.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub machine_spec: Option<MachineSpec>,
+    /// Use machines that the cloud may reclaim. For aws, azure, gcp, oci and verda, and never for control nodes.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub spot: bool,
+    /// Labels for every node. Keys and values are lower-cased, with `-` for each space, `:` and `_`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub labels: BTreeMap<String, String>,
+    /// Annotations for every node.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub annotations: BTreeMap<String, String>,
+    /// Taints for every node.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub taints: Vec<Taint>,
+    /// Whether the nodes are a `machine` or a `container`. The default is `container` on `docker`, else `machine`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub node_profile: Option<NodeProfile>,
+    /// The cell that this pool belongs to. Other cells give it redundancy, so it may sit in one zone.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub cell: Option<String>,
+}
+
+impl DynamicPool {
+    /// The autoscaler, unless it is all zeros, which Claudie reads as absent.
+    pub fn autoscaling(&self) -> Option<&Autoscaler> {
+        self.autoscaler.as_ref().filter(|range| !is_default(*range))
+    }
+
+    /// The number of machines that the pool starts with.
+    pub fn initial_size(&self) -> usize {
+        let size = self.autoscaling().map(|range| range.min).or(self.count);
+        usize::try_from(size.unwrap_or(0)).unwrap_or(0)
+    }
+
+    /// The node profile, with the default applied.
+    pub fn profile(&self, provider_type: ProviderType) -> NodeProfile {
+        self.node_profile.unwrap_or(match provider_type {
+            ProviderType::Docker => NodeProfile::Container,
+            _ => NodeProfile::Machine,
+        })
+    }
+}
+
+/// The place of a dynamic pool.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ProviderSpec {
+    /// The name of an entry in `providers`.
+    pub name: String,
+    /// The provider's region. On `docker` it is only a name.
+    pub region: String,
+    /// The availability zone. Without one, the nodes are spread over the region. On `docker` it is only a label.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub zone: Option<String>,
+    /// The external network for the router and the floating addresses. Required on `openstack`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub external_network_name: Option<String>,
+}
+
+/// The bounds of an autoscaled pool.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Autoscaler {
+    /// The fewest machines, and the number that the pool starts with. The default is 0.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub min: i32,
+    /// The most machines, 1000 at most.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub max: i32,
+}
+
+/// The size of a machine.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct MachineSpec {
+    /// The number of processors (OCPUs on `oci`). Give it together with `memory`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub cpu_count: i64,
+    /// The memory in GB. Give it together with `cpuCount`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub memory: i64,
+    /// The number of NVIDIA GPUs.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub nvidia_gpu_count: i64,
+    /// Deprecated: use `nvidiaGpuCount`. It is read when that is 0.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub nvidia_gpu: i64,
+    /// The accelerator type, such as `nvidia-tesla-t4`. Required for GPUs on `gcp`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub nvidia_gpu_type: Option<String>,
+}
+
+impl MachineSpec {
+    /// The number of GPUs, from whichever field gives it.
+    pub fn gpu_count(&self) -> i64 {
+        match self.nvidia_gpu_count {
+            0 => self.nvidia_gpu,
+            count => count,
+        }
+    }
+}
+
+/// Machines that already exist and are reached over SSH.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct StaticPool {
+    /// The name by which a cluster refers to this pool, and the start of its nodes' names. 63 characters at most.
+    pub name: String,
+    /// The machines, 1000 at most.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub nodes: Vec<StaticNode>,
+    /// The SSH port of every machine. The default is 22.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(with = "Option<i32>", range(min = 1, max = 65535))]
+    pub ssh_port: Option<u16>,
+    /// Labels for every node. Keys and values are lower-cased, with `-` for each space, `:` and `_`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub labels: BTreeMap<String, String>,
+    /// Annotations for every node.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub annotations: BTreeMap<String, String>,
+    /// Taints for every node.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub taints: Vec<Taint>,
+    /// Whether the nodes are a `machine` (the default) or a `container`. It cannot change while the pool is in use.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub node_profile: Option<NodeProfile>,
+    /// The cell that this pool belongs to. Other cells give it redundancy, so it may sit in one zone.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub cell: Option<String>,
+}
+
+/// One machine of a static pool.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct StaticNode {
+    /// The machine's IP address or host name. It is the node's identity: a new endpoint is a new node.
+    pub endpoint: String,
+    /// The Secret whose key `privatekey` holds the SSH private key.
+    pub secret_ref: SecretRef,
+    /// The SSH user, who must be root or have sudo without a password. The default is `root`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub username: Option<String>,
+}
+
+/// A Kubernetes taint.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Taint {
+    /// The taint's key.
+    pub key: String,
+    /// The taint's value.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub value: Option<String>,
+    /// What happens to pods that do not tolerate the taint.
+    pub effect: TaintEffect,
+    /// Ignored: Kubernetes sets the time itself.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(extend("format" = "date-time"))]
+    pub time_added: Option<String>,
+}
+
+/// The effect of a taint.
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
+)]
+pub enum TaintEffect {
+    NoSchedule,
+    PreferNoSchedule,
+    NoExecute,
+}
+
+/// What a node runs on, which decides how its kubelet and container runtime are set up.
+#[derive(
+    Debug,
+    Clone,
+    Copy,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    Deserialize,
+    JsonSchema,
+)]
+#[serde(rename_all = "lowercase")]
+pub enum NodeProfile {
+    #[default]
+    Machine,
+    Container,
+}

@@ -1,0 +1,130 @@
+use std::fmt;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::is_default;
+
+/// An account at a cloud, or a Docker daemon.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Provider {
+    /// The name by which pools and DNS settings refer to this provider. 63 characters at most.
+    #[schemars(length(min = 1, max = 63))]
+    pub name: String,
+    /// Which cloud this is. `docker` makes nodes as containers, and `cloudflare` serves DNS only.
+    pub provider_type: ProviderType,
+    /// The Secret that holds the credentials. Its keys depend on `providerType`.
+    pub secret_ref: SecretRef,
+    /// A TemplateGitReference whose OpenTofu templates replace the built-in ones.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub templates_ref: Option<TemplatesRef>,
+    /// A Git repository of OpenTofu templates, in the form of Claudie v0.15. Prefer `templatesRef`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub templates: Option<InlineTemplates>,
+}
+
+/// The kind of a provider.
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
+)]
+#[serde(rename_all = "lowercase")]
+pub enum ProviderType {
+    Aws,
+    Azure,
+    Cloudflare,
+    Cloudrift,
+    Docker,
+    Exoscale,
+    Gcp,
+    Hetzner,
+    Oci,
+    Openstack,
+    Ovh,
+    Verda,
+}
+
+impl ProviderType {
+    /// The keys that the provider's Secret must have.
+    pub fn required_keys(self) -> &'static [&'static str] {
+        match self {
+            Self::Aws => &["accesskey", "secretkey"],
+            Self::Azure => &["subscriptionid", "tenantid", "clientid", "clientsecret"],
+            Self::Cloudflare => &["apitoken", "accountid"],
+            Self::Cloudrift => &["token"],
+            Self::Docker => &["host"],
+            Self::Exoscale => &["apikey", "apisecret"],
+            Self::Gcp => &["credentials", "gcpproject"],
+            Self::Hetzner => &["credentials"],
+            Self::Oci => &[
+                "privatekey",
+                "keyfingerprint",
+                "tenancyocid",
+                "userocid",
+                "compartmentocid",
+            ],
+            Self::Openstack => &[
+                "authurl",
+                "domainid",
+                "projectid",
+                "applicationcredentialid",
+                "applicationcredentialsecret",
+            ],
+            Self::Ovh => &["clientid", "clientsecret", "servicename"],
+            Self::Verda => &["clientid", "clientsecret"],
+        }
+    }
+
+    /// The keys that are read from the provider's Secret if it has them.
+    pub fn optional_keys(self) -> &'static [&'static str] {
+        match self {
+            Self::Cloudrift => &["teamid"],
+            Self::Docker => &["network"],
+            Self::Ovh => &["endpoint"],
+            Self::Verda => &["baseurl"],
+            _ => &[],
+        }
+    }
+}
+
+/// A Secret in the management cluster.
+#[derive(
+    Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
+)]
+#[schemars(extend("x-kubernetes-map-type" = "atomic"))]
+pub struct SecretRef {
+    /// The name of the Secret.
+    pub name: String,
+    /// The namespace of the Secret.
+    pub namespace: String,
+}
+
+impl fmt::Display for SecretRef {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{}/{}", self.namespace, self.name)
+    }
+}
+
+/// A TemplateGitReference in the management cluster.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct TemplatesRef {
+    /// The name of the TemplateGitReference. Empty means the default templates.
+    pub name: String,
+    /// Its namespace. The default is the namespace in which Keelson runs.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub namespace: Option<String>,
+}
+
+/// Templates named in the provider itself.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct InlineTemplates {
+    /// The full URL of the Git repository.
+    pub repository: String,
+    /// The directory that holds the templates of this provider type.
+    pub path: String,
+    /// A tag that is a semantic version. The default is the repository's HEAD.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub tag: Option<String>,
+}
