@@ -1,0 +1,69 @@
+//! The stack's generated passwords and keys.
+
+use std::{fmt::Display, path::Path};
+
+use anyhow::{Context, Result};
+use secrecy::{ExposeSecret, SecretString};
+use serde_json::{Value, json};
+
+use crate::files;
+
+/// The user name on every backing server.
+pub(crate) const USER: &str = "keelson";
+
+#[derive(Debug, Clone)]
+pub struct Credentials {
+    pub mongodb: Login,
+    /// The user is the access key, and the password the secret key.
+    pub minio: Login,
+    pub nats: Login,
+    pub sealing_key: SecretString,
+}
+
+#[derive(Debug, Clone)]
+pub struct Login {
+    pub user: &'static str,
+    pub password: SecretString,
+}
+
+impl Credentials {
+    pub fn database_url(&self, address: impl Display) -> SecretString {
+        let Login { user, password } = &self.mongodb;
+        format!("mongodb://{user}:{}@{address}/?authSource=admin", password.expose_secret()).into()
+    }
+
+    pub(crate) fn generate() -> Result<Self> {
+        // NATS reads a password that starts with a digit as a number.
+        let login = || anyhow::Ok(Login { user: USER, password: format!("k{}", random_hex::<19>()?).into() });
+        Ok(Self { mongodb: login()?, minio: login()?, nats: login()?, sealing_key: random_hex::<32>()?.into() })
+    }
+
+    pub(crate) fn save(&self, path: &Path) -> Result<()> {
+        let stored = json!({
+            "mongodb": self.mongodb.password.expose_secret(),
+            "minio": self.minio.password.expose_secret(),
+            "nats": self.nats.password.expose_secret(),
+            "sealingKey": self.sealing_key.expose_secret(),
+        });
+        files::write(path, format!("{stored:#}\n"), files::PRIVATE)
+    }
+
+    pub(crate) fn load(path: &Path) -> Result<Self> {
+        let damaged = || format!("{} is damaged; restore it, or start afresh with `keelson down`", path.display());
+        let stored: Value = serde_json::from_str(&files::read(path)?).with_context(damaged)?;
+        let secret = |name: &str| stored[name].as_str().map(SecretString::from).with_context(damaged);
+        let login = |name| secret(name).map(|password| Login { user: USER, password });
+        Ok(Self {
+            mongodb: login("mongodb")?,
+            minio: login("minio")?,
+            nats: login("nats")?,
+            sealing_key: secret("sealingKey")?,
+        })
+    }
+}
+
+fn random_hex<const BYTES: usize>() -> Result<String> {
+    let mut bytes = [0; BYTES];
+    aws_lc_rs::rand::fill(&mut bytes).ok().context("the system gives no random numbers")?;
+    Ok(hex::encode(bytes))
+}

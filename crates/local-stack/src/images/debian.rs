@@ -1,0 +1,112 @@
+//! The minimal Debian under every image.
+
+use std::{
+    path::{Path, PathBuf},
+    time::{Duration, Instant},
+};
+
+use anyhow::{Context, Result, anyhow};
+use keelson_versions::DEBIAN_RELEASE;
+
+use crate::{Cache, Process, docker, files, tools::files_under};
+
+const DOWNLOAD_WITHIN: Duration = Duration::from_secs(20 * 60);
+
+pub fn tag() -> String {
+    format!("keelson-debian:{DEBIAN_RELEASE}")
+}
+
+pub async fn ensure(cache: &Cache) -> Result<()> {
+    let _lock = cache.lock("debian").await?;
+    if docker::has_image(&tag()).await? {
+        return Ok(());
+    }
+    let Err(obstacle) = bootstrap(cache).await else { return Ok(()) };
+    let stock = format!("debian:{DEBIAN_RELEASE}-slim");
+    eprintln!("Using the image {stock}, since debootstrap cannot run here: {obstacle}");
+    adopt(cache, &stock).await.map_err(|error| {
+        anyhow!(
+            "there is no Debian to build on; run as root with debootstrap, or make the image \
+             {stock} available to Docker.\ndebootstrap: {obstacle:#}\n{stock}: {error:#}"
+        )
+    })
+}
+
+async fn adopt(cache: &Cache, stock: &str) -> Result<()> {
+    if !docker::has_image(stock).await? {
+        let pull = docker::command(["pull", stock]).deadline(DOWNLOAD_WITHIN);
+        pull.logged(&cache.log("pull-debian")?).await?;
+    }
+    docker::command(["tag", stock, &tag()]).text().await.map(drop)
+}
+
+async fn bootstrap(cache: &Cache) -> Result<()> {
+    isolated().arg("true").text().await.context("it needs root")?;
+    eprintln!("Bootstrapping Debian {DEBIAN_RELEASE}");
+    let started = Instant::now();
+    let workspace = cache.workspace("debian")?;
+    let root = workspace.join("root");
+    files::create_folder(&root)?;
+    files::set_mode(&root, files::EXECUTABLE)?;
+    debootstrap(cache, &workspace)
+        .await
+        .context("it is not installed, and apt cannot fetch it")?
+        .args(["--variant=minbase", "--force-check-gpg", DEBIAN_RELEASE])
+        .arg(&root)
+        .deadline(DOWNLOAD_WITHIN)
+        .logged(&cache.log("debootstrap")?)
+        .await
+        .context("it failed")?;
+
+    let archive = workspace.join("root.tar");
+    Process::new("tar")
+        .args(["--create", "--numeric-owner", "--file"])
+        .arg(&archive)
+        .args(["--exclude=./var/cache/apt/*", "--exclude=./var/lib/apt/lists/*"])
+        .args(["--exclude=./usr/share/locale/*", "--exclude=./usr/share/doc/*/*.gz", "."])
+        .current_dir(&root)
+        .text()
+        .await?;
+    docker::command(["import"]).arg(&archive).arg(tag()).deadline(DOWNLOAD_WITHIN).text().await?;
+    eprintln!("Bootstrapped Debian in {} s", started.elapsed().as_secs());
+    files::remove(&workspace)
+}
+
+/// debootstrap mounts /proc and /sys in its target. In namespaces of its own, an interrupted run
+/// leaves neither mounts nor processes behind.
+fn isolated() -> Process {
+    Process::new("unshare").args(["--mount", "--pid", "--fork", "--kill-child", "--mount-proc"])
+}
+
+async fn debootstrap(cache: &Cache, workspace: &Path) -> Result<Process> {
+    if let Ok(installed) = which::which("debootstrap") {
+        return Ok(isolated().arg(installed));
+    }
+    let unpacked = workspace.join("debootstrap");
+    let package = download_debootstrap(cache, workspace).await?;
+    Process::new("dpkg-deb").arg("--extract").arg(package).arg(&unpacked).text().await?;
+    Ok(isolated()
+        .env("DEBOOTSTRAP_DIR", unpacked.join("usr/share/debootstrap"))
+        .arg(unpacked.join("usr/sbin/debootstrap")))
+}
+
+/// Fetches the package without changing the system, whose package lists may be old or absent.
+async fn download_debootstrap(cache: &Cache, workspace: &Path) -> Result<PathBuf> {
+    let downloads = workspace.join("downloads");
+    files::create_folder(&downloads)?;
+    let log = cache.log("download-debootstrap")?;
+    let apt = || Process::new("apt-get").current_dir(&downloads).deadline(DOWNLOAD_WITHIN);
+    if apt().args(["download", "debootstrap"]).logged(&log).await.is_err() {
+        let lists = workspace.join("lists");
+        files::create_folder(&lists.join("partial"))?;
+        let own_lists = [
+            format!("-oDir::State::Lists={}", lists.display()),
+            "-oDir::Cache::pkgcache=".to_owned(),
+            "-oDir::Cache::srcpkgcache=".to_owned(),
+        ];
+        // An unrelated source may fail; the download tells whether that mattered.
+        apt().arg("update").args(&own_lists).output().await?;
+        apt().args(["download", "debootstrap"]).args(&own_lists).logged(&log).await?;
+    }
+    files_under(&downloads)?.pop().context("apt-get downloaded nothing")
+}

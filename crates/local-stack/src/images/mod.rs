@@ -1,0 +1,76 @@
+//! The stack's images. Each function returns a tag, and builds the image if Docker lacks it.
+
+mod debian;
+mod node;
+mod recipe;
+mod services;
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+
+pub use self::node::{BUSYBOX_IMAGE, NODE_IMAGE, node};
+use self::recipe::{Contents, Recipe};
+pub(crate) use self::services::{TOFU_MIRROR, services};
+use crate::{
+    Cache, Process,
+    tools::{KUBERNETES, STORAGE},
+};
+
+fn base_tag() -> String {
+    base_recipe(&[("PARENT", &debian::tag())]).tag()
+}
+
+fn base_recipe<'a>(arguments: &'a [(&'static str, &'a str)]) -> Recipe<'a> {
+    Recipe {
+        name: "base",
+        dockerfile: include_str!("../../../../docker/base/Dockerfile"),
+        assets: &[
+            ("dpkg.cfg", include_str!("../../../../docker/base/dpkg.cfg")),
+            ("install-packages.sh", include_str!("../../../../docker/base/install-packages.sh")),
+        ],
+        arguments,
+        inputs: &[],
+    }
+}
+
+async fn base(cache: &Cache) -> Result<String> {
+    let contents = async { debian::ensure(cache).await.map(|()| Contents::default()) };
+    base_recipe(&[("PARENT", &debian::tag())]).ensure(cache, contents).await
+}
+
+/// NATS, MongoDB, MinIO, etcd and kube-apiserver. They run as the owner of `/data`.
+pub async fn servers(cache: &Cache) -> Result<String> {
+    let contents = async {
+        let (_, kubernetes, storage) =
+            tokio::try_join!(base(cache), KUBERNETES.install(cache), STORAGE.install(cache))?;
+        let mut contents = Contents::default();
+        contents.program("root/usr/local/bin", kubernetes.join("bin/kube-apiserver"));
+        contents.program("root/usr/local/bin", storage.join("bin/minio"));
+        let mongod = storage.join("bin/mongod");
+        // mongod looks for them in ../lib. Outside /usr/local, no other program picks them up.
+        for library in libraries_within(&storage, &mongod).await? {
+            contents.program("root/opt/mongodb/lib", library);
+        }
+        contents.program("root/opt/mongodb/bin", mongod);
+        Ok(contents)
+    };
+    let recipe = Recipe {
+        name: "servers",
+        dockerfile: include_str!("../../../../docker/servers/Dockerfile"),
+        assets: &[("root/etc/keelson/nats.conf", include_str!("../../../../docker/servers/nats.conf"))],
+        arguments: &[("PARENT", &base_tag())],
+        inputs: &[&KUBERNETES.id(), &STORAGE.id()],
+    };
+    recipe.ensure(cache, contents).await
+}
+
+/// The libraries of a conda environment that `program` loads: a small part of all that it holds.
+async fn libraries_within(prefix: &Path, program: &Path) -> Result<Vec<PathBuf>> {
+    let listing = Process::new("ldd").arg(program).text().await?;
+    let names = listing.lines().filter_map(|line| Some(line.split_once(" => ")?.0.trim()));
+    Ok(names
+        .map(|name| prefix.join("lib").join(name))
+        .filter(|path| path.starts_with(prefix) && path.exists())
+        .collect())
+}

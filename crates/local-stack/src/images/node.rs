@@ -1,0 +1,89 @@
+//! The image of a node.
+
+use anyhow::{Context, Result};
+use keelson_versions::{LOCAL_COREDNS, LOCAL_ETCD, LOCAL_KUBERNETES};
+
+use super::{Contents, Recipe, base, base_tag};
+use crate::{Cache, Process, docker, tools::KUBERNETES};
+
+/// The name by which manifests refer to the newest node image.
+pub const NODE_IMAGE: &str = "keelson-node:local";
+
+/// An image for test pods, among every node's archives.
+pub const BUSYBOX_IMAGE: &str = "keelson.local/busybox:latest";
+
+const HOST_PROGRAMS: [&str; 3] = ["kubeadm", "kubelet", "kubectl"];
+const POD_PROGRAMS: [&str; 5] =
+    ["kube-apiserver", "kube-controller-manager", "kube-scheduler", "kube-proxy", "coredns"];
+
+/// Also points [`NODE_IMAGE`] at it.
+pub async fn node(cache: &Cache) -> Result<String> {
+    let version = format!("v{LOCAL_KUBERNETES}");
+    let contents = async {
+        let (_, tools) = tokio::try_join!(base(cache), KUBERNETES.install(cache))?;
+        let bin = tools.join("bin");
+        let mut contents = Contents::default();
+        for program in HOST_PROGRAMS {
+            contents.program(format!("root/opt/keelson/kubernetes/{version}/bin"), bin.join(program));
+        }
+        for program in POD_PROGRAMS {
+            contents.program("archives", bin.join(program));
+        }
+        let listing = Process::new(bin.join("kubeadm"))
+            .args(["config", "images", "list", "--kubernetes-version", &version])
+            .text()
+            .await?;
+        contents.text("archives/references", references(&listing)?);
+        Ok(contents)
+    };
+    let recipe = Recipe {
+        name: "node",
+        dockerfile: include_str!("../../../../docker/node/Dockerfile"),
+        assets: &[
+            ("root/usr/local/sbin/boot-node", include_str!("../../../../docker/node/boot-node.sh")),
+            ("archives/pause", include_str!("../../../../docker/node/pause.sh")),
+            ("archives/build-archives.sh", include_str!("../../../../docker/node/build-archives.sh")),
+        ],
+        arguments: &[("PARENT", &base_tag()), ("KUBERNETES", &version)],
+        inputs: &[&KUBERNETES.id(), LOCAL_ETCD, BUSYBOX_IMAGE],
+    };
+    let tag = recipe.ensure(cache, contents).await?;
+    docker::command(["tag", &tag, NODE_IMAGE]).text().await?;
+    Ok(tag)
+}
+
+/// A line "NAME REFERENCE" for each image that kubeadm lists, and for busybox. etcd and CoreDNS
+/// are tagged with the versions that Debian and conda-forge have.
+fn references(kubeadm_listing: &str) -> Result<String> {
+    let line = |reference: &str| {
+        let (repository, tag) = reference
+            .rsplit_once(':')
+            .with_context(|| format!("kubeadm lists {reference:?}, an image without a tag"))?;
+        let name = repository.rsplit('/').next().unwrap_or(repository);
+        Ok(match name {
+            "coredns" => format!("{name} {repository}:v{LOCAL_COREDNS}\n"),
+            "etcd" => format!("{name} {repository}:{LOCAL_ETCD}-0\n"),
+            _ => format!("{name} {repository}:{tag}\n"),
+        })
+    };
+    kubeadm_listing.lines().chain([BUSYBOX_IMAGE]).map(line).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_etcd_and_coredns_change_their_tags() {
+        let listing = "r.test/pause:3.10.1\nr.test/coredns/coredns:v9\nr.test/etcd:9-0";
+        assert_eq!(
+            references(listing).unwrap(),
+            format!(
+                "pause r.test/pause:3.10.1\n\
+                 coredns r.test/coredns/coredns:v{LOCAL_COREDNS}\n\
+                 etcd r.test/etcd:{LOCAL_ETCD}-0\n\
+                 busybox keelson.local/busybox:latest\n"
+            )
+        );
+    }
+}

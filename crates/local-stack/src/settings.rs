@@ -1,0 +1,268 @@
+//! Decides which variables each service gets.
+
+use std::{env, num::NonZeroU16, path::Path};
+
+use anyhow::{Context, Result, bail};
+use secrecy::ExposeSecret;
+
+use crate::{
+    Credentials,
+    env_file::{self, Variables},
+    images::TOFU_MIRROR,
+};
+
+/// The Compose services that run `keelson serve`.
+pub const SERVICES: [&str; 6] = ["operator", "manager", "terraformer", "ansibler", "kube-eleven", "kuber"];
+
+const NAMESPACE: &str = "claudie";
+const OFFLINE: &str = "KEELSON_NODES_OFFLINE";
+const DEFAULT_METRICS_PORT: u16 = 9090;
+
+/// The caller's own environment wins for these, so that one run can differ without an edit.
+const FROM_CALLER: [&str; 3] = ["RUST_LOG", "KEELSON_LEASE", "KEELSON_LOG_FORMAT"];
+
+const FOR_ALL: &[&str] = &[
+    "GOLANG_LOG",
+    "PROMETHEUS_PORT",
+    "MANAGER_PORT",
+    "OTEL_EXPORTER_OTLP_ENDPOINT",
+    "KEELSON_CLUSTER_DOMAIN",
+    "KEELSON_CPU_PROFILE_PERIOD",
+    "KEELSON_DOCKER_CONFIG",
+    "KEELSON_REGISTRY_BASE_PATH",
+    "KEELSON_REGISTRY_OVERRIDE",
+    "KEELSON_VERSIONS_OVERRIDE",
+    "KEELSON_VERSIONS_USE_ALPHA",
+    "KEELSON_VERSIONS_USE_ROLLING",
+];
+
+/// The names in `.env` that reach `service`. Any other may belong to another program.
+fn tunables(service: &str) -> Vec<String> {
+    let own: &[&str] = match service {
+        "operator" => &[
+            "OPERATOR_RUNNER_COUNT",
+            "CLAUDIE_NAMESPACES",
+            "CLAUDIE_TEMPLATES_REFERENCE_COMMIT",
+            "CLAUDIE_TEMPLATES_REFERENCE_HTTPS_URL",
+            "WEBHOOK_CERT_DIR",
+            "WEBHOOK_PATH",
+            "WEBHOOK_TLS_PORT",
+        ],
+        "manager" => &[
+            "MANAGER_NOT_READY_RECHECK",
+            "MANAGER_TICK_FOR_INFRA_REFRESH",
+            "MANAGER_TIME_FOR_NODE_DELETION",
+            "PING_CONCURRENT_WORKERS",
+        ],
+        "terraformer" => &[
+            "TERRAFORMER_CONCURRENT_CLUSTERS",
+            "TERRAFORMER_CONCURRENT_PROCESSES",
+            "TERRAFORMER_TOFU_PARALLELISM",
+            "BUCKET_NAME",
+            "BUCKET_URL",
+            "AWS_REGION",
+            "AWS_ACCESS_KEY_ID",
+            "AWS_SECRET_ACCESS_KEY",
+        ],
+        "ansibler" => &["ANSIBLER_CONCURRENT_CLUSTERS", "ANSIBLER_FORKS", "PING_CONCURRENT_WORKERS"],
+        "kube-eleven" => &["KUBE_ELEVEN_CONCURRENT_CLUSTERS"],
+        "kuber" => &["KUBER_CONCURRENT_CALLS", "KUBER_CONCURRENT_WORKERS", "KUBER_WORKERS"],
+        _ => &[],
+    };
+    let mut names: Vec<String> = [&FROM_CALLER, FOR_ALL, own].concat().into_iter().map(Into::into).collect();
+    let prefix = prefix(service);
+    for suffix in ["PORT", "HEALTHCHECK_READINESS_SERVICE_NAME", "HEALTHCHECK_LIVENESS_SERVICE_NAME"] {
+        names.push(format!("{prefix}{suffix}"));
+    }
+    if uses_queue(service) {
+        names.extend([format!("{prefix}DURABLE_NAME"), format!("{prefix}ACK_WAIT_TIME")]);
+        names.extend(["NATS_CLUSTER_JETSTREAM_NAME".into(), "NATS_TLS_VERIFY".into()]);
+    }
+    names
+}
+
+fn prefix(service: &str) -> String {
+    format!("{}_", service.to_uppercase().replace('-', "_"))
+}
+
+fn uses_queue(service: &str) -> bool {
+    service != "operator"
+}
+
+/// Each older name, and the newer one that the built-in `.env` would otherwise set over it.
+const OLDER_NAMES: [(&str, &str); 2] = [
+    ("TERRAFORMER_CONCURRENT_CLUSTERS", "TERRAFORMER_CONCURRENT_PROCESSES"),
+    ("KUBER_WORKERS", "KUBER_CONCURRENT_WORKERS"),
+];
+
+/// A folder's `.env` laid over the built-in one.
+pub struct Settings {
+    variables: Variables,
+    /// False when `BUCKET_URL` names a bucket of the user's.
+    uses_minio: bool,
+    pub offline: bool,
+    pub metrics_port: u16,
+    /// Names that look like Keelson's but have no effect on the local stack.
+    pub ignored: Vec<String>,
+}
+
+impl Settings {
+    pub fn in_folder(folder: &Path) -> Result<Self> {
+        let mut chosen = env_file::in_folder(folder)?;
+        chosen.extend(FROM_CALLER.into_iter().filter_map(|name| Some((name.to_owned(), env::var(name).ok()?))));
+        Self::new(chosen).with_context(|| format!("cannot use {}", folder.join(".env").display()))
+    }
+
+    fn new(mut chosen: Variables) -> Result<Self> {
+        let mut variables = env_file::built_in()?;
+        chosen.retain(|name, value| !value.is_empty() && variables.get(name) != Some(value));
+        let uses_minio = !chosen.contains_key("BUCKET_URL");
+        let ignored = chosen.keys().filter(|name| is_ignored(name)).cloned().collect();
+        for (older, newer) in OLDER_NAMES {
+            if chosen.contains_key(older) {
+                variables.remove(newer);
+            }
+        }
+        variables.extend(chosen);
+
+        let offline = match variables.get(OFFLINE).map(|value| value.to_lowercase()).as_deref() {
+            None | Some("true") => true,
+            Some("false") => false,
+            Some(other) => bail!("{OFFLINE} is {other:?}; write true or false"),
+        };
+        let metrics_port = match variables.get("PROMETHEUS_PORT") {
+            None => DEFAULT_METRICS_PORT,
+            Some(port) => port
+                .parse()
+                .map(NonZeroU16::get)
+                .ok()
+                .with_context(|| format!("PROMETHEUS_PORT is {port:?}; write a port from 1 to 65535"))?,
+        };
+        Ok(Self { variables, uses_minio, offline, metrics_port, ignored })
+    }
+
+    /// The whole environment of a service: the user's tuning, then the stack's wiring over it.
+    pub fn environment(&self, service: &str, credentials: &Credentials, nodes_network: &str) -> Variables {
+        let mut environment: Variables = tunables(service)
+            .into_iter()
+            .filter_map(|name| self.variables.get(&name).map(|value| (name, value.clone())))
+            .collect();
+        let mut set = |name: &str, value: &str| environment.insert(name.to_owned(), value.to_owned());
+        set("MANAGER_HOSTNAME", "manager");
+        if uses_queue(service) {
+            set("NATS_CLUSTER_URL", "nats://nats");
+            set("NATS_CLUSTER_SIZE", "1");
+            set("NATS_USER", credentials.nats.user);
+            set("NATS_PASSWORD", credentials.nats.password.expose_secret());
+        }
+        match service {
+            "operator" => {
+                set("NAMESPACE", NAMESPACE);
+                set("KUBECONFIG", "/run/keelson/kubeconfig");
+            }
+            "manager" => {
+                set("DATABASE_URL", credentials.database_url("mongodb:27017").expose_secret());
+                set("KEELSON_SEALING_KEY", credentials.sealing_key.expose_secret());
+                set("KEELSON_DOCKER_PROVIDER", "true");
+            }
+            "terraformer" => {
+                if self.uses_minio {
+                    set("AWS_ACCESS_KEY_ID", credentials.minio.user);
+                    set("AWS_SECRET_ACCESS_KEY", credentials.minio.password.expose_secret());
+                }
+                set("KEELSON_DOCKER_PROVIDER", "true");
+                set("KEELSON_DOCKER_NETWORK", nodes_network);
+                set("KEELSON_TOFU_MIRROR", TOFU_MIRROR);
+            }
+            _ => {}
+        }
+        environment
+    }
+}
+
+fn is_ignored(name: &str) -> bool {
+    let families = ["KEELSON_", "CLAUDIE_", "NATS_", "BUCKET_", "DATABASE_URL", "NAMESPACE"].map(String::from);
+    let upper = name.to_uppercase();
+    let looks_ours = families.into_iter().chain(SERVICES.map(prefix)).any(|family| upper.starts_with(&family));
+    let has_effect = name == OFFLINE || SERVICES.into_iter().flat_map(tunables).any(|known| known == name);
+    !has_effect && (looks_ours || FOR_ALL.contains(&upper.as_str()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn settings(pairs: &[(&str, &str)]) -> Result<Settings> {
+        Settings::new(pairs.iter().map(|&(name, value)| (name.into(), value.into())).collect())
+    }
+
+    fn environment(pairs: &[(&str, &str)], service: &str) -> Variables {
+        settings(pairs).unwrap().environment(service, &Credentials::generate().unwrap(), "nodes")
+    }
+
+    #[test]
+    fn every_built_in_variable_reaches_a_service() {
+        let given: Variables = SERVICES.into_iter().flat_map(|service| environment(&[], service)).collect();
+        for name in env_file::built_in().unwrap().keys() {
+            assert!(given.contains_key(name), "add {name} to `tunables`");
+        }
+    }
+
+    #[test]
+    fn each_secret_reaches_only_the_services_that_need_it() {
+        let credentials = Credentials::generate().unwrap();
+        let settings = settings(&[]).unwrap();
+        let holders = |secret: &secrecy::SecretString| -> Vec<&str> {
+            let holds = |service: &&str| {
+                let environment = settings.environment(service, &credentials, "nodes");
+                environment.values().any(|value| value.contains(secret.expose_secret()))
+            };
+            SERVICES.into_iter().filter(holds).collect()
+        };
+        assert_eq!(holders(&credentials.sealing_key), ["manager"]);
+        assert_eq!(holders(&credentials.mongodb.password), ["manager"]);
+        assert_eq!(holders(&credentials.minio.password), ["terraformer"]);
+        assert_eq!(holders(&credentials.nats.password), ["manager", "terraformer", "ansibler", "kube-eleven", "kuber"]);
+    }
+
+    #[test]
+    fn the_folder_tunes_but_cannot_rewire() {
+        let chosen = [
+            ("ANSIBLER_FORKS", "4"),
+            ("ANSIBLER_FORK", "5"),
+            ("GOLANG_LOG", ""),
+            ("NATS_CLUSTER_SIZE", "5"),
+            ("SHOP_TOKEN", "private"),
+        ];
+        let ansibler = environment(&chosen, "ansibler");
+        assert_eq!(ansibler["ANSIBLER_FORKS"], "4");
+        assert_eq!(ansibler["GOLANG_LOG"], "info");
+        assert_eq!(ansibler["NATS_CLUSTER_SIZE"], "1");
+        assert!(!ansibler.contains_key("SHOP_TOKEN"));
+        assert!(!environment(&chosen, "kuber").contains_key("ANSIBLER_FORKS"));
+        assert_eq!(settings(&chosen).unwrap().ignored, ["ANSIBLER_FORK", "NATS_CLUSTER_SIZE"]);
+    }
+
+    #[test]
+    fn aws_keys_are_used_only_with_a_bucket_of_the_users() {
+        let key = ("AWS_ACCESS_KEY_ID", "mine");
+        assert_eq!(environment(&[key], "terraformer")["AWS_ACCESS_KEY_ID"], "keelson");
+        assert_eq!(environment(&[key, ("BUCKET_URL", "http://s3.test")], "terraformer")["AWS_ACCESS_KEY_ID"], "mine");
+    }
+
+    #[test]
+    fn an_older_name_is_not_hidden_by_the_built_in_newer_one() {
+        let kuber = environment(&[("KUBER_WORKERS", "2")], "kuber");
+        assert_eq!(kuber["KUBER_WORKERS"], "2");
+        assert!(!kuber.contains_key("KUBER_CONCURRENT_WORKERS"));
+    }
+
+    #[test]
+    fn the_stacks_own_settings_are_checked() {
+        assert!(settings(&[]).unwrap().offline);
+        assert!(!settings(&[(OFFLINE, "False")]).unwrap().offline);
+        let refusal = |name, value| settings(&[(name, value)]).err().unwrap().to_string();
+        assert_eq!(refusal(OFFLINE, "maybe"), "KEELSON_NODES_OFFLINE is \"maybe\"; write true or false");
+        assert_eq!(refusal("PROMETHEUS_PORT", "70000"), "PROMETHEUS_PORT is \"70000\"; write a port from 1 to 65535");
+    }
+}

@@ -1,0 +1,141 @@
+//! Installs pinned programs from conda-forge into the cache.
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use anyhow::{Context, Result};
+use keelson_versions::{LOCAL_COREDNS, LOCAL_KUBERNETES, MINIO, MONGODB, OPENTOFU, TOFU_PROVIDER_DOCKER};
+
+use crate::{Cache, Process, digest, files, prerequisites};
+
+const INSTALL_WITHIN: Duration = Duration::from_secs(30 * 60);
+const DOCKER_PROVIDER: &str = "kreuzwerker/docker";
+
+/// Packages that share one conda environment.
+pub(crate) struct Toolset {
+    name: &'static str,
+    packages: &'static [(&'static str, &'static str)],
+}
+
+pub(crate) const KUBERNETES: Toolset = Toolset {
+    name: "kubernetes",
+    packages: &[
+        ("kubernetes-client", LOCAL_KUBERNETES),
+        ("kubernetes-node", LOCAL_KUBERNETES),
+        ("kubernetes-server", LOCAL_KUBERNETES),
+        ("coredns", LOCAL_COREDNS),
+    ],
+};
+
+pub(crate) const STORAGE: Toolset =
+    Toolset { name: "storage", packages: &[("mongodb", MONGODB), ("minio-server", MINIO)] };
+
+pub(crate) const TOFU: Toolset =
+    Toolset { name: "tofu", packages: &[("opentofu", OPENTOFU), ("terraform-provider-docker", TOFU_PROVIDER_DOCKER)] };
+
+impl Toolset {
+    fn specs(&self) -> Vec<String> {
+        self.packages.iter().map(|(name, version)| format!("{name}={version}")).collect()
+    }
+
+    /// Changes whenever a pin does.
+    pub fn id(&self) -> String {
+        format!("{}-{}", self.name, digest::of_parts(self.specs()))
+    }
+
+    /// Returns the environment's folder.
+    pub async fn install(&self, cache: &Cache) -> Result<PathBuf> {
+        let prefix = cache.folder("tools")?.join(self.id());
+        // An environment cannot be moved into place, so a mark tells a whole one from an interrupted one.
+        let mark = prefix.join(".installed");
+        if mark.exists() {
+            return Ok(prefix);
+        }
+        // One lock for all toolsets, since they share conda's package cache.
+        let _lock = cache.lock("conda").await?;
+        if mark.exists() {
+            return Ok(prefix);
+        }
+        let conda = prerequisites::conda()?;
+        let specs = self.specs();
+        eprintln!("Installing {}", specs.join(", "));
+        files::remove(&prefix)?;
+        Process::new(conda)
+            .args(["create", "--yes", "--override-channels", "--channel=conda-forge", "--prefix"])
+            .arg(&prefix)
+            .args(&specs)
+            .deadline(INSTALL_WITHIN)
+            .logged(&cache.log(&format!("install-{}", self.name))?)
+            .await
+            .with_context(|| format!("cannot install {}; is conda-forge reachable?", specs.join(", ")))?;
+        files::write(&mark, "", files::READABLE)?;
+        Ok(prefix)
+    }
+}
+
+/// OpenTofu on the host.
+#[derive(Debug, Clone)]
+pub struct Tofu {
+    pub binary: PathBuf,
+    /// A `filesystem_mirror` in the unpacked layout that serves `kreuzwerker/docker`.
+    pub mirror: PathBuf,
+}
+
+impl Tofu {
+    pub async fn install(cache: &Cache) -> Result<Self> {
+        let prefix = TOFU.install(cache).await?;
+        let tofu = Self { binary: prefix.join("bin/tofu"), mirror: prefix.join("mirror") };
+        let _lock = cache.lock("tofu-mirror").await?;
+        if !tofu.mirror.exists() {
+            tofu.create_mirror(&prefix, &cache.workspace("tofu-mirror")?).await?;
+        }
+        Ok(tofu)
+    }
+
+    /// conda-forge files the provider under another registry and namespace than modules ask for.
+    async fn create_mirror(&self, prefix: &Path, workspace: &Path) -> Result<()> {
+        let [provider] = &files_under(&prefix.join("plugins"))?[..] else {
+            anyhow::bail!("{} does not hold one provider; delete it and retry", prefix.display());
+        };
+        let draft = workspace.join("mirror");
+        let folder =
+            draft.join(self.full_provider_address(workspace).await?).join(TOFU_PROVIDER_DOCKER).join("linux_amd64");
+        files::create_folder(&folder)?;
+        files::link_or_copy(provider, &folder.join(provider.file_name().unwrap_or_default()))?;
+        fs::rename(&draft, &self.mirror).with_context(|| format!("cannot create {}", self.mirror.display()))?;
+        files::remove(workspace)
+    }
+
+    /// The provider's address with tofu's default registry in front.
+    async fn full_provider_address(&self, workspace: &Path) -> Result<String> {
+        let module = serde_json::json!({
+            "terraform": { "required_providers": { "docker": { "source": DOCKER_PROVIDER } } }
+        });
+        files::write(&workspace.join("main.tf.json"), module.to_string(), files::READABLE)?;
+        let listing = Process::new(&self.binary)
+            .args(["providers", "-no-color"])
+            .env("CHECKPOINT_DISABLE", "1")
+            .current_dir(workspace)
+            .text()
+            .await?;
+        let address = listing.split(['[', ']']).find(|part| part.ends_with(DOCKER_PROVIDER));
+        address.map(str::to_owned).with_context(|| format!("`tofu providers` printed {listing:?}"))
+    }
+}
+
+pub(crate) fn files_under(folder: &Path) -> Result<Vec<PathBuf>> {
+    let mut found = Vec::new();
+    let unreadable = || format!("cannot list {}", folder.display());
+    for entry in fs::read_dir(folder).with_context(unreadable)? {
+        let path = entry.with_context(unreadable)?.path();
+        if path.is_dir() {
+            found.extend(files_under(&path)?);
+        } else {
+            found.push(path);
+        }
+    }
+    Ok(found)
+}

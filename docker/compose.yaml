@@ -1,0 +1,149 @@
+# The local stack. `keelson up` copies this file to .keelson/ and writes two more beside it:
+# .env, with the STACK_ values below, and compose.override.yaml, with each service's settings.
+
+x-container: &container
+  init: true
+  restart: unless-stopped
+  cap_drop: [ALL]
+  security_opt: ["no-new-privileges:true"]
+  logging:
+    driver: json-file
+    options: { max-size: 10m, max-file: "3" }
+
+x-server: &server
+  <<: *container
+  image: ${STACK_SERVERS_IMAGE}
+  # No resolver behind Docker's own, so only the stack's names resolve.
+  dns: [127.0.0.1]
+
+x-service: &service
+  <<: *container
+  image: ${STACK_SERVICES_IMAGE}
+  ports: ["127.0.0.1::${STACK_METRICS_PORT}"]
+  # Time for a worker to stop tofu and hand its task back.
+  stop_grace_period: 60s
+
+# Each check starts a process in the container, so they are rare. `keelson up` runs the probes itself.
+x-health: &health
+  interval: 30s
+  timeout: 10s
+  retries: 2
+
+services:
+  nats:
+    <<: *server
+    command: [nats-server, --config, /etc/keelson/nats.conf]
+    environment:
+      NATS_USER: ${STACK_USER}
+      NATS_PASSWORD: ${STACK_NATS_PASSWORD}
+    ports: ["127.0.0.1::4222"]
+    volumes: ["nats:/data"]
+
+  mongodb:
+    <<: *server
+    command:
+      - mongod
+      - --auth
+      - --bind_ip_all
+      - --dbpath=/data
+      - --quiet
+      - --wiredTigerCacheSizeGB=0.25
+      - --setParameter=diagnosticDataCollectionEnabled=false
+    ports: ["127.0.0.1::27017"]
+    volumes: ["mongodb:/data"]
+
+  minio:
+    <<: *server
+    command: [minio, server, --quiet, /data]
+    environment:
+      MINIO_ROOT_USER: ${STACK_USER}
+      MINIO_ROOT_PASSWORD: ${STACK_MINIO_PASSWORD}
+    ports: ["127.0.0.1::9000"]
+    volumes: ["minio:/data"]
+
+  etcd:
+    <<: *server
+    command:
+      - etcd
+      - --data-dir=/data
+      - --listen-client-urls=https://0.0.0.0:2379
+      - --advertise-client-urls=https://etcd:2379
+      - --client-cert-auth
+      - --trusted-ca-file=/run/keelson/ca.crt
+      - --cert-file=/run/keelson/server.crt
+      - --key-file=/run/keelson/server.key
+      - --log-level=warn
+    volumes:
+      - etcd:/data
+      - { type: bind, source: ./pki/etcd, target: /run/keelson, read_only: true }
+
+  apiserver:
+    <<: *server
+    command:
+      - kube-apiserver
+      - --authorization-mode=RBAC
+      - --client-ca-file=/run/keelson/ca.crt
+      - --tls-cert-file=/run/keelson/server.crt
+      - --tls-private-key-file=/run/keelson/server.key
+      - --etcd-servers=https://etcd:2379
+      - --etcd-cafile=/run/keelson/etcd-ca.crt
+      - --etcd-certfile=/run/keelson/etcd-client.crt
+      - --etcd-keyfile=/run/keelson/etcd-client.key
+      - --service-account-issuer=https://apiserver:6443
+      - --service-account-key-file=/run/keelson/service-account.pub
+      - --service-account-signing-key-file=/run/keelson/service-account.key
+      - --service-cluster-ip-range=10.96.0.0/24
+      - --endpoint-reconciler-type=none
+      - --profiling=false
+      # Otherwise the operator's watches hold up every stop.
+      - --shutdown-watch-termination-grace-period=1s
+    ports: ["127.0.0.1:${STACK_API_PORT}:6443"]
+    volumes:
+      - { type: bind, source: ./pki/apiserver, target: /run/keelson, read_only: true }
+
+  operator:
+    <<: *service
+    command: [keelson, serve, operator]
+    healthcheck: { <<: *health, test: [CMD, keelson, probe, operator] }
+    volumes:
+      - { type: bind, source: ./pki/operator, target: /run/keelson, read_only: true }
+
+  manager:
+    <<: *service
+    command: [keelson, serve, manager]
+    healthcheck: { <<: *health, test: [CMD, keelson, probe, manager] }
+
+  terraformer:
+    <<: *service
+    command: [keelson, serve, terraformer]
+    healthcheck: { <<: *health, test: [CMD, keelson, probe, terraformer] }
+
+  ansibler:
+    <<: *service
+    command: [keelson, serve, ansibler]
+    healthcheck: { <<: *health, test: [CMD, keelson, probe, ansibler] }
+    networks: [default, nodes]
+
+  kube-eleven:
+    <<: *service
+    command: [keelson, serve, kube-eleven]
+    healthcheck: { <<: *health, test: [CMD, keelson, probe, kube-eleven] }
+    networks: [default, nodes]
+
+  kuber:
+    <<: *service
+    command: [keelson, serve, kuber]
+    healthcheck: { <<: *health, test: [CMD, keelson, probe, kuber] }
+    networks: [default, nodes]
+
+networks:
+  # OpenTofu attaches the node containers to this one.
+  nodes:
+    name: ${STACK_NODES_NETWORK}
+    internal: ${STACK_OFFLINE}
+
+volumes:
+  nats:
+  mongodb:
+  minio:
+  etcd:

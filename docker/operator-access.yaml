@@ -1,0 +1,50 @@
+# The namespace of the local stack, and all that the operator may do in the management cluster.
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: claudie
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: keelson-operator
+rules:
+  - apiGroups: [claudie.io]
+    resources: [inputmanifests, inputmanifests/status]
+    verbs: [get, list, watch, patch]
+  - apiGroups: [claudie.io]
+    resources: [templategitreferences]
+    verbs: [get, list, watch]
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [get, list, watch]
+  - apiGroups: [events.k8s.io]
+    resources: [events]
+    verbs: [create, patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: keelson-operator
+roleRef: { apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: keelson-operator }
+subjects:
+  - { apiGroup: rbac.authorization.k8s.io, kind: User, name: keelson-operator }
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: keelson-operator
+  namespace: claudie
+rules:
+  - apiGroups: [""]
+    resources: [secrets, configmaps]
+    verbs: ["*"]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: keelson-operator
+  namespace: claudie
+roleRef: { apiGroup: rbac.authorization.k8s.io, kind: Role, name: keelson-operator }
+subjects:
+  - { apiGroup: rbac.authorization.k8s.io, kind: User, name: keelson-operator }

@@ -1,0 +1,3 @@
+ARG PARENT
+FROM ${PARENT}
+COPY keelson /usr/local/bin/keelson

@@ -1,0 +1,7 @@
+# All that the services need except the keelson binary, which changes far more often.
+ARG PARENT
+FROM ${PARENT}
+COPY root/ /
+ENV CHECKPOINT_DISABLE=1 AWS_EC2_METADATA_DISABLED=true
+USER keelson
+WORKDIR /home/keelson
