@@ -6,6 +6,8 @@ x-container: &container
   restart: unless-stopped
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
+  # Without a resolver behind it, Docker's stays silent about a container that is down.
+  dns_opt: ["timeout:1"]
   logging:
     driver: json-file
     options: { max-size: 10m, max-file: "3" }

@@ -1,0 +1,37 @@
+//! Real servers in containers, for tests.
+//!
+//! Each `start` builds the local stack's image if Docker lacks it, and returns once the server
+//! answers. Dropping the value removes the container. [`sweep`] removes what a killed test left.
+
+mod container;
+mod network;
+mod node;
+mod ownership;
+mod servers;
+
+use anyhow::Result;
+pub use keelson_local_stack::Tofu;
+use keelson_local_stack::{Cache, images};
+
+pub use crate::{
+    network::Network,
+    node::Node,
+    ownership::sweep,
+    servers::{Minio, Mongo, Nats},
+};
+
+/// The pinned OpenTofu and its provider mirror, on the host.
+pub async fn tofu() -> Result<Tofu> {
+    Tofu::install(&Cache::of_user()?).await
+}
+
+/// The tag of the node image. `keelson-node:local` then names the same image.
+pub async fn node_image() -> Result<String> {
+    images::node(&Cache::of_user()?).await
+}
+
+/// Installs and builds all that the tests need, so that none of them has to wait for it.
+pub async fn prepare() -> Result<()> {
+    let cache = Cache::of_user()?;
+    tokio::try_join!(node_image(), images::servers(&cache), tofu()).map(drop)
+}
