@@ -8,6 +8,7 @@ use std::{
 use anyhow::{Context, Result, anyhow};
 use keelson_versions::DEBIAN_RELEASE;
 
+use super::{DPKG_CONFIG, recipe::place};
 use crate::{Cache, Process, docker, files, tools::files_under};
 
 const DOWNLOAD_WITHIN: Duration = Duration::from_secs(20 * 60);
@@ -41,18 +42,16 @@ async fn adopt(cache: &Cache, stock: &str) -> Result<()> {
 }
 
 async fn bootstrap(cache: &Cache) -> Result<()> {
-    isolated().arg("true").text().await.context("it needs root")?;
+    let workspace = cache.workspace("debian")?;
+    isolated(&workspace).arg("true").text().await.context("it needs root")?;
     eprintln!("Bootstrapping Debian {DEBIAN_RELEASE}");
     let started = Instant::now();
-    let workspace = cache.workspace("debian")?;
-    let root = workspace.join("root");
-    files::create_folder(&root)?;
-    files::set_mode(&root, files::EXECUTABLE)?;
+    // The dpkg that debootstrap runs inside reads this, and then neither syncs nor unpacks manuals.
+    files::write(&place(&workspace, Path::new("root/etc/dpkg/dpkg.cfg.d/keelson"))?, DPKG_CONFIG, files::READABLE)?;
     debootstrap(cache, &workspace)
         .await
         .context("it is not installed, and apt cannot fetch it")?
-        .args(["--variant=minbase", "--force-check-gpg", DEBIAN_RELEASE])
-        .arg(&root)
+        .args(["--variant=minbase", "--force-check-gpg", DEBIAN_RELEASE, "/mnt/root"])
         .deadline(DOWNLOAD_WITHIN)
         .logged(&cache.log("debootstrap")?)
         .await
@@ -64,7 +63,7 @@ async fn bootstrap(cache: &Cache) -> Result<()> {
         .arg(&archive)
         .args(["--exclude=./var/cache/apt/*", "--exclude=./var/lib/apt/lists/*"])
         .args(["--exclude=./usr/share/locale/*", "--exclude=./usr/share/doc/*/*.gz", "."])
-        .current_dir(&root)
+        .current_dir(&workspace.join("root"))
         .text()
         .await?;
     docker::command(["import"]).arg(&archive).arg(tag()).deadline(DOWNLOAD_WITHIN).text().await?;
@@ -72,22 +71,24 @@ async fn bootstrap(cache: &Cache) -> Result<()> {
     files::remove(&workspace)
 }
 
-/// debootstrap mounts /proc and /sys in its target. In namespaces of its own, an interrupted run
-/// leaves neither mounts nor processes behind.
-fn isolated() -> Process {
-    Process::new("unshare").args(["--mount", "--pid", "--fork", "--kill-child", "--mount-proc"])
+/// Runs its arguments in namespaces of their own, so that an interrupted debootstrap leaves neither
+/// mounts nor processes. There the workspace is `/mnt`, because debootstrap splits paths at spaces.
+fn isolated(workspace: &Path) -> Process {
+    Process::new("unshare")
+        .args(["--mount", "--pid", "--fork", "--kill-child", "--mount-proc"])
+        .args(["sh", "-c", r#"mount --bind "$0" /mnt && exec "$@""#])
+        .arg(workspace)
 }
 
 async fn debootstrap(cache: &Cache, workspace: &Path) -> Result<Process> {
     if let Ok(installed) = which::which("debootstrap") {
-        return Ok(isolated().arg(installed));
+        return Ok(isolated(workspace).arg(installed));
     }
-    let unpacked = workspace.join("debootstrap");
     let package = download_debootstrap(cache, workspace).await?;
-    Process::new("dpkg-deb").arg("--extract").arg(package).arg(&unpacked).text().await?;
-    Ok(isolated()
-        .env("DEBOOTSTRAP_DIR", unpacked.join("usr/share/debootstrap"))
-        .arg(unpacked.join("usr/sbin/debootstrap")))
+    Process::new("dpkg-deb").arg("--extract").arg(package).arg(workspace.join("tool")).text().await?;
+    Ok(isolated(workspace)
+        .env("DEBOOTSTRAP_DIR", "/mnt/tool/usr/share/debootstrap")
+        .arg("/mnt/tool/usr/sbin/debootstrap"))
 }
 
 /// Fetches the package without changing the system, whose package lists may be old or absent.

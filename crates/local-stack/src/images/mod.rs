@@ -17,6 +17,8 @@ use crate::{
     tools::{KUBERNETES, STORAGE},
 };
 
+const DPKG_CONFIG: &str = include_str!("../../../../docker/base/dpkg.cfg");
+
 fn base_tag() -> String {
     base_recipe(&[("PARENT", &debian::tag())]).tag()
 }
@@ -26,7 +28,7 @@ fn base_recipe<'a>(arguments: &'a [(&'static str, &'a str)]) -> Recipe<'a> {
         name: "base",
         dockerfile: include_str!("../../../../docker/base/Dockerfile"),
         assets: &[
-            ("dpkg.cfg", include_str!("../../../../docker/base/dpkg.cfg")),
+            ("dpkg.cfg", DPKG_CONFIG),
             ("install-packages.sh", include_str!("../../../../docker/base/install-packages.sh")),
         ],
         arguments,

@@ -98,7 +98,7 @@ impl Contents {
 }
 
 /// Creates the folders that lead to `path`, open to all because the image takes over their modes.
-fn place(context: &Path, path: &Path) -> Result<PathBuf> {
+pub fn place(context: &Path, path: &Path) -> Result<PathBuf> {
     let mut folder = context.to_owned();
     for component in path.parent().into_iter().flatten() {
         folder.push(component);
