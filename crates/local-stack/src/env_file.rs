@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, path::Path};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 
 use crate::files;
 
@@ -30,6 +30,9 @@ pub fn in_folder(folder: &Path) -> Result<Variables> {
 fn parse(text: &str) -> Result<Variables> {
     let mut variables = Variables::new();
     for (line, number) in text.trim_start_matches('\u{feff}').lines().zip(1..) {
+        if let Some(control) = line.chars().find(|character| character.is_control() && *character != '\t') {
+            bail!("line {number} holds the control character {control:?}; save the file as UTF-8 with LF or CRLF");
+        }
         // dotenvy takes the apostrophe in some comments for an open quote.
         let assignment = parse_line(line).or_else(|| parse_line(line.split_once(" #")?.0));
         // The message leaves the line out because it may hold a password.
@@ -41,9 +44,6 @@ fn parse(text: &str) -> Result<Variables> {
 }
 
 fn parse_line(line: &str) -> Option<Variables> {
-    if line.contains(|character: char| character.is_control() && character != '\t') {
-        return None;
-    }
     let line = line.trim().replace('$', DOLLAR);
     dotenvy::from_read_iter(line.as_bytes())
         .map(|assignment| assignment.ok().map(|(name, value)| (name, value.replace(DOLLAR, "$"))))
@@ -85,11 +85,17 @@ mod tests {
 
     #[test]
     fn a_bad_line_is_named_by_number_and_not_shown() {
-        for line in ["B: hunter2", "B=hunter2 more", "B='hunter2", "B=hunter2\0", "B=hunter2\rC=1"] {
+        for line in ["B: hunter2", "B=hunter2 more", "B='hunter2"] {
             let error = parse(&format!("A=1\n{line}\n")).unwrap_err().to_string();
             assert!(error.starts_with("line 2 is not NAME=value"), "{line:?}: {error}");
             assert!(!error.contains("hunter2"));
         }
+    }
+
+    #[test]
+    fn lone_carriage_returns_cannot_hide_lines_in_a_comment() {
+        let error = parse("# tuning\rA=1\r").unwrap_err().to_string();
+        assert!(error.starts_with("line 1 holds the control character '\\r'"), "{error}");
     }
 
     #[test]

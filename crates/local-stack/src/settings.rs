@@ -66,7 +66,7 @@ fn tunables(service: &str) -> Vec<String> {
         ],
         "ansibler" => &["ANSIBLER_CONCURRENT_CLUSTERS", "ANSIBLER_FORKS", "PING_CONCURRENT_WORKERS"],
         "kube-eleven" => &["KUBE_ELEVEN_CONCURRENT_CLUSTERS"],
-        "kuber" => &["KUBER_CONCURRENT_CALLS", "KUBER_CONCURRENT_WORKERS", "KUBER_WORKERS"],
+        "kuber" => &["KUBER_CONCURRENT_CALLS", "KUBER_CONCURRENT_TASKS", "KUBER_CONCURRENT_WORKERS", "KUBER_WORKERS"],
         _ => &[],
     };
     let mut names: Vec<String> = [&FROM_CALLER, FOR_ALL, own].concat().into_iter().map(Into::into).collect();
