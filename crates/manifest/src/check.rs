@@ -1,19 +1,31 @@
 //! The validator's entry point.
 
-use serde::{Deserialize, Serialize};
+use std::sync::LazyLock;
+
+use serde::Serialize;
 use serde_json::Value;
 
-use crate::{FieldPath, Problem, Rule, Spec};
+use crate::{
+    FieldPath, Problem, Rule, Spec, TemplateSpec, catalog::Catalog, errors, findings::Findings, limits::MANIFEST_BYTES,
+    structure::Structure, warnings,
+};
+
+static SPEC: LazyLock<Structure<Spec>> = LazyLock::new(Structure::new);
+static TEMPLATE_SPEC: LazyLock<Structure<TemplateSpec>> = LazyLock::new(Structure::new);
 
 /// The verdict on a spec.
 #[derive(Debug, Clone, PartialEq, Serialize)]
-pub struct Checked {
+pub struct Checked<T = Spec> {
     /// Present only when no problem is an error.
-    pub spec: Option<Spec>,
+    pub spec: Option<T>,
     pub problems: Vec<Problem>,
 }
 
-impl Checked {
+impl<T> Checked<T> {
+    fn new(spec: Option<T>, findings: Findings) -> Self {
+        Self { spec: spec.filter(|_| !findings.has_errors()), problems: findings.into_problems() }
+    }
+
     pub fn errors(&self) -> impl Iterator<Item = &Problem> {
         self.problems.iter().filter(|problem| problem.is_error())
     }
@@ -24,9 +36,7 @@ impl Checked {
 
     /// Makes errors of the warnings of `rules`.
     pub fn deny(&mut self, rules: &[Rule]) {
-        self.problems
-            .iter_mut()
-            .for_each(|problem| problem.deny(rules));
+        self.problems.iter_mut().for_each(|problem| problem.deny(rules));
         if self.errors().next().is_some() {
             self.spec = None;
         }
@@ -34,19 +44,42 @@ impl Checked {
 }
 
 /// Checks the `spec` of an InputManifest. Null is an empty spec.
+///
+/// Every error is reported at once. Warnings come only when there is none, since they judge the
+/// design as a whole. In the spec that is returned, an optional string is never empty.
 pub fn check(spec: &Value) -> Checked {
-    match Option::<Spec>::deserialize(spec) {
-        Ok(spec) => Checked {
-            spec: Some(spec.unwrap_or_default()),
-            problems: Vec::new(),
-        },
-        Err(error) => Checked {
-            spec: None,
-            problems: vec![Problem::error(
-                FieldPath::spec(),
-                error.to_string(),
-                "correct the field",
-            )],
-        },
+    let mut findings = Findings::default();
+    let spec = read(&SPEC, spec, &mut findings);
+    if let Some(spec) = &spec {
+        let catalog = Catalog::new(spec, &mut findings);
+        errors::find(&catalog, &mut findings);
+        if !findings.has_errors() {
+            warnings::find(&catalog, &mut findings);
+        }
     }
+    Checked::new(spec, findings)
+}
+
+/// Checks the `spec` of a TemplateGitReference.
+pub fn check_template(spec: &Value) -> Checked<TemplateSpec> {
+    let mut findings = Findings::default();
+    let spec = read(&TEMPLATE_SPEC, spec, &mut findings);
+    if let Some(spec) = &spec {
+        errors::templates::check_reference(spec, &mut findings);
+        findings.add(warnings::not_acted_on::templates(FieldPath::spec()));
+    }
+    Checked::new(spec, findings)
+}
+
+fn read<T: serde::de::DeserializeOwned>(structure: &Structure<T>, spec: &Value, findings: &mut Findings) -> Option<T> {
+    let bytes = spec.to_string().len();
+    if bytes > MANIFEST_BYTES {
+        findings.add(Problem::error(
+            FieldPath::spec(),
+            format!("the spec takes {bytes} bytes as JSON, and the limit is 1 MiB"),
+            "split it into several manifests",
+        ));
+        return None;
+    }
+    structure.read(spec, FieldPath::spec(), findings)
 }

@@ -27,6 +27,15 @@ impl FieldPath {
         self.then(Step::Index(index))
     }
 
+    /// Each item of the list at this path, with its own path.
+    pub(crate) fn items<T>(self, list: &[T]) -> impl Iterator<Item = (Self, &T)> {
+        list.iter().enumerate().map(move |(index, item)| (self.index(index), item))
+    }
+
+    pub(crate) fn steps(&self) -> &[Step] {
+        &self.0
+    }
+
     fn then(&self, step: Step) -> Self {
         Self(self.0.iter().cloned().chain([step]).collect())
     }
@@ -47,10 +56,7 @@ impl fmt::Display for FieldPath {
 }
 
 fn is_plain(name: &str) -> bool {
-    !name.is_empty()
-        && name
-            .chars()
-            .all(|c| c.is_ascii_alphanumeric() || c == '-' || c == '_')
+    !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '-' || c == '_')
 }
 
 impl Serialize for FieldPath {

@@ -2,20 +2,30 @@
 //!
 //! The CLI, the webhook and the manager all call [`check`], so they agree on what is valid.
 
+mod capacity;
+mod catalog;
 mod check;
+mod errors;
 mod field_path;
+pub mod file;
+mod findings;
+mod grammar;
+pub mod limits;
 mod problem;
 mod rule;
 mod schema;
 mod secret_use;
+mod spelling;
+mod structure;
 mod update;
 mod version;
+mod warnings;
 
 use std::net::Ipv4Addr;
 
 use ipnet::Ipv4Net;
 
-pub use check::{Checked, check};
+pub use check::{Checked, check, check_template};
 pub use field_path::FieldPath;
 pub use problem::{Problem, Severity};
 pub use rule::{Rule, UnknownRule};

@@ -6,6 +6,8 @@ use serde::Serialize;
 
 use crate::{FieldPath, Rule};
 
+const SHOWN_VALUE_CHARS: usize = 100;
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Severity {
@@ -26,31 +28,19 @@ pub struct Problem {
 
 impl Problem {
     pub fn error(path: FieldPath, cause: impl Into<String>, remedy: impl Into<String>) -> Self {
-        Self {
-            severity: Severity::Error,
-            rule: None,
-            path,
-            value: None,
-            cause: cause.into(),
-            remedy: remedy.into(),
-        }
+        Self { severity: Severity::Error, rule: None, path, value: None, cause: cause.into(), remedy: remedy.into() }
     }
 
-    pub fn warning(
-        rule: Rule,
-        path: FieldPath,
-        cause: impl Into<String>,
-        remedy: impl Into<String>,
-    ) -> Self {
-        Self {
-            severity: Severity::Warning,
-            rule: Some(rule),
-            ..Self::error(path, cause, remedy)
-        }
+    pub fn warning(rule: Rule, path: FieldPath, cause: impl Into<String>, remedy: impl Into<String>) -> Self {
+        Self { severity: Severity::Warning, rule: Some(rule), ..Self::error(path, cause, remedy) }
     }
 
     pub fn with_value(mut self, value: impl fmt::Display) -> Self {
-        self.value = Some(value.to_string());
+        let mut text = value.to_string();
+        if let Some((end, _)) = text.char_indices().nth(SHOWN_VALUE_CHARS) {
+            text.replace_range(end.., "...");
+        }
+        self.value = Some(text);
         self
     }
 
@@ -69,10 +59,18 @@ impl Problem {
 impl fmt::Display for Problem {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(formatter, "{}", self.path)?;
-        if let Some(value) = &self.value {
-            write!(formatter, " = {value:?}")?;
+        // Needless quotes would make a number look like a string.
+        match &self.value {
+            Some(value) if value.is_empty() || value.contains(|c: char| !c.is_ascii_graphic()) => {
+                write!(formatter, " = {value:?}")?
+            }
+            Some(value) => write!(formatter, " = {value}")?,
+            None => {}
         }
-        write!(formatter, ": {}; {}", self.cause, self.remedy)?;
+        if !self.path.steps().is_empty() {
+            formatter.write_str(": ")?;
+        }
+        write!(formatter, "{}; {}", self.cause, self.remedy)?;
         if let Some(rule) = self.rule {
             write!(formatter, " [{rule}]")?;
         }

@@ -12,6 +12,7 @@ pub enum Rule {
     QuorumInOneFailureDomain,
     SingleApiLoadBalancerNode,
     StorageOnEphemeralNodes,
+    AutoscalerBeyondCapacity,
     MixedNodeProfiles,
     UnusedPool,
     BuiltInLabel,
@@ -20,12 +21,13 @@ pub enum Rule {
 }
 
 impl Rule {
-    pub const ALL: [Self; 10] = [
+    pub const ALL: [Self; 11] = [
         Self::StatefulNodeWithoutZoneRedundancy,
         Self::EvenEtcdMembers,
         Self::QuorumInOneFailureDomain,
         Self::SingleApiLoadBalancerNode,
         Self::StorageOnEphemeralNodes,
+        Self::AutoscalerBeyondCapacity,
         Self::MixedNodeProfiles,
         Self::UnusedPool,
         Self::BuiltInLabel,
@@ -40,6 +42,7 @@ impl Rule {
             Self::QuorumInOneFailureDomain => "quorum-in-one-failure-domain",
             Self::SingleApiLoadBalancerNode => "single-api-load-balancer-node",
             Self::StorageOnEphemeralNodes => "storage-on-ephemeral-nodes",
+            Self::AutoscalerBeyondCapacity => "autoscaler-beyond-capacity",
             Self::MixedNodeProfiles => "mixed-node-profiles",
             Self::UnusedPool => "unused-pool",
             Self::BuiltInLabel => "built-in-label",
@@ -57,10 +60,7 @@ impl FromStr for Rule {
     type Err = UnknownRule;
 
     fn from_str(id: &str) -> Result<Self, UnknownRule> {
-        Self::ALL
-            .into_iter()
-            .find(|rule| rule.id() == id)
-            .ok_or_else(|| UnknownRule(id.to_owned()))
+        Self::ALL.into_iter().find(|rule| rule.id() == id).ok_or_else(|| UnknownRule(id.to_owned()))
     }
 }
 

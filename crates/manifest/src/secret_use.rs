@@ -14,30 +14,23 @@ pub struct SecretUse {
 impl Spec {
     /// The references of providers, then of static nodes. A Secret appears once for each reference.
     pub fn secret_uses(&self) -> Vec<SecretUse> {
-        let providers = FieldPath::spec().field("providers");
-        let pools = FieldPath::spec().field("nodePools").field("static");
         let mut uses = Vec::new();
-        for (index, provider) in self.providers.iter().enumerate() {
+        for (path, provider) in self.providers_with_paths() {
             uses.push(SecretUse {
-                path: providers.index(index).field("secretRef"),
+                path: path.field("secretRef"),
                 secret_ref: provider.secret_ref.clone(),
                 required_keys: provider.provider_type.required_keys(),
                 optional_keys: provider.provider_type.optional_keys(),
             });
         }
-        for (index, pool) in self.node_pools.r#static.iter().enumerate() {
-            let nodes = pools.index(index).field("nodes");
-            uses.extend(
-                pool.nodes
-                    .iter()
-                    .enumerate()
-                    .map(|(index, node)| SecretUse {
-                        path: nodes.index(index).field("secretRef"),
-                        secret_ref: node.secret_ref.clone(),
-                        required_keys: &["privatekey"],
-                        optional_keys: &[],
-                    }),
-            );
+        for (path, pool) in self.static_pools_with_paths() {
+            let nodes = path.field("nodes").items(&pool.nodes);
+            uses.extend(nodes.map(|(path, node)| SecretUse {
+                path: path.field("secretRef"),
+                secret_ref: node.secret_ref.clone(),
+                required_keys: &["privatekey"],
+                optional_keys: &[],
+            }));
         }
         uses
     }

@@ -21,10 +21,7 @@ pub enum VersionError {
 impl KubernetesVersion {
     /// The pinned patch of each supported minor, oldest first.
     pub fn pinned() -> impl Iterator<Item = Self> {
-        KUBERNETES_PATCHES
-            .split(',')
-            .filter_map(|patch| patch.parse().ok())
-            .map(Self)
+        KUBERNETES_PATCHES.split(',').filter_map(|patch| patch.parse().ok()).map(Self)
     }
 
     pub fn minor(&self) -> u64 {
@@ -34,10 +31,7 @@ impl KubernetesVersion {
     // Stored state is read with this, so that it stays readable once its minor is no longer supported.
     fn parse_exact(text: &str) -> Result<Self, VersionError> {
         let number = text.strip_prefix('v').unwrap_or(text);
-        number
-            .parse()
-            .map(Self)
-            .map_err(|_| VersionError::Malformed)
+        number.parse().map(Self).map_err(|_| VersionError::Malformed)
     }
 }
 
@@ -46,11 +40,7 @@ impl FromStr for KubernetesVersion {
 
     fn from_str(text: &str) -> Result<Self, VersionError> {
         let has_patch = text.split('.').nth(2).is_some();
-        let written = if has_patch {
-            Self::parse_exact(text)?
-        } else {
-            Self::parse_exact(&format!("{text}.0"))?
-        };
+        let written = if has_patch { Self::parse_exact(text)? } else { Self::parse_exact(&format!("{text}.0"))? };
         let semver::Version { major, minor, .. } = written.0;
         let pinned = Self::pinned()
             .find(|pinned| (pinned.0.major, pinned.0.minor) == (major, minor))

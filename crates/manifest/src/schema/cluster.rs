@@ -67,9 +67,7 @@ pub struct InstallationProxy {
 }
 
 /// When the proxy is used.
-#[derive(
-    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
-)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum ProxyMode {
     On,
@@ -78,9 +76,7 @@ pub enum ProxyMode {
 }
 
 /// The pod network.
-#[derive(
-    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
-)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Cni {
     Cilium,
@@ -89,18 +85,12 @@ pub enum Cni {
 
 impl Cni {
     pub(crate) fn default_for(has_docker_pool: bool) -> Self {
-        if has_docker_pool {
-            Self::Mesh
-        } else {
-            Self::Cilium
-        }
+        if has_docker_pool { Self::Mesh } else { Self::Cilium }
     }
 }
 
 /// The storage system.
-#[derive(
-    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
-)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Storage {
     Longhorn,
@@ -109,10 +99,6 @@ pub enum Storage {
 
 impl Storage {
     pub(crate) fn default_for(has_docker_pool: bool) -> Self {
-        if has_docker_pool {
-            Self::None
-        } else {
-            Self::Longhorn
-        }
+        if has_docker_pool { Self::None } else { Self::Longhorn }
     }
 }

@@ -32,13 +32,4 @@ macro_rules! display_as_written {
     )+};
 }
 
-display_as_written!(
-    Cni,
-    NodeProfile,
-    Protocol,
-    ProviderType,
-    ProxyMode,
-    Storage,
-    TaintEffect,
-    TemplateProtocol
-);
+display_as_written!(Cni, NodeProfile, Protocol, ProviderType, ProxyMode, Storage, TaintEffect, TemplateProtocol);

@@ -25,9 +25,7 @@ pub struct Provider {
 }
 
 /// The kind of a provider.
-#[derive(
-    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
-)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum ProviderType {
     Aws,
@@ -56,20 +54,10 @@ impl ProviderType {
             Self::Exoscale => &["apikey", "apisecret"],
             Self::Gcp => &["credentials", "gcpproject"],
             Self::Hetzner => &["credentials"],
-            Self::Oci => &[
-                "privatekey",
-                "keyfingerprint",
-                "tenancyocid",
-                "userocid",
-                "compartmentocid",
-            ],
-            Self::Openstack => &[
-                "authurl",
-                "domainid",
-                "projectid",
-                "applicationcredentialid",
-                "applicationcredentialsecret",
-            ],
+            Self::Oci => &["privatekey", "keyfingerprint", "tenancyocid", "userocid", "compartmentocid"],
+            Self::Openstack => {
+                &["authurl", "domainid", "projectid", "applicationcredentialid", "applicationcredentialsecret"]
+            }
             Self::Ovh => &["clientid", "clientsecret", "servicename"],
             Self::Verda => &["clientid", "clientsecret"],
         }
@@ -88,9 +76,7 @@ impl ProviderType {
 }
 
 /// A Secret in the management cluster.
-#[derive(
-    Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
-)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
 #[schemars(extend("x-kubernetes-map-type" = "atomic"))]
 pub struct SecretRef {
     /// The name of the Secret.

@@ -1,10 +1,13 @@
+use std::collections::BTreeSet;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Cluster, Cni, DynamicPool, LoadBalancers, Provider, ProviderType, StaticPool, Storage,
+    Cluster, Cni, DynamicPool, LoadBalancer, LoadBalancers, Provider, ProviderType, Role, StaticPool, Storage,
     is_default,
 };
+use crate::FieldPath;
 
 /// The clusters to build, and the machines and load balancers that they use.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -52,39 +55,53 @@ impl Spec {
     }
 
     pub fn dynamic_pool(&self, name: &str) -> Option<&DynamicPool> {
-        self.node_pools
-            .dynamic
-            .iter()
-            .find(|pool| pool.name == name)
+        self.node_pools.dynamic.iter().find(|pool| pool.name == name)
     }
 
     pub fn static_pool(&self, name: &str) -> Option<&StaticPool> {
-        self.node_pools
-            .r#static
-            .iter()
-            .find(|pool| pool.name == name)
+        self.node_pools.r#static.iter().find(|pool| pool.name == name)
     }
 
     /// The cluster's pod network, with the default applied.
     pub fn cni(&self, cluster: &Cluster) -> Cni {
-        cluster
-            .cni
-            .unwrap_or_else(|| Cni::default_for(self.has_docker_pool(cluster)))
+        cluster.cni.unwrap_or_else(|| Cni::default_for(self.has_docker_pool(cluster)))
     }
 
     /// The cluster's storage, with the default applied.
     pub fn storage(&self, cluster: &Cluster) -> Storage {
-        cluster
-            .storage
-            .unwrap_or_else(|| Storage::default_for(self.has_docker_pool(cluster)))
+        cluster.storage.unwrap_or_else(|| Storage::default_for(self.has_docker_pool(cluster)))
     }
 
     fn has_docker_pool(&self, cluster: &Cluster) -> bool {
-        cluster
-            .pools
-            .names()
-            .filter_map(|name| self.dynamic_pool(name))
-            .filter_map(|pool| self.provider(&pool.provider_spec.name))
-            .any(|provider| provider.provider_type == ProviderType::Docker)
+        let used: BTreeSet<&str> = cluster.pools.names().collect();
+        let pools = self.node_pools.dynamic.iter().filter(|pool| used.contains(pool.name.as_str()));
+        let providers: BTreeSet<&String> = pools.map(|pool| &pool.provider_spec.name).collect();
+        self.providers
+            .iter()
+            .any(|provider| provider.provider_type == ProviderType::Docker && providers.contains(&provider.name))
+    }
+
+    pub(crate) fn providers_with_paths(&self) -> impl Iterator<Item = (FieldPath, &Provider)> {
+        FieldPath::spec().field("providers").items(&self.providers)
+    }
+
+    pub(crate) fn dynamic_pools_with_paths(&self) -> impl Iterator<Item = (FieldPath, &DynamicPool)> {
+        FieldPath::spec().field("nodePools").field("dynamic").items(&self.node_pools.dynamic)
+    }
+
+    pub(crate) fn static_pools_with_paths(&self) -> impl Iterator<Item = (FieldPath, &StaticPool)> {
+        FieldPath::spec().field("nodePools").field("static").items(&self.node_pools.r#static)
+    }
+
+    pub(crate) fn clusters_with_paths(&self) -> impl Iterator<Item = (FieldPath, &Cluster)> {
+        FieldPath::spec().field("kubernetes").field("clusters").items(&self.kubernetes.clusters)
+    }
+
+    pub(crate) fn roles_with_paths(&self) -> impl Iterator<Item = (FieldPath, &Role)> {
+        FieldPath::spec().field("loadBalancers").field("roles").items(&self.load_balancers.roles)
+    }
+
+    pub(crate) fn load_balancers_with_paths(&self) -> impl Iterator<Item = (FieldPath, &LoadBalancer)> {
+        FieldPath::spec().field("loadBalancers").field("clusters").items(&self.load_balancers.clusters)
     }
 }

@@ -1,0 +1,39 @@
+//! The rules that refuse a spec, beyond its structure.
+
+mod clusters;
+mod dns;
+mod load_balancers;
+mod node_metadata;
+mod pools;
+mod providers;
+pub(crate) mod templates;
+
+use crate::{FieldPath, SecretRef, catalog::Catalog, findings::Findings, grammar};
+
+/// The order matters: a rule passes over the fields that an earlier one has refused.
+pub(crate) fn find(catalog: &Catalog, findings: &mut Findings) {
+    providers::check(catalog.spec, findings);
+    pools::check(catalog, findings);
+    let mut static_pools = pools::StaticPoolUsers::default();
+    clusters::check(catalog, &mut static_pools, findings);
+    load_balancers::check(catalog, &mut static_pools, findings);
+    dns::check(catalog, findings);
+    clusters::check_capacity(catalog, findings);
+}
+
+pub(crate) fn check_object_name(name: &str, path: FieldPath, findings: &mut Findings) {
+    if !grammar::is_dns_subdomain(name) {
+        findings.refuse(path, name, "no Kubernetes object can have this name", grammar::DNS_SUBDOMAIN);
+    }
+}
+
+pub(crate) fn check_namespace(namespace: &str, path: FieldPath, findings: &mut Findings) {
+    if !grammar::is_dns_label(namespace) {
+        findings.refuse(path, namespace, "no namespace can have this name", grammar::DNS_LABEL);
+    }
+}
+
+fn check_secret_ref(secret: &SecretRef, path: FieldPath, findings: &mut Findings) {
+    check_object_name(&secret.name, path.field("name"), findings);
+    check_namespace(&secret.namespace, path.field("namespace"), findings);
+}

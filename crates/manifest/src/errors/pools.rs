@@ -1,0 +1,238 @@
+//! The rules on dynamic and static pools.
+
+use std::collections::BTreeMap;
+
+use super::{check_secret_ref, node_metadata};
+use crate::{
+    DynamicPool, FieldPath, MachineSpec, Problem, ProviderType, StaticPool,
+    catalog::{Catalog, Pool, Reference},
+    findings::Findings,
+    grammar,
+    limits::NODES_PER_POOL,
+    normalise,
+};
+
+const SMALLEST_DISK_GB: i32 = 50;
+
+pub(super) fn check(catalog: &Catalog, findings: &mut Findings) {
+    for (path, pool) in catalog.spec.dynamic_pools_with_paths() {
+        check_names(&pool.name, pool.cell.as_deref(), &path, findings);
+        check_placement(catalog, pool, &path, findings);
+        check_size(pool, &path, findings);
+        check_machine(pool, catalog.provider_type(pool), &path, findings);
+        node_metadata::check(&pool.labels, &pool.annotations, &pool.taints, &path, findings);
+    }
+    let mut hosts = BTreeMap::new();
+    for (path, pool) in catalog.spec.static_pools_with_paths() {
+        check_names(&pool.name, pool.cell.as_deref(), &path, findings);
+        check_hosts(pool, path.field("nodes"), &mut hosts, findings);
+        node_metadata::check(&pool.labels, &pool.annotations, &pool.taints, &path, findings);
+    }
+}
+
+fn check_names(name: &str, cell: Option<&str>, path: &FieldPath, findings: &mut Findings) {
+    if !grammar::is_dns_label(name) {
+        findings.refuse(path.field("name"), name, "the name cannot be part of a node's host name", grammar::DNS_LABEL);
+    }
+    if let Some(cell) = cell.filter(|cell| !grammar::is_label_value(cell)) {
+        findings.refuse(path.field("cell"), cell, "this is not a cell name", grammar::LABEL_VALUE);
+    }
+}
+
+fn check_placement(catalog: &Catalog, pool: &DynamicPool, path: &FieldPath, findings: &mut Findings) {
+    let (place, path) = (&pool.provider_spec, path.field("providerSpec"));
+    let provider = catalog.providers.resolve(&place.name, &path.field("name"), findings);
+    match provider.and_then(|provider| provider.item) {
+        Some(ProviderType::Cloudflare) => findings.refuse(
+            path.field("name"),
+            &place.name,
+            "a cloudflare provider serves DNS only",
+            "name a provider that makes machines",
+        ),
+        Some(ProviderType::Openstack) if place.external_network_name.is_none() => findings.add(Problem::error(
+            path.field("externalNetworkName"),
+            "an openstack pool needs an external network for its public addresses",
+            "set it to the name of that network",
+        )),
+        _ => {}
+    }
+    findings.refuse_blank(path.field("region"), &place.region, "name the provider's region");
+    for (field, value) in [("region", Some(&place.region)), ("zone", place.zone.as_ref())] {
+        if let Some(value) = value.filter(|value| !grammar::is_label_value(&normalise(value))) {
+            findings.refuse(
+                path.field(field),
+                value,
+                format!("the {field} cannot be used in a node label"),
+                grammar::LABEL_VALUE,
+            );
+        }
+    }
+}
+
+fn check_size(pool: &DynamicPool, path: &FieldPath, findings: &mut Findings) {
+    let range = path.field("autoscaler");
+    let autoscaler = pool.autoscaling();
+    let sizes = [
+        (path.field("count"), pool.count),
+        (range.field("min"), autoscaler.map(|range| range.min)),
+        (range.field("max"), autoscaler.map(|range| range.max)),
+    ];
+    for (path, size) in sizes {
+        if let Some(size) = size.filter(|size| !usize::try_from(*size).is_ok_and(|size| size <= NODES_PER_POOL)) {
+            findings.refuse(
+                path,
+                size,
+                format!("a pool has from 0 to {NODES_PER_POOL} nodes"),
+                "use a number in that range, and several pools for more",
+            );
+        }
+    }
+    if !findings.trusts(&range.field("min")) || !findings.trusts(&range.field("max")) {
+        return;
+    }
+    match (pool.count, autoscaler) {
+        (None, None) => findings.add(Problem::error(
+            path.field("count"),
+            "the pool has no size",
+            "set count, or autoscaler with a max above 0",
+        )),
+        (Some(count), Some(_)) if count != 0 => {
+            findings.refuse(path.field("count"), count, "the pool has an autoscaler too", "keep one of the two")
+        }
+        _ => {}
+    }
+    if let Some(bounds) = autoscaler.filter(|bounds| bounds.min > bounds.max) {
+        findings.refuse(
+            range.field("min"),
+            bounds.min,
+            format!("min is above max, which is {}", bounds.max),
+            "lower min or raise max",
+        );
+    }
+}
+
+fn check_machine(pool: &DynamicPool, provider_type: Option<ProviderType>, path: &FieldPath, findings: &mut Findings) {
+    use ProviderType::{Aws, Azure, Gcp, Oci, Verda};
+
+    findings.refuse_blank(
+        path.field("serverType"),
+        &pool.server_type,
+        "name the provider's machine size, or container on docker",
+    );
+    findings.refuse_blank(path.field("image"), &pool.image, "name the provider's image");
+    if let Some(size) = pool.storage_disk_size.filter(|size| *size != 0 && *size < SMALLEST_DISK_GB) {
+        findings.refuse(
+            path.field("storageDiskSize"),
+            size,
+            format!("a data disk has {SMALLEST_DISK_GB} GB or more"),
+            "raise it, or write 0 for no disk",
+        );
+    }
+    if let Some(cloud) = provider_type
+        && pool.spot
+        && !matches!(cloud, Aws | Azure | Gcp | Oci | Verda)
+    {
+        findings.refuse(
+            path.field("spot"),
+            true,
+            format!("{cloud} has no spot machines"),
+            "remove spot, or use aws, azure, gcp, oci or verda",
+        );
+    }
+    if let Some(machine) = &pool.machine_spec {
+        check_machine_spec(machine, provider_type, path.field("machineSpec"), findings);
+    }
+}
+
+fn check_machine_spec(
+    machine: &MachineSpec,
+    provider_type: Option<ProviderType>,
+    path: FieldPath,
+    findings: &mut Findings,
+) {
+    for (field, amount) in [
+        ("cpuCount", machine.cpu_count),
+        ("memory", machine.memory),
+        ("nvidiaGpuCount", machine.nvidia_gpu_count),
+        ("nvidiaGpu", machine.nvidia_gpu),
+    ] {
+        if amount < 0 {
+            findings.refuse(path.field(field), amount, "the number is negative", "use 0 or more");
+        }
+    }
+    if (machine.cpu_count == 0) != (machine.memory == 0) {
+        let unset = if machine.memory == 0 { "memory" } else { "cpuCount" };
+        findings.add(Problem::error(
+            path.field(unset),
+            "cpuCount and memory go together",
+            "set both above 0, or neither",
+        ));
+    }
+    if provider_type == Some(ProviderType::Gcp) && machine.gpu_count() > 0 && machine.nvidia_gpu_type.is_none() {
+        findings.add(Problem::error(
+            path.field("nvidiaGpuType"),
+            "gcp needs the type of the GPUs",
+            "set it to an accelerator type such as nvidia-tesla-t4",
+        ));
+    }
+}
+
+fn check_hosts(pool: &StaticPool, list: FieldPath, seen: &mut BTreeMap<String, FieldPath>, findings: &mut Findings) {
+    if pool.nodes.len() > NODES_PER_POOL {
+        return findings.add(Problem::error(
+            list,
+            format!("the pool has {} nodes, and the limit is {NODES_PER_POOL}", pool.nodes.len()),
+            "split it into several pools",
+        ));
+    }
+    for (path, node) in list.items(&pool.nodes) {
+        let endpoint = path.field("endpoint");
+        match grammar::host_identity(&node.endpoint) {
+            None => findings.refuse(
+                endpoint,
+                &node.endpoint,
+                "this is not the IP address or name of a host",
+                "write the address or name alone: the port goes in sshPort and the user in username",
+            ),
+            Some(host) => {
+                let first = seen.entry(host).or_insert_with(|| path.clone());
+                if *first != path {
+                    findings.refuse(
+                        endpoint,
+                        &node.endpoint,
+                        format!("{first} is the same host"),
+                        "list each host once",
+                    );
+                }
+            }
+        }
+        check_secret_ref(&node.secret_ref, path.field("secretRef"), findings);
+        if let Some(username) = node.username.as_ref().filter(|name| !grammar::is_username(name)) {
+            findings.refuse(
+                path.field("username"),
+                username,
+                "this is not a user name",
+                "use letters, digits, '_', '-', '.' and '@', and start with a letter, digit or '_'",
+            );
+        }
+    }
+}
+
+/// The one place where each static pool is used: its machines cannot be in two.
+#[derive(Default)]
+pub(super) struct StaticPoolUsers(BTreeMap<FieldPath, FieldPath>);
+
+impl StaticPoolUsers {
+    pub fn claim(&mut self, reference: &Reference<Pool>, findings: &mut Findings) {
+        let Pool::Static(pool) = reference.target.item else { return };
+        let first = self.0.entry(reference.target.path.clone()).or_insert_with(|| reference.path.clone());
+        if *first != reference.path {
+            findings.refuse(
+                reference.path.clone(),
+                &pool.name,
+                format!("{first} already uses this static pool, and a machine can be only one node"),
+                "split the hosts into two pools",
+            );
+        }
+    }
+}

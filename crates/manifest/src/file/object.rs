@@ -1,0 +1,156 @@
+//! The outside of a Kubernetes object: its kind, its metadata, and the lists that wrap it.
+
+use std::{collections::BTreeMap, sync::LazyLock};
+
+use schemars::{JsonSchema, Schema, schema_for};
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::yaml::Node;
+use crate::{
+    FieldPath, Problem,
+    errors::{check_namespace, check_object_name},
+    findings::Findings,
+    spelling,
+    structure::Structure,
+};
+
+const GROUP: &str = "claudie.io";
+const API_VERSION: &str = "claudie.io/v1beta1";
+const KINDS: [&str; 2] = ["InputManifest", "TemplateGitReference"];
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Kind {
+    InputManifest,
+    TemplateGitReference,
+    Other,
+}
+
+/// The items of a list such as `kubectl get` prints, or else the document itself.
+pub(super) fn unpack(document: &Node) -> Vec<&Node> {
+    let is_list = document.text_of("kind").is_some_and(|kind| kind.ends_with("List"));
+    match document.items_of("items").filter(|_| is_list) {
+        Some(items) => items.iter().flat_map(unpack).collect(),
+        None => vec![document],
+    }
+}
+
+fn meant_kind(node: &Node) -> Option<&'static str> {
+    spelling::closest(node.text_of("kind")?, KINDS)
+}
+
+/// Whether the object's kind is one of ours, however it is spelled.
+pub(super) fn claims_our_kind(node: &Node) -> bool {
+    meant_kind(node).is_some()
+}
+
+/// Refuses near misses, which would otherwise be passed over as some other kind.
+pub(super) fn kind_of(node: &Node) -> Result<Kind, Problem> {
+    let field = |name| FieldPath::default().field(name);
+    if !node.is_map() {
+        return Err(Problem::error(
+            FieldPath::default(),
+            "the document is not a Kubernetes object",
+            "write a map with apiVersion, kind, metadata and spec, and put --- between documents",
+        ));
+    }
+    let Some(written) = node.text_of("kind") else {
+        return Err(Problem::error(
+            field("kind"),
+            "the document names no kind",
+            "add kind: InputManifest, or the kind that it is",
+        ));
+    };
+    let api_version = node.text_of("apiVersion").unwrap_or_default();
+    let kind = match (written, meant_kind(node)) {
+        ("InputManifest", _) => Kind::InputManifest,
+        ("TemplateGitReference", _) => Kind::TemplateGitReference,
+        (_, Some(meant)) => {
+            return Err(
+                Problem::error(field("kind"), "unknown kind", format!("did you mean {meant}?")).with_value(written)
+            );
+        }
+        _ if api_version.split('/').next() == Some(GROUP) => {
+            return Err(Problem::error(
+                field("kind"),
+                format!("{GROUP} has no such kind"),
+                format!("use {}", KINDS.join(" or ")),
+            )
+            .with_value(written));
+        }
+        _ => Kind::Other,
+    };
+    Ok(kind)
+}
+
+/// A misplaced `spec` must be refused here: it would otherwise read as a request for no clusters.
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(transform = allow_body)]
+struct Envelope {
+    api_version: String,
+    metadata: Metadata,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[schemars(transform = allow_unread_metadata)]
+struct Metadata {
+    name: String,
+    namespace: Option<String>,
+}
+
+fn allow_body(schema: &mut Schema) {
+    add_fields(schema, &["kind", "spec", "status"], schema_for!(Value));
+}
+
+fn allow_unread_metadata(schema: &mut Schema) {
+    add_fields(schema, &["annotations", "labels"], schema_for!(BTreeMap<String, String>));
+    add_fields(
+        schema,
+        &[
+            "creationTimestamp",
+            "deletionGracePeriodSeconds",
+            "deletionTimestamp",
+            "finalizers",
+            "generateName",
+            "generation",
+            "managedFields",
+            "ownerReferences",
+            "resourceVersion",
+            "selfLink",
+            "uid",
+        ],
+        schema_for!(Value),
+    );
+}
+
+fn add_fields(schema: &mut Schema, names: &[&str], field: Schema) {
+    if let Some(Value::Object(properties)) = schema.get_mut("properties") {
+        properties.extend(names.iter().map(|name| (name.to_string(), field.as_value().clone())));
+    }
+}
+
+static ENVELOPE: LazyLock<Structure<Envelope>> = LazyLock::new(Structure::new);
+
+/// The name and namespace of a resource, and the problems outside its spec.
+pub(super) fn read_envelope(resource: &Value) -> (String, Option<String>, Vec<Problem>) {
+    let root = FieldPath::default();
+    let mut findings = Findings::default();
+    let Some(Envelope { api_version, metadata }) = ENVELOPE.read(resource, root.clone(), &mut findings) else {
+        return (String::new(), None, findings.into_problems());
+    };
+    if api_version != API_VERSION {
+        findings.refuse(
+            root.field("apiVersion"),
+            api_version,
+            "this kind is not served under that apiVersion",
+            format!("write {API_VERSION}"),
+        );
+    }
+    let path = root.field("metadata");
+    check_object_name(&metadata.name, path.field("name"), &mut findings);
+    if let Some(namespace) = &metadata.namespace {
+        check_namespace(namespace, path.field("namespace"), &mut findings);
+    }
+    (metadata.name, metadata.namespace, findings.into_problems())
+}

@@ -1,0 +1,64 @@
+//! The forms that Kubernetes, DNS and Linux require of names.
+
+use std::net::IpAddr;
+
+pub(crate) const DNS_LABEL: &str =
+    "use up to 63 lower-case letters, digits and '-', with a letter or digit at each end";
+pub(crate) const DNS_SUBDOMAIN: &str =
+    "use up to 253 lower-case letters, digits, '-' and '.', with a letter or digit at each end";
+pub(crate) const LABEL_VALUE: &str =
+    "use up to 63 letters, digits, '-', '_' and '.', with a letter or digit at each end";
+pub(crate) const QUALIFIED_NAME: &str = "write name or example.com/name, where name is up to 63 letters, digits, '-', '_' and '.', with a letter or digit at each end";
+
+fn is_word(text: &str, inner: &[char]) -> bool {
+    let is_end = |c: char| c.is_ascii_alphanumeric();
+    text.len() <= 63
+        && text.starts_with(is_end)
+        && text.ends_with(is_end)
+        && text.chars().all(|c| is_end(c) || inner.contains(&c))
+}
+
+pub(crate) fn is_dns_label(text: &str) -> bool {
+    is_word(text, &['-']) && !text.contains(|c: char| c.is_ascii_uppercase())
+}
+
+pub(crate) fn is_dns_subdomain(text: &str) -> bool {
+    text.len() <= 253 && text.split('.').all(is_dns_label)
+}
+
+pub(crate) fn is_label_value(text: &str) -> bool {
+    text.is_empty() || is_word(text, &['-', '_', '.'])
+}
+
+pub(crate) fn is_qualified_name(text: &str) -> bool {
+    let (prefix, name) = text.split_once('/').map_or((None, text), |(prefix, name)| (Some(prefix), name));
+    prefix.is_none_or(is_dns_subdomain) && !name.is_empty() && is_label_value(name)
+}
+
+/// Wide enough for directory accounts such as `jo.doe@example.com`.
+pub(crate) fn is_username(text: &str) -> bool {
+    let is_start = |c: char| c.is_ascii_alphanumeric() || c == '_';
+    text.len() <= 255 && text.starts_with(is_start) && text.chars().all(|c| is_start(c) || "-.@".contains(c))
+}
+
+/// A name inside a DNS zone, which may be the apex or a wildcard.
+pub(crate) fn is_record_name(text: &str) -> bool {
+    matches!(text, "@" | "*") || is_dns_subdomain(&dns_spelling(text.strip_prefix("*.").unwrap_or(text)))
+}
+
+/// The one spelling of a DNS name: lower case, with no final dot.
+pub(crate) fn dns_spelling(name: &str) -> String {
+    name.strip_suffix('.').unwrap_or(name).to_ascii_lowercase()
+}
+
+/// The one spelling of a static node's endpoint, or `None` if it cannot name a host.
+pub(crate) fn host_identity(endpoint: &str) -> Option<String> {
+    if let Ok(address) = endpoint.parse::<IpAddr>() {
+        let address = address.to_canonical();
+        return (!address.is_unspecified() && !address.is_multicast()).then(|| address.to_string());
+    }
+    let name = dns_spelling(endpoint);
+    let is_mistyped_address = name.rsplit('.').next()?.bytes().all(|byte| byte.is_ascii_digit());
+    // Container and LAN resolvers serve names with underscores.
+    (is_dns_subdomain(&name.replace('_', "-")) && !is_mistyped_address).then_some(name)
+}

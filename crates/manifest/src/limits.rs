@@ -1,0 +1,27 @@
+//! The sizes past which input is refused. `docs/validation.md` lists them.
+
+/// The size of a file, and of a spec as JSON.
+pub const MANIFEST_BYTES: usize = 1 << 20;
+
+pub const NODES_PER_POOL: usize = 1000;
+pub const NODES_PER_CLUSTER: usize = 2000;
+
+/// The mesh gives each node a /24 of the pod range.
+pub const NODES_PER_MESH: usize = 1 << (24 - crate::POD_RANGE.prefix_len());
+
+pub const CLUSTER_NAME_CHARS: usize = 28;
+
+/// What Kubernetes allows for the annotations of one object.
+pub const ANNOTATION_BYTES: usize = 256 << 10;
+
+/// The parser recurses, and in a debug build twice this depth overflows a thread's 2 MiB stack.
+pub const YAML_DEPTH: usize = 32;
+
+/// The keys and values in a file, with its aliases expanded.
+pub const YAML_NODES: usize = 250_000;
+
+/// The text in a file, with its aliases expanded.
+pub const YAML_EXPANDED_BYTES: usize = 4 * MANIFEST_BYTES;
+
+/// The errors of a spec, or its warnings of one rule, that are listed.
+pub const LISTED_PROBLEMS: usize = 1000;

@@ -1,0 +1,14 @@
+//! The warnings on a spec that has no error.
+
+mod design;
+mod ignored;
+pub(crate) mod not_acted_on;
+mod place;
+
+use crate::{catalog::Catalog, findings::Findings};
+
+pub(crate) fn find(catalog: &Catalog, findings: &mut Findings) {
+    design::find(catalog, findings);
+    ignored::find(catalog, findings);
+    not_acted_on::find(catalog, findings);
+}

@@ -1,0 +1,118 @@
+//! Warnings on fields that are accepted before their feature exists. Each goes when it does.
+
+use crate::{
+    Cni, FieldPath, KubernetesVersion, Problem, ProviderType, ProxyMode, Rule, Spec, Storage, catalog::Catalog,
+    findings::Findings,
+};
+
+pub(super) fn find(catalog: &Catalog, findings: &mut Findings) {
+    providers(catalog.spec, findings);
+    pools(catalog, findings);
+    clusters(catalog.spec, findings);
+    load_balancers(catalog.spec, findings);
+}
+
+fn warning(path: FieldPath, cause: impl Into<String>, remedy: &str) -> Problem {
+    Problem::warning(Rule::NotActedOn, path, cause, remedy)
+}
+
+pub(crate) fn templates(path: FieldPath) -> Problem {
+    warning(path, "external templates are not used yet", "expect the built-in templates")
+}
+
+pub(crate) fn version_change(path: FieldPath, old: &KubernetesVersion, new: &KubernetesVersion) -> Problem {
+    warning(
+        path,
+        format!("running nodes are not upgraded yet, so those on {old} stay on it"),
+        "restore the version, or build a new cluster",
+    )
+    .with_value(new)
+}
+
+fn providers(spec: &Spec, findings: &mut Findings) {
+    for (path, provider) in spec.providers_with_paths() {
+        let cloud = provider.provider_type;
+        if cloud != ProviderType::Docker {
+            findings.add(
+                warning(
+                    path.field("providerType"),
+                    format!("nothing is created on {cloud} yet"),
+                    "use static pools or the docker provider",
+                )
+                .with_value(cloud),
+            );
+        }
+        if provider.templates_ref.is_some() {
+            findings.add(templates(path.field("templatesRef")));
+        }
+        if provider.templates.is_some() {
+            findings.add(templates(path.field("templates")));
+        }
+    }
+}
+
+fn pools(catalog: &Catalog, findings: &mut Findings) {
+    for (path, pool) in catalog.spec.dynamic_pools_with_paths() {
+        if let Some(range) = pool.autoscaling() {
+            findings.add(warning(
+                path.field("autoscaler"),
+                format!("pools are not autoscaled yet, so this one stays at its min of {}", range.min),
+                "use count, or set min to the size you need",
+            ));
+        }
+        if catalog.provider_type(pool) != Some(ProviderType::Docker) {
+            continue;
+        }
+        if let Some(size) = pool.storage_disk_size.filter(|size| *size > 0) {
+            findings.add(
+                warning(path.field("storageDiskSize"), "docker nodes get no data disk yet", "remove it")
+                    .with_value(size),
+            );
+        }
+        if pool.machine_spec.is_some() {
+            findings.add(warning(path.field("machineSpec"), "docker nodes are not sized yet", "remove it"));
+        }
+    }
+}
+
+fn clusters(spec: &Spec, findings: &mut Findings) {
+    for (path, cluster) in spec.clusters_with_paths() {
+        if cluster.installation_proxy.as_ref().is_some_and(|proxy| proxy.mode != ProxyMode::Off) {
+            findings.add(warning(
+                path.field("installationProxy"),
+                "nodes are not set up to use a proxy yet",
+                "give them direct access, and set mode to \"off\"",
+            ));
+        }
+        if spec.cni(cluster) == Cni::Cilium {
+            findings.add(
+                warning(
+                    path.field("cni"),
+                    "Cilium is not installed yet, so the nodes stay NotReady",
+                    "install it yourself, or create the cluster with cni: mesh",
+                )
+                .with_value(Cni::Cilium),
+            );
+        }
+        if spec.storage(cluster) == Storage::Longhorn {
+            findings.add(
+                warning(
+                    path.field("storage"),
+                    "Longhorn is not installed yet",
+                    "install it yourself, or set storage: none",
+                )
+                .with_value(Storage::Longhorn),
+            );
+        }
+    }
+}
+
+fn load_balancers(spec: &Spec, findings: &mut Findings) {
+    if spec.load_balancers != Default::default() {
+        findings.add(warning(
+            FieldPath::spec().field("loadBalancers"),
+            "load balancers and their DNS records are not built yet",
+            "reach the API and your services at the nodes' own addresses",
+        ));
+    }
+}

@@ -1,0 +1,74 @@
+//! The failure domains that a pool's nodes share.
+
+use crate::{
+    ProviderType, StaticPool,
+    catalog::{Catalog, Pool},
+    normalise,
+};
+
+#[derive(PartialEq)]
+pub(super) struct Place {
+    /// Two accounts at one cloud fail together, so this is the cloud. A user's own machines have
+    /// none unless a label names it.
+    pub provider: Option<String>,
+    pub region: String,
+    pub zone: Zone,
+}
+
+#[derive(PartialEq)]
+pub(super) enum Zone {
+    Named(String),
+    /// The region counts as one zone.
+    Unnamed,
+    /// The nodes are in more than one of the region's zones.
+    Spread,
+}
+
+impl Place {
+    pub fn of(catalog: &Catalog, pool: Pool) -> Self {
+        use ProviderType::{Aws, Azure, Docker, Gcp, Oci, Openstack};
+
+        match pool {
+            Pool::Dynamic(dynamic) => {
+                let (spec, cloud) = (&dynamic.provider_spec, catalog.provider_type(dynamic));
+                let has_zones = matches!(cloud, Some(Aws | Azure | Gcp | Oci | Openstack));
+                Self {
+                    provider: cloud.map(|cloud| match cloud {
+                        Docker => spec.name.clone(),
+                        _ => cloud.to_string(),
+                    }),
+                    region: normalise(&spec.region),
+                    zone: match &spec.zone {
+                        Some(zone) => Zone::Named(normalise(zone)),
+                        None if has_zones && pool.size() > 1 => Zone::Spread,
+                        None => Zone::Unnamed,
+                    },
+                }
+            }
+            Pool::Static(pool) => Self {
+                provider: label(pool, "claudie.io/provider"),
+                region: label(pool, "topology.kubernetes.io/region").unwrap_or_else(|| "static-region".into()),
+                zone: label(pool, "topology.kubernetes.io/zone").map_or(Zone::Unnamed, Zone::Named),
+            },
+        }
+    }
+
+    pub fn describe_region(&self) -> String {
+        match &self.provider {
+            Some(provider) => format!("region {} of {provider}", self.region),
+            None => format!("region {}", self.region),
+        }
+    }
+
+    pub fn describe_zone(&self) -> String {
+        match &self.zone {
+            Zone::Named(zone) => format!("{zone} in {}", self.describe_region()),
+            Zone::Unnamed | Zone::Spread => self.describe_region(),
+        }
+    }
+}
+
+fn label(pool: &StaticPool, key: &str) -> Option<String> {
+    let found = pool.labels.iter().find(|(written, _)| normalise(written) == key);
+    found.map(|(_, value)| normalise(value))
+}

@@ -1,0 +1,247 @@
+use keelson_manifest::{check, check_template};
+use serde_json::{Value, json};
+
+use crate::sample::{assert_problems, cluster, edited, host, refused, refused_value, valid};
+
+#[test]
+fn claudies_needless_limits_are_gone() {
+    let long = "p".repeat(63);
+    valid(json!({"edge.name": long, "front.pools": [long], "providers[0].name": long}));
+    valid(json!({"compute.count": 0, "shop.version": "1.35", "shop.pools.compute": ["compute"]}));
+}
+
+#[test]
+fn zeros_that_claudie_reads_as_unset_are_accepted() {
+    let size = |edits| valid(edits).node_pools.dynamic[1].initial_size();
+    assert_eq!(size(json!({"compute.autoscaler": {"min": 0, "max": 0}})), 2);
+    assert_eq!(size(json!({"compute.count": 0, "compute.autoscaler": {"min": 4, "max": 6}})), 4);
+}
+
+#[test]
+fn names_must_fit_where_they_end_up() {
+    for name in ["Edge", "edge_1", "-edge", "a.b", "", &"p".repeat(64)] {
+        refused(json!({"edge.name": name, "front.pools": [name]}), "edge.name", "host name");
+    }
+    refused(json!({"shop.name": "my shop", "front.targetedK8s": "my shop"}), "shop.name", "host name");
+    refused_value("front.name", "f".repeat(29), "up to 28");
+    refused_value("providers[0].name", "my laptop", "node label");
+    refused_value("cloud.secretRef.namespace", "<namespace>", "no namespace");
+    refused_value("rack.nodes[0].secretRef.name", "", "no Kubernetes object");
+    refused_value("control.providerSpec.region", "<region>", "node label");
+    refused_value("control.cell", "a b", "cell name");
+}
+
+#[test]
+fn names_are_unique() {
+    refused(
+        json!({"providers[2]": edited(json!({}))["providers"][0]}),
+        "providers[2].name",
+        "spec.providers[0] has the same name",
+    );
+    refused(json!({"nodePools.static[1]": {"name": "edge"}}), "nodePools.static[1].name", "same name");
+    refused(json!({"kubernetes.clusters[1]": cluster("SHOP", "control")}), "kubernetes.clusters[1].name", "same name");
+    refused(json!({"web.name": "api", "front.roles": ["api"]}), "web.name", "same name");
+    refused_value("front.name", "shop", "same name");
+}
+
+#[test]
+fn references_must_lead_somewhere_once() {
+    refused_value("control.providerSpec.name", "clod", r#"did you mean "cloud"?"#);
+    refused_value("shop.pools.control[0]", "masters", "declare it under spec.nodePools.dynamic or");
+    refused_value("shop.pools.compute[2]", "compute", "listed twice");
+    refused_value("web.targetPools[0]", "nowhere", "no pool");
+    refused_value("front.roles[1]", "smtp", "no role");
+    refused_value("front.targetedK8s", "other", "no cluster");
+    refused_value("front.dns.provider", "other", "no provider");
+}
+
+#[test]
+fn a_pool_has_exactly_one_valid_size() {
+    refused_value("control.count", Value::Null, "no size");
+    refused_value("control.count", -1, "0 to 1000");
+    refused_value("compute.count", 1001, "0 to 1000");
+    refused(json!({"compute.autoscaler": {"max": 3}}), "compute.count", "autoscaler too");
+    refused(
+        json!({"compute.count": null, "compute.autoscaler": {"min": 4, "max": 3}}),
+        "compute.autoscaler.min",
+        "above max",
+    );
+    refused_value("rack.nodes", vec![host("192.0.2.1"); 1001], "the limit is 1000");
+}
+
+#[test]
+fn machines_must_be_ones_that_the_provider_can_make() {
+    let on = |cloud: &str, field: &str, value: Value| json!({"providers[0].providerType": cloud, "compute.providerSpec.name": "local", field: value});
+    refused(on("hetzner", "compute.spot", json!(true)), "compute.spot", "hetzner has no spot");
+    refused(on("cloudflare", "compute.count", json!(1)), "compute.providerSpec.name", "DNS only");
+    refused(on("openstack", "compute.count", json!(1)), "compute.providerSpec.externalNetworkName", "external network");
+    refused(
+        on("gcp", "compute.machineSpec.nvidiaGpu", json!(1)),
+        "compute.machineSpec.nvidiaGpuType",
+        "type of the GPUs",
+    );
+    refused(json!({"compute.machineSpec.cpuCount": 2}), "compute.machineSpec.memory", "go together");
+    refused_value("compute.machineSpec.nvidiaGpuCount", -1, "negative");
+    refused_value("compute.storageDiskSize", 49, "50 GB or more");
+    refused_value("compute.image", " ", "empty");
+}
+
+#[test]
+fn the_control_plane_needs_a_lasting_node() {
+    refused(json!({"control.count": 0}), "shop.pools.control", "no control node");
+    refused(json!({"control.spot": true}), "shop.pools.control[0]", "cannot hold etcd");
+}
+
+#[test]
+fn static_endpoints_are_hosts_listed_once() {
+    for endpoint in ["192.0.2.1:22", "192.0.2.300", "192.0.02.1", "root@host", "0.0.0.0", "-oProxy", ""] {
+        refused_value("rack.nodes[0].endpoint", endpoint, "not the IP address or name");
+    }
+    for (first, second) in [("192.0.2.1", "::ffff:192.0.2.1"), ("a.example", "A.example.")] {
+        refused(
+            json!({"rack.nodes": [host(first), host(second)]}),
+            "rack.nodes[1].endpoint",
+            "nodes[0] is the same host",
+        );
+    }
+    refused_value("rack.nodes[0].username", "root; id", "not a user name");
+    valid(json!({"rack.nodes": [host("2001:db8::1"), host("localhost")]}));
+}
+
+#[test]
+fn a_static_pool_is_used_in_one_place() {
+    refused(json!({"shop.pools.control[1]": "rack"}), "shop.pools.compute[1]", "already uses");
+    refused(
+        json!({"kubernetes.clusters[1]": cluster("other", "rack")}),
+        "kubernetes.clusters[1].pools.control[0]",
+        "already uses",
+    );
+    refused_value("front.pools[1]", "rack", "already uses");
+}
+
+#[test]
+fn node_metadata_is_checked_on_both_kinds_of_pool() {
+    for pool in ["compute", "rack"] {
+        let at = |field| format!("{pool}.{field}");
+        refused_value(&at("labels.team"), "a&b", "not a label value");
+        refused_value(&at("labels.-team"), "a", "not a label key");
+        refused(json!({at("labels"): {"a-b": "1", "a_b": "2"}}), &at("labels.a_b"), "also applied as a-b");
+        refused_value(&at("annotations.-note"), "a", "not an annotation key");
+        refused_value(&at("annotations"), json!({"note": "a".repeat(256 << 10)}), "a node holds");
+        refused(
+            json!({at("annotations"): {"node.longhorn.io/default-node-tags": "fast"}}),
+            &at(r#"annotations["node.longhorn.io/default-node-tags"]"#),
+            "JSON array",
+        );
+        let taint = json!({"key": "a", "effect": "NoExecute"});
+        refused(json!({at("taints"): [taint, taint]}), &at("taints[1].key"), "earlier taint");
+        refused(
+            json!({at("taints"): [{"key": "a", "value": "b c", "effect": "NoExecute"}]}),
+            &at("taints[0].value"),
+            "not a taint value",
+        );
+    }
+}
+
+#[test]
+fn the_network_is_a_free_ipv4_range() {
+    refused_value("shop.network", "192.168.2.0", "CIDR");
+    refused_value("shop.network", "fd00::/64", "CIDR");
+    refused_value("shop.network", "10.0.0.0/8", "overlaps 10.244.0.0/16");
+    refused_value("shop.network", "10.100.0.0/24", "overlaps 10.96.0.0/12");
+}
+
+#[test]
+fn the_network_holds_every_node_after_the_written_address() {
+    valid(json!({"shop.network": "192.168.2.245/24"}));
+    refused_value("shop.network", "192.168.2.246/24", "need 9 addresses, and the range has 8");
+    refused_value("shop.network", "192.168.2.1/32", "has 0");
+}
+
+#[test]
+fn a_cluster_holds_2000_nodes_and_a_mesh_256() {
+    let sized = |cni, control, compute| json!({"shop.network": "172.16.0.0/16", "shop.cni": cni, "control.count": control, "compute.count": compute});
+    valid(sized("mesh", 3, 251));
+    refused(sized("mesh", 3, 252), "shop.cni", "257 nodes");
+    valid(sized("cilium", 998, 1000));
+    refused(sized("cilium", 999, 1000), "shop.pools", "2001 nodes");
+}
+
+#[test]
+fn roles_listen_on_free_ports() {
+    refused_value("api.port", 8443, "set port to 6443");
+    refused_value("api.protocol", "udp", "tcp");
+    refused_value("web.port", 0, "1 to 64511");
+    refused_value("web.targetPort", 0, "port 0");
+    refused(json!({"web.port": 51820, "web.protocol": "udp"}), "web.port", "VPN");
+    refused(json!({"web.port": 6443}), "front.roles[1]", "tcp port 6443");
+    valid(json!({"web.port": 6443, "web.protocol": "udp"}));
+}
+
+#[test]
+fn roles_target_the_cluster_behind_the_load_balancer() {
+    refused(json!({"web.targetPools": ["edge"]}), "front.roles[1]", "not a pool of");
+    refused(json!({"api.targetPools": ["compute"]}), "front.roles[0]", "not a control pool of");
+}
+
+#[test]
+fn a_cluster_has_one_api_endpoint_with_one_name_and_a_node() {
+    let second = json!({"name": "back", "roles": ["api"], "targetedK8s": "Shop", "pools": ["edge"], "dns": {"dnsZone": "example.com", "provider": "cloud"}});
+    refused(
+        json!({"loadBalancers.clusters[1]": second}),
+        "loadBalancers.clusters[1].roles[0]",
+        "already this cluster's API role",
+    );
+    refused_value("front.dns.alternativeNames", json!(["www"]), "exactly one name");
+    refused(json!({"edge.count": 0}), "front.pools", "has no node");
+}
+
+#[test]
+fn dns_names_are_valid_and_distinct() {
+    refused_value("front.dns.dnsZone", "<your-domain>", "DNS zone");
+    refused_value("front.dns.hostname", "a b", "not a DNS name");
+    refused_value("front.dns.provider", "local", "docker hosts no DNS");
+    refused(
+        json!({"front.roles": ["web"], "front.dns.alternativeNames": ["*.shop", "SHOP"]}),
+        "front.dns.alternativeNames[1]",
+        "same name in the same zone",
+    );
+}
+
+#[test]
+fn a_provider_names_its_templates_in_one_valid_way() {
+    let inline = json!({"repository": "https://example.com/t", "path": "aws", "tag": "v1.2.3"});
+    valid(json!({"cloud.templates": inline}));
+    valid(json!({"cloud.templatesRef": {"name": ""}}));
+    refused(json!({"cloud.templates": inline, "cloud.templatesRef": {"name": "t"}}), "cloud.templates", "keep one");
+    refused(
+        json!({"cloud.templates": inline, "cloud.templates.tag": "main"}),
+        "cloud.templates.tag",
+        "semantic version",
+    );
+}
+
+#[test]
+fn a_template_reference_is_checked() {
+    let checked = check_template(&json!({
+        "endpoint": {"url": "https://example.com/t", "protocol": "ssh"},
+        "commit": "",
+        "paths": {"terraformer": "../up", "playbooks": "p", "configLb": "l", "configK8s": "k"},
+    }));
+    assert_problems(
+        &checked.problems,
+        &[
+            ("endpoint.url", "no scheme"),
+            ("endpoint.protocol", "https"),
+            ("commit", "empty"),
+            ("paths.terraformer", "inside the repository"),
+            ("paths.manifestsK8s", "missing"),
+        ],
+    );
+}
+
+#[test]
+fn errors_hold_back_warnings() {
+    let checked = check(&edited(json!({"shop.pools.compute[1]": "rak", "rack.labels.a": null})));
+    assert_eq!((checked.errors().count(), checked.warnings().count()), (1, 0));
+}

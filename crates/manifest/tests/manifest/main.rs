@@ -1,0 +1,10 @@
+#![cfg(test)]
+
+mod any_input;
+mod errors;
+mod files;
+mod sample;
+mod schema;
+mod structure;
+mod updates;
+mod warnings;

@@ -1,0 +1,82 @@
+use keelson_manifest::{Rule, Spec, check_update};
+use serde_json::{Value, json};
+
+use crate::sample::{assert_problems, cluster, host, valid};
+
+#[track_caller]
+fn update(old: Value, new: Value, expected: &[(&str, &str)]) {
+    assert_problems(&check_update(&valid(old), &valid(new)), expected);
+}
+
+#[test]
+fn machine_fields_sizes_and_the_case_of_a_name_may_change() {
+    update(
+        json!({"shop.deletionProtection": true}),
+        json!({"control.image": "ami-2", "compute.count": 9, "shop.name": "shop", "rack.nodes": [host("192.0.2.9")]}),
+        &[],
+    );
+}
+
+#[test]
+fn the_network_is_fixed() {
+    update(json!({}), json!({"shop.network": "192.168.3.0/24"}), &[("shop.network", "restore 192.168.2.0/24")]);
+}
+
+#[test]
+fn the_cni_is_fixed_even_when_only_its_default_changes() {
+    update(json!({}), json!({"shop.cni": "cilium"}), &[]);
+    update(json!({}), json!({"compute.providerSpec.name": "local"}), &[("shop.cni", "set cni: cilium")]);
+}
+
+#[test]
+fn the_minor_goes_up_one_at_a_time() {
+    update(json!({}), json!({"shop.version": "1.36.0"}), &[("shop.version", "go to 1.35 first")]);
+    update(json!({}), json!({"shop.version": "1.33.0"}), &[("shop.version", "earlier minor")]);
+    update(json!({}), json!({"shop.version": "1.34.0"}), &[]);
+}
+
+#[test]
+fn a_version_change_is_admitted_with_a_warning() {
+    let problems = check_update(&valid(json!({})), &valid(json!({"shop.version": "1.35.0"})));
+    let found: Vec<_> = problems.iter().map(|problem| (problem.is_error(), problem.rule)).collect();
+    assert_eq!(found, [(false, Some(Rule::NotActedOn))]);
+}
+
+#[test]
+fn a_protected_cluster_cannot_be_dropped_or_renamed() {
+    let with = |name, protected| json!({"kubernetes.clusters[1]": cluster(name, "control"), "kubernetes.clusters[1].deletionProtection": protected});
+    let expected = [("kubernetes.clusters", "db: dropping or renaming")];
+    update(with("db", true), json!({}), &expected);
+    update(with("db", true), with("db2", true), &expected);
+    update(with("db", false), json!({}), &[]);
+    assert_problems(&check_update(&valid(with("db", true)), &Spec::default()), &expected);
+}
+
+#[test]
+fn a_static_pool_changes_places_in_two_steps() {
+    let unused = json!({"shop.pools.compute": ["compute"]});
+    let control = json!({"shop.pools": {"control": ["control", "rack"], "compute": ["compute"]}});
+    update(json!({}), control.clone(), &[("rack.name", "cannot become control nodes of cluster shop")]);
+    update(
+        json!({}),
+        json!({"shop.name": "store", "front.targetedK8s": "store"}),
+        &[("rack.name", "of cluster store")],
+    );
+    update(json!({}), unused.clone(), &[]);
+    update(unused, control, &[]);
+}
+
+#[test]
+fn a_static_host_changes_pools_in_two_steps() {
+    update(
+        json!({}),
+        json!({"rack.nodes": [host("192.0.2.1")], "nodePools.static[1]": {"name": "shelf", "nodes": [host("HOST-B.example.com")]}, "shop.pools.compute[2]": "shelf"}),
+        &[("nodePools.static[1].nodes[0].endpoint", "in pool rack")],
+    );
+}
+
+#[test]
+fn the_profile_of_a_static_pool_in_use_is_fixed() {
+    update(json!({}), json!({"rack.nodeProfile": "machine"}), &[]);
+    update(json!({}), json!({"rack.nodeProfile": "container"}), &[("rack.nodeProfile", "cannot change")]);
+}

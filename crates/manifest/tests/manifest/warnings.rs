@@ -1,0 +1,175 @@
+use keelson_manifest::{Rule, check};
+use serde_json::{Value, json};
+
+use crate::sample::{assert_problems, edited};
+
+#[track_caller]
+fn warns(rule: Rule, edits: Value, expected: &[(&str, &str)]) {
+    let checked = check(&edited(edits));
+    assert_problems(checked.errors(), &[]);
+    assert_problems(checked.warnings().filter(|problem| problem.rule == Some(rule)), expected);
+}
+
+#[test]
+fn a_control_plane_in_one_zone_is_noted_unless_it_is_a_cell() {
+    let rule = Rule::StatefulNodeWithoutZoneRedundancy;
+    let expected = [("shop.pools.control", "every control node is in one zone")];
+    warns(rule, json!({}), &[]);
+    warns(rule, json!({"control.providerSpec.zone": "a"}), &expected);
+    warns(rule, json!({"control.count": 1}), &expected);
+    warns(rule, json!({"cloud.providerType": "hetzner"}), &expected);
+    warns(rule, json!({"control.providerSpec.zone": "a", "control.cell": "one"}), &[]);
+    let two_pools = |zone, count| json!({"control.providerSpec.zone": "a", "compute.providerSpec.zone": zone, "compute.count": count, "shop.pools.control[1]": "compute", "shop.storage": "none"});
+    warns(rule, two_pools("b", 2), &[]);
+    warns(rule, two_pools("A", 2), &expected);
+    warns(rule, two_pools("b", 0), &expected);
+}
+
+#[test]
+fn storage_in_one_zone_is_noted() {
+    let rule = Rule::StatefulNodeWithoutZoneRedundancy;
+    warns(rule, json!({"compute.storageDiskSize": 0}), &[("shop.pools.compute", "every storage node")]);
+    warns(rule, json!({"compute.storageDiskSize": 0, "rack.cell": "one"}), &[]);
+    warns(rule, json!({"compute.storageDiskSize": 0, "shop.storage": "none"}), &[]);
+}
+
+#[test]
+fn an_even_number_of_etcd_members_is_noted() {
+    warns(Rule::EvenEtcdMembers, json!({}), &[]);
+    warns(Rule::EvenEtcdMembers, json!({"control.count": 4}), &[("shop.pools.control", "4 etcd members")]);
+}
+
+#[test]
+fn a_quorum_that_one_region_or_provider_can_break_is_noted() {
+    let rule = Rule::QuorumInOneFailureDomain;
+    let spread = |provider| json!({"shop.pools": {"control": ["control", "compute", "rack"]}, "control.count": 2, "compute.count": 1, "compute.providerSpec": {"name": provider, "region": "other"}});
+    warns(rule, json!({}), &[("shop.pools.control", "region eu-central-1 of aws holds 3 of 3")]);
+    warns(rule, spread("cloud"), &[("shop.pools.control", "provider aws holds 3 of 5")]);
+    warns(rule, spread("local"), &[]);
+    warns(rule, json!({"control.cell": "one"}), &[]);
+}
+
+#[test]
+fn a_single_api_load_balancer_node_is_noted() {
+    let rule = Rule::SingleApiLoadBalancerNode;
+    warns(rule, json!({}), &[]);
+    warns(rule, json!({"edge.count": 1}), &[("front.pools", "single node")]);
+    warns(rule, json!({"edge.count": 1, "front.roles": ["web"]}), &[]);
+}
+
+#[test]
+fn storage_on_spot_or_autoscaled_pools_is_noted() {
+    let rule = Rule::StorageOnEphemeralNodes;
+    warns(rule, json!({"compute.spot": true}), &[("shop.pools.compute[0]", "reclaim")]);
+    warns(
+        rule,
+        json!({"compute.count": null, "compute.autoscaler.max": 3}),
+        &[("shop.pools.compute[0]", "autoscaler")],
+    );
+    warns(rule, json!({"compute.spot": true, "compute.storageDiskSize": 0}), &[]);
+}
+
+#[test]
+fn an_autoscaler_that_outgrows_the_network_is_noted() {
+    warns(
+        Rule::AutoscalerBeyondCapacity,
+        json!({"compute.count": null, "compute.autoscaler.max": 255}),
+        &[("shop.network", "need 262 addresses")],
+    );
+}
+
+#[test]
+fn mixed_node_profiles_are_noted() {
+    warns(Rule::MixedNodeProfiles, json!({}), &[]);
+    warns(
+        Rule::MixedNodeProfiles,
+        json!({"compute.providerSpec.name": "local"}),
+        &[("shop.pools", "follow the control nodes")],
+    );
+}
+
+#[test]
+fn an_unused_pool_is_noted() {
+    warns(Rule::UnusedPool, json!({"shop.pools.compute": ["compute"]}), &[("rack.name", "[unused-pool]")]);
+}
+
+#[test]
+fn only_a_static_pool_may_label_its_place() {
+    let labels = json!({"Topology.kubernetes.io/zone": "a", "claudie.io/nodepool": "b"});
+    warns(
+        Rule::BuiltInLabel,
+        json!({"compute.labels": labels, "rack.labels": labels}),
+        &[
+            (r#"compute.labels["Topology.kubernetes.io/zone"]"#, "ignores"),
+            (r#"compute.labels["claudie.io/nodepool"]"#, "ignores"),
+            (r#"rack.labels["claudie.io/nodepool"]"#, "ignores"),
+        ],
+    );
+}
+
+#[test]
+fn fields_without_effect_are_noted() {
+    warns(
+        Rule::NoEffect,
+        json!({"edge.providerSpec.name": "local", "control.providerSpec.externalNetworkName": "public", "compute.labels.tier": null, "compute.taints[0].timeAdded": "2026-01-31T12:00:00Z"}),
+        &[
+            ("edge.serverType", "write container"),
+            ("control.providerSpec.externalNetworkName", "openstack"),
+            ("compute.labels.tier", "no value"),
+            ("compute.taints[0].timeAdded", "remove it"),
+        ],
+    );
+}
+
+#[test]
+fn each_feature_that_does_not_exist_yet_is_noted() {
+    warns(
+        Rule::NotActedOn,
+        json!({"cloud.templatesRef.name": "t", "providers[0].templates": {"repository": "https://example.com/t", "path": "p"}, "compute.count": null, "compute.autoscaler": {"min": 1, "max": 2}, "edge.providerSpec.name": "local", "edge.storageDiskSize": 50, "edge.machineSpec": {"cpuCount": 1, "memory": 1}, "shop.installationProxy.mode": "on"}),
+        &[
+            ("cloud.providerType", "aws"),
+            ("cloud.templatesRef", "templates"),
+            ("providers[0].templates", "templates"),
+            ("compute.autoscaler", "min of 1"),
+            ("edge.storageDiskSize", "disk"),
+            ("edge.machineSpec", "sized"),
+            ("shop.installationProxy", "proxy"),
+            ("shop.cni", "NotReady"),
+            ("shop.storage", "Longhorn"),
+            ("loadBalancers", "DNS"),
+        ],
+    );
+}
+
+#[test]
+fn a_docker_cluster_is_acted_on_in_full() {
+    warns(
+        Rule::NotActedOn,
+        json!({"cloud.providerType": "docker", "loadBalancers": null, "shop.installationProxy.mode": "off"}),
+        &[],
+    );
+}
+
+#[test]
+fn a_denied_rule_refuses_the_spec() {
+    let mut checked = check(&edited(json!({"control.count": 2})));
+    checked.deny(&[Rule::UnusedPool]);
+    assert!(checked.spec.is_some());
+    checked.deny(&["even-etcd-members".parse().unwrap()]);
+    assert_problems(checked.errors(), &[("shop.pools.control", "[even-etcd-members]")]);
+    assert_eq!(checked.spec, None);
+}
+
+#[test]
+fn an_unknown_rule_id_lists_the_known_ones() {
+    let message = "even".parse::<Rule>().unwrap_err().to_string();
+    assert!(Rule::ALL.iter().all(|rule| message.contains(rule.id())));
+}
+
+#[test]
+fn every_rule_is_documented() {
+    let page = include_str!("../../../../docs/validation.md");
+    for rule in Rule::ALL {
+        assert!(page.contains(&format!("| `{rule}` |")), "{rule}");
+    }
+}
