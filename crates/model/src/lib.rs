@@ -1,0 +1,20 @@
+//! The words that all services share.
+//!
+//! The [`spec`] is what the user asked for, the [`blueprint`] is what Keelson decided, and the
+//! [`inventory`] is what workers observed. [`work`] closes the gap between the last two; a worker
+//! receives it as a [`job`] and answers with a [`report`].
+
+pub mod blueprint;
+mod digest;
+pub mod inventory;
+pub mod job;
+pub mod metadata;
+pub mod names;
+pub mod report;
+mod secret;
+pub mod spec;
+pub mod state;
+pub mod work;
+
+pub use digest::Digest;
+pub use secret::Secret;

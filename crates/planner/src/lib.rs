@@ -1,0 +1,148 @@
+//! Decides what a cluster needs next.
+//!
+//! [`plan`] is pure: time and randomness come in as arguments, so the manager, a preview and a
+//! test all get the same answer from the same input.
+
+mod allocation;
+mod lifecycle;
+mod mesh;
+mod pools;
+mod retirement;
+mod schedule;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::{SignedDuration, Timestamp};
+use keelson_model::{
+    blueprint::{Blueprint, MeshVersion},
+    inventory::Inventory,
+    names::ClusterId,
+    spec::ClusterSpec,
+    work::{Lock, Step, Subject, Wait, WaitReason, Work},
+};
+
+pub use lifecycle::{gateways, software};
+pub use mesh::mesh;
+use schedule::Schedule;
+
+pub struct Input<'a> {
+    pub spec: &'a ClusterSpec,
+    /// The manifest was deleted, or no longer lists the cluster. `spec` is then the last one.
+    pub removal_requested: bool,
+    pub blueprint: &'a Blueprint,
+    pub inventory: &'a Inventory,
+    /// The unfinished tasks, each with the subjects that it has not concluded.
+    pub active: &'a [Work],
+    pub intervals: Intervals,
+    pub now: Timestamp,
+    pub seed: u64,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Intervals {
+    /// Between looks at a cluster that is not ready.
+    pub recheck: SignedDuration,
+    /// Between checks for drift.
+    pub refresh: SignedDuration,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Plan {
+    pub blueprint: Blueprint,
+    pub tasks: Vec<Work>,
+    /// Positions in `Input::active` of the tasks that nothing needs any more.
+    pub obsolete: Vec<usize>,
+    pub waits: Vec<Wait>,
+    /// When the answer will change by the mere passing of time.
+    pub wake_at: Option<Timestamp>,
+    pub phase: Phase,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Phase {
+    Converging,
+    Ready,
+    /// Nothing of the cluster is left.
+    Gone,
+}
+
+pub fn plan(input: &Input) -> Plan {
+    let Input { spec, inventory, .. } = *input;
+    let mut blueprint = input.blueprint.clone();
+    let mut schedule = Schedule::new(input);
+    let held = Held::by(input.active);
+
+    if spec.paused {
+        let way_out = "list the cluster in the manifest with `paused: false`";
+        schedule.wait(Subject::Cluster, WaitReason::Paused, "the cluster is paused", way_out);
+        let ready = !input.removal_requested
+            && lifecycle::is_ready(&blueprint, inventory)
+            && pools::match_spec(&blueprint, input);
+        return schedule.finish(blueprint, if ready { Phase::Ready } else { Phase::Converging });
+    }
+    if input.removal_requested && spec.deletion_protection && !blueprint.destroying {
+        let way_out = "set `deletionProtection: false` on the cluster to let the deletion go ahead";
+        schedule.wait(Subject::Cluster, WaitReason::DeletionProtected, "the cluster is protected", way_out);
+    } else if input.removal_requested {
+        blueprint.destroying = true;
+    }
+
+    if !blueprint.destroying {
+        pools::follow_spec(&mut blueprint, input, &mut schedule);
+    }
+    retirement::settle(&mut blueprint, inventory, &held);
+    mesh::revise(&mut blueprint, inventory);
+    lifecycle::advance(&mut blueprint, inventory, &mut schedule);
+
+    let phase = if blueprint.destroying && blueprint.pools.is_empty() && input.active.is_empty() {
+        Phase::Gone
+    } else if lifecycle::is_ready(&blueprint, inventory) && !schedule.is_waiting() {
+        Phase::Ready
+    } else {
+        Phase::Converging
+    };
+    schedule.finish(blueprint, phase)
+}
+
+/// Where a new cluster starts.
+pub fn empty_blueprint(spec: &ClusterSpec, seed: u64) -> Blueprint {
+    Blueprint {
+        id: ClusterId::new(&spec.name, &allocation::hash(seed, &spec.name)),
+        version: spec.version.clone(),
+        network: spec.network,
+        cni: spec.cni,
+        profile: Default::default(),
+        pools: Vec::new(),
+        stacks: BTreeMap::new(),
+        founder: None,
+        mesh: MeshVersion::default(),
+        destroying: false,
+    }
+}
+
+/// The locks of the unfinished tasks.
+struct Held(BTreeMap<Subject, BTreeSet<Step>>);
+
+impl Held {
+    fn by(active: &[Work]) -> Self {
+        let mut held = Self(BTreeMap::new());
+        for work in active {
+            for subject in &work.subjects {
+                held.take(work.step, subject.clone());
+            }
+        }
+        held
+    }
+
+    fn take(&mut self, step: Step, subject: Subject) {
+        self.0.entry(subject).or_default().insert(step);
+    }
+
+    fn steps(&self, subject: &Subject) -> impl Iterator<Item = Step> {
+        self.0.get(subject).into_iter().flatten().copied()
+    }
+
+    fn locks(&self, lock: Lock, subject: &Subject) -> bool {
+        self.steps(subject).any(|step| step.lock() == lock)
+    }
+}

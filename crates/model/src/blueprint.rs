@@ -1,0 +1,173 @@
+//! Every name, address and deletion choice of a cluster. It is stored before any side effect.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    net::Ipv4Addr,
+};
+
+use ipnet::Ipv4Net;
+use keelson_manifest::{Cni, KubernetesVersion, NodeProfile, ProviderType, SecretRef};
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Digest,
+    metadata::NodeMetadata,
+    names::{ClusterId, NodeName, PoolId, StackId},
+    spec::{MachineTemplate, Role, StaticHost},
+};
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Blueprint {
+    pub id: ClusterId,
+    pub version: KubernetesVersion,
+    pub network: Ipv4Net,
+    pub cni: Cni,
+    /// The profile of the first control pool, which decides the settings that are cluster-wide.
+    pub profile: NodeProfile,
+    pub pools: Vec<Pool>,
+    pub stacks: BTreeMap<StackId, Stack>,
+    /// The one node that may run `kubeadm init`.
+    pub founder: Option<NodeName>,
+    pub mesh: MeshVersion,
+    /// Set once and never cleared: a half-destroyed cluster cannot be brought back.
+    pub destroying: bool,
+}
+
+/// The revision rises whenever the peers change, so a node can tell how old its list is.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct MeshVersion {
+    pub revision: u64,
+    pub digest: Digest,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Stack {
+    pub provider: String,
+    pub provider_type: ProviderType,
+    pub region: String,
+    /// Kept here because the provider may leave the manifest before its machines are gone.
+    pub secret_ref: SecretRef,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Pool {
+    pub id: PoolId,
+    pub name: String,
+    pub role: Role,
+    pub profile: NodeProfile,
+    pub metadata: NodeMetadata,
+    /// `None` for a static pool.
+    pub dynamic: Option<DynamicOrigin>,
+    /// In the order in which they were added.
+    pub nodes: Vec<Node>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct DynamicOrigin {
+    pub hash: String,
+    pub stack: StackId,
+    pub template: MachineTemplate,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Node {
+    pub name: NodeName,
+    pub origin: Origin,
+    /// On the WireGuard mesh; also the Node's InternalIP.
+    pub address: Ipv4Addr,
+    /// Only with `cni: mesh`.
+    pub pod_range: Option<Ipv4Net>,
+    pub fate: Fate,
+    /// The first mesh revision that lists this node.
+    pub meshed_at: Option<u64>,
+    /// Kubernetes may know the node from now on, even if no success is ever reported.
+    pub join_planned: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Origin {
+    /// The name of a machine that Keelson makes.
+    Machine(String),
+    Host(StaticHost),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Fate {
+    Keep,
+    /// No longer wanted, but whole: reverting the manifest keeps it.
+    Retire(Retirement),
+    /// A drained control node. It stays on the mesh until it has left etcd, or quorum could go with it.
+    LeaveEtcd,
+    /// Holds no work any more, and goes whatever the manifest says next.
+    Remove,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Retirement {
+    /// The pool's count was lowered, or the host left its list.
+    Surplus,
+    /// The pool's machine fields changed, and a new pool of the same name takes over.
+    Replaced,
+    /// The cluster no longer lists the pool.
+    PoolDropped,
+}
+
+impl Blueprint {
+    pub fn nodes(&self) -> impl Iterator<Item = (&Pool, &Node)> {
+        self.pools.iter().flat_map(|pool| pool.nodes.iter().map(move |node| (pool, node)))
+    }
+
+    pub fn nodes_mut(&mut self) -> impl Iterator<Item = &mut Node> {
+        self.pools.iter_mut().flat_map(|pool| &mut pool.nodes)
+    }
+
+    pub fn control_nodes(&self) -> impl Iterator<Item = (&Pool, &Node)> {
+        self.pools
+            .iter()
+            .filter(|pool| pool.role == Role::Control)
+            .flat_map(|pool| pool.nodes.iter().map(move |node| (pool, node)))
+    }
+
+    /// The Secrets without which some machine could not be reached or destroyed.
+    pub fn secret_refs(&self) -> BTreeSet<SecretRef> {
+        let hosts = self.nodes().filter_map(|(_, node)| node.host()).map(|host| &host.secret_ref);
+        self.stacks.values().map(|stack| &stack.secret_ref).chain(hosts).cloned().collect()
+    }
+}
+
+impl Fate {
+    /// Whether the node can still be kept.
+    pub fn is_whole(self) -> bool {
+        matches!(self, Self::Keep | Self::Retire(_))
+    }
+}
+
+impl Pool {
+    pub fn template(&self) -> Option<&MachineTemplate> {
+        self.dynamic.as_ref().map(|origin| &origin.template)
+    }
+
+    pub fn stack(&self) -> Option<&StackId> {
+        self.dynamic.as_ref().map(|origin| &origin.stack)
+    }
+}
+
+impl Node {
+    pub fn host(&self) -> Option<&StaticHost> {
+        match &self.origin {
+            Origin::Machine(_) => None,
+            Origin::Host(host) => Some(host),
+        }
+    }
+
+    /// The machine's name for a dynamic node, and the Node's for a static one.
+    pub fn full_name(&self) -> &str {
+        match &self.origin {
+            Origin::Machine(name) => name,
+            Origin::Host(_) => self.name.as_str(),
+        }
+    }
+}

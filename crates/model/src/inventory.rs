@@ -1,0 +1,181 @@
+//! What workers last observed. A missing fact is unknown, never proof of absence.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Digest,
+    blueprint::{Blueprint, Node, Origin},
+    names::{NodeName, StackId},
+    report::{Finding, NodeFinding, Outcome},
+    work::{Step, Subject},
+};
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Inventory {
+    pub nodes: BTreeMap<NodeName, NodeFacts>,
+    pub provisioned_at: BTreeMap<StackId, Timestamp>,
+    /// Set once: from then on nodes only ever join.
+    pub initialised: bool,
+    pub dns_ready: Option<Dated<bool>>,
+    pub setbacks: Vec<Setback>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Dated<T> {
+    pub value: T,
+    pub at: Timestamp,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct NodeFacts {
+    pub machine: Option<Machine>,
+    /// Pinned at first contact, in OpenSSH form.
+    pub host_key: Option<String>,
+    pub wireguard_key: Option<String>,
+    pub prepared: Option<Digest>,
+    pub mesh_revision: Option<Dated<u64>>,
+    pub joined: bool,
+    pub metadata: Option<Dated<Digest>>,
+    pub ready: Option<bool>,
+    pub drained: bool,
+    pub left_etcd: bool,
+    pub reset: bool,
+    /// The machine is destroyed, or the static host is cleaned.
+    pub released: bool,
+    /// The Node object is deleted.
+    pub forgotten: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Machine {
+    /// The provider's own identifier. Addresses are reused, so they identify nothing.
+    pub id: String,
+    pub address: String,
+    pub ssh_port: u16,
+}
+
+/// A step that failed or was blocked, and has not succeeded since.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Setback {
+    pub step: Step,
+    pub subject: Subject,
+    /// The step works as it should, but something else stands in its way.
+    pub blocked: bool,
+    pub message: String,
+    /// Since the spec last changed; 0 lets the next attempt start at once.
+    pub attempts: u32,
+    pub at: Timestamp,
+}
+
+static UNKNOWN: NodeFacts = NodeFacts {
+    machine: None,
+    host_key: None,
+    wireguard_key: None,
+    prepared: None,
+    mesh_revision: None,
+    joined: false,
+    metadata: None,
+    ready: None,
+    drained: false,
+    left_etcd: false,
+    reset: false,
+    released: false,
+    forgotten: false,
+};
+
+impl Inventory {
+    pub fn of(&self, node: &Node) -> &NodeFacts {
+        self.nodes.get(&node.name).unwrap_or(&UNKNOWN)
+    }
+
+    /// Where the node is reached from outside the mesh, and its SSH port.
+    pub fn endpoint<'a>(&'a self, node: &'a Node) -> Option<(&'a str, u16)> {
+        match &node.origin {
+            Origin::Host(host) => Some((&host.endpoint, host.ssh_port)),
+            Origin::Machine(_) => self.of(node).machine.as_ref().map(|machine| (&*machine.address, machine.ssh_port)),
+        }
+    }
+
+    pub fn learn(&mut self, finding: Finding, at: Timestamp) {
+        match finding {
+            Finding::Node(name, finding) => self.nodes.entry(name).or_default().learn(finding, at),
+            Finding::Provisioned(stack) => drop(self.provisioned_at.insert(stack, at)),
+            Finding::Initialised => self.initialised = true,
+            Finding::DnsReady(value) => self.dns_ready = Some(Dated { value, at }),
+        }
+    }
+
+    /// Forgets what a step is about to make untrue: a drain cordons a node, and labelling undoes that.
+    pub fn begin(&mut self, step: Step, subject: &Subject) {
+        let Subject::Node(name) = subject else { return };
+        match (step, self.nodes.get_mut(name)) {
+            (Step::Drain, Some(facts)) => facts.metadata = None,
+            (Step::Label, Some(facts)) => {
+                facts.drained = false;
+                self.setbacks.retain(|setback| setback.step != Step::Drain || setback.subject != *subject);
+            }
+            _ => {}
+        }
+    }
+
+    pub fn conclude(&mut self, step: Step, subject: Subject, outcome: Outcome, at: Timestamp) {
+        let earlier = self.setbacks.iter().position(|setback| setback.step == step && setback.subject == subject);
+        let attempts = earlier.map_or(0, |index| self.setbacks.remove(index).attempts).saturating_add(1);
+        let (blocked, message) = match outcome {
+            Outcome::Done => return,
+            Outcome::Blocked(message) => (true, message),
+            Outcome::Failed(message) => (false, message),
+        };
+        self.setbacks.push(Setback { step, subject, blocked, message, attempts, at });
+    }
+
+    /// A newer spec or credential may be the cure, so nothing waits out its back-off.
+    pub fn retry_now(&mut self) {
+        for setback in &mut self.setbacks {
+            setback.attempts = 0;
+        }
+    }
+
+    /// Drops what is known of things that the blueprint no longer has, which frees their names.
+    pub fn prune(&mut self, blueprint: &Blueprint) {
+        let names: BTreeSet<&NodeName> = blueprint.nodes().map(|(_, node)| &node.name).collect();
+        self.nodes.retain(|name, _| names.contains(name));
+        self.provisioned_at.retain(|stack, _| blueprint.stacks.contains_key(stack));
+        self.setbacks.retain(|setback| match &setback.subject {
+            Subject::Cluster => true,
+            Subject::Stack(stack) => blueprint.stacks.contains_key(stack),
+            Subject::Node(name) => names.contains(name),
+        });
+    }
+}
+
+impl NodeFacts {
+    fn learn(&mut self, finding: NodeFinding, at: Timestamp) {
+        match finding {
+            NodeFinding::Machine(machine) => {
+                // Nothing that was true of a vanished machine holds for the one made in its place.
+                if self.machine.as_ref().is_some_and(|known| known.id != machine.id) {
+                    *self = Self::default();
+                }
+                self.machine = Some(machine);
+            }
+            NodeFinding::HostKey(key) => drop(self.host_key.get_or_insert(key)),
+            NodeFinding::WireguardKey(key) => self.wireguard_key = Some(key),
+            NodeFinding::Prepared(digest) => self.prepared = Some(digest),
+            NodeFinding::Connected(value) => self.mesh_revision = Some(Dated { value, at }),
+            NodeFinding::Joined => self.joined = true,
+            NodeFinding::Labelled(value) => self.metadata = Some(Dated { value, at }),
+            NodeFinding::Ready(ready) => self.ready = Some(ready),
+            NodeFinding::Drained => self.drained = true,
+            NodeFinding::LeftEtcd => self.left_etcd = true,
+            NodeFinding::Reset => self.reset = true,
+            NodeFinding::Released => self.released = true,
+            NodeFinding::Forgotten => self.forgotten = true,
+        }
+    }
+}

@@ -1,0 +1,191 @@
+//! The names of clusters, pools and nodes. Users' selectors and scripts depend on their forms.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::Digest;
+
+/// The length of a host name, of a label value, and of the machine names that every cloud takes.
+const LONGEST_NAME: usize = 63;
+/// A hyphen and up to three hex digits.
+const INDEX_ROOM: usize = 4;
+
+macro_rules! name {
+    ($(#[$doc:meta])* $name:ident) => {
+        $(#[$doc])*
+        #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+        pub struct $name(String);
+
+        impl $name {
+            pub fn as_str(&self) -> &str {
+                &self.0
+            }
+        }
+
+        impl From<&str> for $name {
+            fn from(name: &str) -> Self {
+                Self(name.to_owned())
+            }
+        }
+
+        impl fmt::Display for $name {
+            fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+                formatter.pad(&self.0)
+            }
+        }
+    };
+}
+
+name!(
+    /// `<cluster>-<hash>`.
+    ClusterId
+);
+name!(
+    /// `<pool>-<hash>` for a dynamic pool, and the bare name for a static one.
+    PoolId
+);
+name!(
+    /// The name of the Node in Kubernetes: `<pool id>-<NN>`.
+    NodeName
+);
+name!(
+    /// One provider and region of a cluster, which share a tofu state.
+    StackId
+);
+
+impl ClusterId {
+    pub fn new(cluster: &str, hash: &str) -> Self {
+        Self(format!("{cluster}-{hash}"))
+    }
+}
+
+impl PoolId {
+    pub fn new(pool: &str, hash: Option<&str>) -> Self {
+        Self(with_hash(pool, hash, LONGEST_NAME - INDEX_ROOM))
+    }
+
+    pub fn node(&self, index: usize) -> NodeName {
+        NodeName(format!("{self}-{index:02x}"))
+    }
+}
+
+impl NodeName {
+    pub fn provider_id(&self) -> String {
+        format!("claudie://{self}")
+    }
+}
+
+impl StackId {
+    /// Safe in an object key and a folder name, whatever the user called the provider and region.
+    pub fn new(provider_type: &str, provider: &str, region: &str) -> Self {
+        let readable: String = format!("{provider}-{region}")
+            .chars()
+            .map(|c| if c.is_ascii_alphanumeric() { c.to_ascii_lowercase() } else { '-' })
+            .take(LONGEST_NAME)
+            .collect();
+        Self(format!("{readable}-{}", Digest::of(&(provider_type, provider, region)).short()))
+    }
+}
+
+/// The name of a dynamic node's machine: `<cluster id>-<pool>-<hash>-<NN>`.
+pub fn machine_name(cluster: &ClusterId, pool: &str, hash: &str, index: usize) -> String {
+    let room = (LONGEST_NAME - INDEX_ROOM).saturating_sub(cluster.0.len() + 1);
+    format!("{cluster}-{}-{index:02x}", with_hash(pool, Some(hash), room))
+}
+
+fn with_hash(name: &str, hash: Option<&str>, room: usize) -> String {
+    match hash {
+        Some(hash) => format!("{}-{hash}", shorten(name, room.saturating_sub(hash.len() + 1))),
+        None => shorten(name, room),
+    }
+}
+
+/// Cuts a name that does not fit, and ends it with a digest so that it stays distinct.
+fn shorten(name: &str, room: usize) -> String {
+    if name.len() <= room {
+        return name.to_owned();
+    }
+    let digest = Digest::of(&name);
+    let start: String = name.chars().take(room.saturating_sub(digest.short().len() + 1)).collect();
+    format!("{}-{}", start.trim_end_matches(['-', '.']), digest.short())
+}
+
+/// An InputManifest in the management cluster.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct ManifestKey {
+    pub namespace: String,
+    pub name: String,
+}
+
+impl ManifestKey {
+    /// The value of the `claudie.io/project` label. Two manifests can share it, so it is no key.
+    pub fn project(&self) -> String {
+        shorten(&format!("{}-{}", self.namespace, self.name), LONGEST_NAME)
+    }
+
+    /// A label value that only this manifest has.
+    pub fn label(&self) -> String {
+        Digest::of(self).to_string()
+    }
+
+    pub fn cluster(&self, name: &str) -> ClusterKey {
+        ClusterKey { manifest: self.clone(), name: name.to_owned() }
+    }
+}
+
+impl fmt::Display for ManifestKey {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{}/{}", self.namespace, self.name)
+    }
+}
+
+/// A cluster of a manifest, by its lower-cased name.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct ClusterKey {
+    pub manifest: ManifestKey,
+    pub name: String,
+}
+
+impl fmt::Display for ClusterKey {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{}/{}", self.manifest, self.name)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_have_the_documented_forms() {
+        let cluster = ClusterId::new("prod", "abc1234");
+        let node = PoolId::new("compute", Some("zzz9999")).node(10);
+        assert_eq!(node.as_str(), "compute-zzz9999-0a");
+        assert_eq!(node.provider_id(), "claudie://compute-zzz9999-0a");
+        assert_eq!(machine_name(&cluster, "compute", "zzz9999", 10), "prod-abc1234-compute-zzz9999-0a");
+        assert_eq!(PoolId::new("rack", None).node(256).as_str(), "rack-100");
+    }
+
+    #[test]
+    fn the_longest_names_that_claudie_takes_are_not_shortened() {
+        let (cluster, pool) = (ClusterId::new(&"c".repeat(28), "abc1234"), "p".repeat(14));
+        assert_eq!(machine_name(&cluster, &pool, "zzz9999", 1), format!("{cluster}-{pool}-zzz9999-01"));
+    }
+
+    #[test]
+    fn long_pool_names_are_shortened_and_stay_distinct() {
+        let cluster = ClusterId::new(&"c".repeat(28), "abc1234");
+        let [first, second] = ["a", "b"].map(|end| format!("{}{end}", "p".repeat(62)));
+        assert_eq!(machine_name(&cluster, &first, "zzz9999", 1000).len(), 63);
+        assert_eq!(PoolId::new(&first, Some("zzz9999")).node(1000).as_str().len(), 63);
+        assert_ne!(PoolId::new(&first, None), PoolId::new(&second, None));
+    }
+
+    #[test]
+    fn manifests_with_one_project_name_have_different_labels() {
+        let key = |namespace: &str, name: &str| ManifestKey { namespace: namespace.into(), name: name.into() };
+        assert_eq!(key("a-b", "c").project(), key("a", "b-c").project());
+        assert_ne!(key("a-b", "c").label(), key("a", "b-c").label());
+    }
+}

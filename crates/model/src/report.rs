@@ -1,0 +1,75 @@
+//! What a worker tells the manager. Reports travel on JetStream, so they hold no secrets.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Digest,
+    inventory::Machine,
+    names::{ClusterKey, NodeName, StackId},
+    work::Subject,
+};
+
+/// Names a task. It is all that a ticket carries.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct TaskRef {
+    pub cluster: ClusterKey,
+    pub id: String,
+}
+
+/// One message of a task's result.
+#[derive(Debug, Clone, PartialEq)]
+pub struct TaskResult {
+    pub task: TaskRef,
+    pub epoch: u64,
+    /// Counts from 0 within an epoch, since manager replicas may receive messages out of order.
+    pub sequence: u32,
+    pub reports: Vec<Report>,
+    /// The worker has let go of the task.
+    pub last: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Report {
+    Found(Finding),
+    /// The task is finished with this subject, and gives up its lock.
+    Concluded(Subject, Outcome),
+    /// The scrubbed end of what a tool printed.
+    Output(Subject, String),
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Outcome {
+    Done,
+    Blocked(String),
+    Failed(String),
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Finding {
+    Node(NodeName, NodeFinding),
+    Provisioned(StackId),
+    Initialised,
+    DnsReady(bool),
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum NodeFinding {
+    Machine(Machine),
+    HostKey(String),
+    WireguardKey(String),
+    Prepared(Digest),
+    /// With this mesh revision.
+    Connected(u64),
+    Joined,
+    Labelled(Digest),
+    Ready(bool),
+    Drained,
+    LeftEtcd,
+    Reset,
+    Released,
+    Forgotten,
+}

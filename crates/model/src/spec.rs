@@ -1,0 +1,183 @@
+//! What the user asked of one cluster, with references followed and defaults filled in.
+
+use std::{collections::BTreeMap, fmt};
+
+use ipnet::Ipv4Net;
+use keelson_manifest::{
+    Cluster, Cni, DynamicPool, KubernetesVersion, MachineSpec, NodeProfile, ProviderType, SecretRef, Spec, StaticPool,
+};
+use serde::{Deserialize, Serialize};
+
+use crate::{metadata::NodeMetadata, names::StackId};
+
+const DEFAULT_DISK_GB: i32 = 50;
+const DEFAULT_SSH_PORT: u16 = 22;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct ClusterSpec {
+    pub name: String,
+    pub version: KubernetesVersion,
+    pub network: Ipv4Net,
+    pub cni: Cni,
+    pub deletion_protection: bool,
+    pub paused: bool,
+    /// In the order in which they get addresses: dynamic before static, control before compute.
+    pub pools: Vec<PoolSpec>,
+    /// The credentials of each provider that a pool uses, by provider name.
+    pub providers: BTreeMap<String, SecretRef>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct PoolSpec {
+    pub name: String,
+    pub role: Role,
+    pub profile: NodeProfile,
+    pub metadata: NodeMetadata,
+    pub machines: Machines,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Role {
+    Control,
+    Compute,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Machines {
+    Dynamic { template: Box<MachineTemplate>, count: usize },
+    Static(Vec<StaticHost>),
+}
+
+/// Everything about a dynamic node that cannot change without replacing it.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct MachineTemplate {
+    pub provider: String,
+    pub provider_type: ProviderType,
+    pub region: String,
+    pub zone: Option<String>,
+    pub external_network: Option<String>,
+    pub server_type: String,
+    pub image: String,
+    pub storage_disk_gb: i32,
+    pub machine_spec: Option<MachineSpec>,
+    pub spot: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct StaticHost {
+    pub endpoint: String,
+    pub ssh_port: u16,
+    pub username: String,
+    pub secret_ref: SecretRef,
+}
+
+impl ClusterSpec {
+    /// The clusters of a spec that passed validation.
+    pub fn all(spec: &Spec) -> Vec<Self> {
+        spec.kubernetes.clusters.iter().filter_map(|cluster| Self::resolve(spec, cluster)).collect()
+    }
+
+    fn resolve(spec: &Spec, cluster: &Cluster) -> Option<Self> {
+        let control = cluster.pools.control.iter().map(|name| (name, Role::Control));
+        let compute = cluster.pools.compute.iter().map(|name| (name, Role::Compute));
+        let (mut pools, mut static_pools, mut providers) = (Vec::new(), Vec::new(), BTreeMap::new());
+        for (name, role) in control.chain(compute) {
+            if let Some(pool) = spec.node_pools.dynamic.iter().find(|pool| pool.name == *name) {
+                let provider = spec.providers.iter().find(|provider| provider.name == pool.provider_spec.name)?;
+                providers.insert(provider.name.clone(), provider.secret_ref.clone());
+                pools.push(PoolSpec::from_dynamic(pool, role, provider.provider_type));
+            } else {
+                let pool = spec.node_pools.r#static.iter().find(|pool| pool.name == *name)?;
+                static_pools.push(PoolSpec::from_static(pool, role));
+            }
+        }
+        pools.append(&mut static_pools);
+        Some(Self {
+            name: cluster.name.to_lowercase(),
+            version: cluster.version.parse().ok()?,
+            network: cluster.network.parse().ok()?,
+            cni: spec.cni(cluster),
+            deletion_protection: cluster.deletion_protection,
+            paused: cluster.paused,
+            pools,
+            providers,
+        })
+    }
+}
+
+impl PoolSpec {
+    fn from_dynamic(pool: &DynamicPool, role: Role, provider_type: ProviderType) -> Self {
+        let filled = |text: &Option<String>| text.clone().filter(|text| !text.is_empty());
+        let template = MachineTemplate {
+            provider: pool.provider_spec.name.clone(),
+            provider_type,
+            region: pool.provider_spec.region.clone(),
+            zone: filled(&pool.provider_spec.zone),
+            external_network: filled(&pool.provider_spec.external_network_name),
+            server_type: pool.server_type.clone(),
+            image: pool.image.clone(),
+            // Control nodes have no data disk, so a change of its size must not replace them.
+            storage_disk_gb: match role {
+                Role::Control => 0,
+                Role::Compute => pool.storage_disk_size.unwrap_or(DEFAULT_DISK_GB),
+            },
+            machine_spec: pool.machine_spec.clone(),
+            spot: pool.spot,
+        };
+        Self {
+            name: pool.name.clone(),
+            role,
+            profile: pool.profile(provider_type),
+            metadata: NodeMetadata::from_manifest(&pool.labels, &pool.annotations, &pool.taints),
+            machines: Machines::Dynamic { template: Box::new(template), count: pool.initial_size() },
+        }
+    }
+
+    fn from_static(pool: &StaticPool, role: Role) -> Self {
+        let hosts = pool.nodes.iter().map(|node| StaticHost {
+            endpoint: canonical_endpoint(&node.endpoint),
+            ssh_port: pool.ssh_port.unwrap_or(DEFAULT_SSH_PORT),
+            username: node.username.clone().filter(|name| !name.is_empty()).unwrap_or_else(|| "root".to_owned()),
+            secret_ref: node.secret_ref.clone(),
+        });
+        Self {
+            name: pool.name.clone(),
+            role,
+            profile: pool.node_profile.unwrap_or_default(),
+            metadata: NodeMetadata::from_manifest(&pool.labels, &pool.annotations, &pool.taints),
+            machines: Machines::Static(hosts.collect()),
+        }
+    }
+
+    pub fn template(&self) -> Option<&MachineTemplate> {
+        match &self.machines {
+            Machines::Dynamic { template, .. } => Some(template),
+            Machines::Static(_) => None,
+        }
+    }
+}
+
+/// The endpoint is a host's identity, so spelling it another way must not replace the node.
+fn canonical_endpoint(endpoint: &str) -> String {
+    match endpoint.parse::<std::net::IpAddr>() {
+        Ok(address) => address.to_string(),
+        Err(_) => endpoint.trim_end_matches('.').to_lowercase(),
+    }
+}
+
+impl MachineTemplate {
+    pub fn stack(&self) -> StackId {
+        StackId::new(&self.provider_type.to_string(), &self.provider, &self.region)
+    }
+}
+
+impl fmt::Display for Role {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.pad(match self {
+            Self::Control => "control",
+            Self::Compute => "compute",
+        })
+    }
+}

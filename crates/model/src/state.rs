@@ -1,0 +1,95 @@
+//! What the operator and the manager tell each other about a manifest.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::Timestamp;
+use keelson_manifest::SecretRef;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Secret,
+    blueprint::Blueprint,
+    inventory::Inventory,
+    names::ManifestKey,
+    work::{Step, Subject, Wait, Work},
+};
+
+#[derive(Debug, Clone)]
+pub struct Submission {
+    pub manifest: ManifestKey,
+    pub uid: String,
+    pub generation: i64,
+    /// `None` when the manifest is not fit to act on; the last good spec stays in force.
+    pub spec: Option<serde_json::Value>,
+    pub deleting: bool,
+    pub credentials: Vec<Credential>,
+}
+
+/// The keys that Keelson reads from one Secret.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Credential {
+    pub secret_ref: SecretRef,
+    pub keys: BTreeMap<String, Secret>,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct ManifestState {
+    /// Why the submitted spec was not taken, one line for each field at fault.
+    pub refusals: Vec<String>,
+    pub warnings: Vec<String>,
+    /// The spec in force.
+    pub accepted: Option<keelson_manifest::Spec>,
+    /// The Secrets that machines still depend on, with the keys that are read from each.
+    pub secrets_in_use: Vec<(SecretRef, BTreeSet<String>)>,
+    pub clusters: BTreeMap<String, ClusterState>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct ClusterState {
+    pub blueprint: Blueprint,
+    pub inventory: Inventory,
+    /// Every wanted node is ready and up to date, and no other is left.
+    pub ready: bool,
+    pub tasks: Vec<TaskState>,
+    pub waits: Vec<AgedWait>,
+    /// The latest finished tasks, oldest first.
+    pub history: Vec<FinishedTask>,
+    pub outputs: Option<Outputs>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct TaskState {
+    pub work: Work,
+    pub claimed: bool,
+    pub progress: Vec<Progress>,
+}
+
+/// What a worker is doing for a subject right now.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Progress {
+    pub subject: Subject,
+    pub activity: String,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct AgedWait {
+    pub wait: Wait,
+    pub since: Timestamp,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct FinishedTask {
+    pub step: Step,
+    pub description: String,
+    pub error: Option<String>,
+    pub started_at: Timestamp,
+    pub finished_at: Timestamp,
+    pub output: Vec<(Subject, String)>,
+}
+
+/// The contents of the two output Secrets.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Outputs {
+    pub kubeconfig: Secret,
+    pub metadata: Secret,
+}

@@ -1,0 +1,170 @@
+//! The units of work that the planner asks for, and the reasons why it sometimes cannot.
+
+use std::{collections::BTreeSet, fmt};
+
+use serde::{Deserialize, Serialize};
+
+use crate::names::{NodeName, StackId};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub enum Worker {
+    Terraformer,
+    Ansibler,
+    KubeEleven,
+    Kuber,
+}
+
+impl Worker {
+    pub const ALL: [Self; 4] = [Self::Terraformer, Self::Ansibler, Self::KubeEleven, Self::Kuber];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Terraformer => "terraformer",
+            Self::Ansibler => "ansibler",
+            Self::KubeEleven => "kube-eleven",
+            Self::Kuber => "kuber",
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Step {
+    /// Makes a stack's machines match the blueprint.
+    Provision,
+    Prepare,
+    Connect,
+    Init,
+    Join,
+    Label,
+    Observe,
+    Drain,
+    LeaveEtcd,
+    Reset,
+    Release,
+    Forget,
+}
+
+/// What a step holds of its subject. Steps with different locks on one node run together.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Lock {
+    TofuState,
+    Host,
+    KubernetesObject,
+}
+
+impl Step {
+    pub fn worker(self) -> Worker {
+        match self {
+            Self::Provision => Worker::Terraformer,
+            Self::Prepare | Self::Connect | Self::Release => Worker::Ansibler,
+            Self::Init | Self::Join | Self::LeaveEtcd | Self::Reset => Worker::KubeEleven,
+            Self::Label | Self::Observe | Self::Drain | Self::Forget => Worker::Kuber,
+        }
+    }
+
+    pub fn lock(self) -> Lock {
+        match self.worker() {
+            Worker::Terraformer => Lock::TofuState,
+            Worker::Ansibler | Worker::KubeEleven => Lock::Host,
+            Worker::Kuber => Lock::KubernetesObject,
+        }
+    }
+}
+
+impl fmt::Display for Step {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.pad(match self {
+            Self::Provision => "provision",
+            Self::Prepare => "prepare",
+            Self::Connect => "connect",
+            Self::Init => "initialise",
+            Self::Join => "join",
+            Self::Label => "label",
+            Self::Observe => "observe",
+            Self::Drain => "drain",
+            Self::LeaveEtcd => "remove from etcd",
+            Self::Reset => "reset",
+            Self::Release => "release",
+            Self::Forget => "forget",
+        })
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Subject {
+    Cluster,
+    Stack(StackId),
+    Node(NodeName),
+}
+
+impl From<&NodeName> for Subject {
+    fn from(name: &NodeName) -> Self {
+        Self::Node(name.clone())
+    }
+}
+
+impl fmt::Display for Subject {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Cluster => formatter.write_str("the cluster"),
+            Self::Stack(stack) => write!(formatter, "the machines of {stack}"),
+            Self::Node(name) => name.fmt(formatter),
+        }
+    }
+}
+
+/// One step for some subjects. It holds names only; the job is built when a worker claims it.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Work {
+    pub step: Step,
+    pub subjects: BTreeSet<Subject>,
+}
+
+impl fmt::Display for Work {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{} {}", self.step, name_some(&self.subjects))
+    }
+}
+
+/// Names three and counts the rest, so that a message stays short on a large cluster.
+pub fn name_some<T: fmt::Display>(items: impl IntoIterator<Item = T>) -> String {
+    let mut items = items.into_iter();
+    let named = items.by_ref().take(3).map(|item| item.to_string()).collect::<Vec<_>>().join(", ");
+    match items.count() {
+        0 => named,
+        rest => format!("{named} and {rest} more"),
+    }
+}
+
+/// Something that holds a change up.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Wait {
+    pub subject: Subject,
+    pub reason: WaitReason,
+    pub blocker: String,
+    pub way_out: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum WaitReason {
+    StepFailed,
+    StepBlocked,
+    NodeNotReady,
+    DnsNotReady,
+    SuccessorsNotReady,
+    HostStillLeaving,
+    AddressesExhausted,
+    ControlPlaneLost,
+    Unsupported,
+    Paused,
+    DeletionProtected,
+}
+
+impl WaitReason {
+    /// Whether the cluster's state is `ERROR` and not merely in progress.
+    pub fn is_error(self) -> bool {
+        matches!(self, Self::StepFailed | Self::ControlPlaneLost | Self::Unsupported)
+    }
+}

@@ -1,0 +1,287 @@
+//! The next step of each node. A node waits only for what that step depends on.
+
+use std::collections::BTreeSet;
+
+use keelson_model::{
+    Digest,
+    blueprint::{Blueprint, Fate, Node, Pool, Retirement},
+    inventory::{Inventory, NodeFacts},
+    job::Software,
+    metadata::NodeMetadata,
+    names::{NodeName, StackId},
+    spec::Role,
+    work::{Step, Subject, WaitReason, name_some},
+};
+
+use crate::{mesh, retirement, schedule::Schedule};
+
+pub fn software(blueprint: &Blueprint) -> Software {
+    Software { version: blueprint.version.clone(), cni: blueprint.cni }
+}
+
+/// The control nodes that serve the API: those that stay before those that go, ready ones first.
+pub fn gateways<'a>(blueprint: &'a Blueprint, inventory: &Inventory) -> Vec<(&'a Pool, &'a Node)> {
+    let mut gateways: Vec<_> =
+        blueprint.control_nodes().filter(|(_, node)| node.fate.is_whole() && inventory.of(node).joined).collect();
+    gateways.sort_by_key(|(_, node)| (node.fate != Fate::Keep, inventory.of(node).ready != Some(true)));
+    gateways
+}
+
+pub fn is_ready(blueprint: &Blueprint, inventory: &Inventory) -> bool {
+    let pool_is_ready = |pool: &Pool| {
+        let goal = Goal::of(blueprint, pool);
+        pool.nodes.iter().all(|node| node.fate == Fate::Keep && goal.is_met(inventory.of(node)))
+    };
+    !blueprint.destroying
+        && inventory.dns_ready.as_ref().is_some_and(|dns| dns.value)
+        && blueprint.pools.iter().all(pool_is_ready)
+}
+
+/// What the nodes of a pool should have.
+struct Goal {
+    software: Digest,
+    mesh_revision: u64,
+    metadata: Digest,
+}
+
+impl Goal {
+    fn of(blueprint: &Blueprint, pool: &Pool) -> Self {
+        Self {
+            software: software(blueprint).digest(pool.profile),
+            mesh_revision: blueprint.mesh.revision,
+            metadata: Digest::of(&NodeMetadata::of_pool(pool)),
+        }
+    }
+
+    fn is_met(&self, facts: &NodeFacts) -> bool {
+        facts.prepared.as_ref() == Some(&self.software)
+            && facts.mesh_revision.as_ref().is_some_and(|mesh| mesh.value == self.mesh_revision)
+            && facts.metadata.as_ref().is_some_and(|metadata| metadata.value == self.metadata)
+            && facts.ready == Some(true)
+    }
+}
+
+pub fn advance(blueprint: &mut Blueprint, inventory: &Inventory, schedule: &mut Schedule) {
+    let etcd_is_changing = blueprint.control_nodes().any(|(_, node)| {
+        [Step::Init, Step::Join, Step::LeaveEtcd]
+            .into_iter()
+            .any(|step| schedule.is_running(step, &(&node.name).into()))
+    });
+    let mut pass = Pass {
+        blueprint,
+        inventory,
+        gateways: gateways(blueprint, inventory).into_iter().map(|(_, node)| node).collect(),
+        schedule,
+        etcd_is_changing,
+        founder: blueprint.founder.clone(),
+        joining: BTreeSet::new(),
+        unfinished_stacks: BTreeSet::new(),
+    };
+    for pool in &blueprint.pools {
+        pass.advance_pool(pool);
+    }
+    pass.provision();
+    pass.observe();
+
+    let Pass { founder, joining, .. } = pass;
+    blueprint.founder = founder;
+    for node in blueprint.nodes_mut() {
+        node.join_planned |= joining.contains(&node.name);
+    }
+}
+
+struct Pass<'a, 's> {
+    blueprint: &'a Blueprint,
+    inventory: &'a Inventory,
+    gateways: Vec<&'a Node>,
+    schedule: &'a mut Schedule<'s>,
+    /// etcd takes one change of membership at a time.
+    etcd_is_changing: bool,
+    founder: Option<NodeName>,
+    joining: BTreeSet<NodeName>,
+    unfinished_stacks: BTreeSet<&'a StackId>,
+}
+
+impl<'a> Pass<'a, '_> {
+    fn advance_pool(&mut self, pool: &'a Pool) {
+        let goal = Goal::of(self.blueprint, pool);
+        let mut unready_successors = None;
+        for node in &pool.nodes {
+            match node.fate {
+                Fate::Keep => self.bring_up(pool, node, &goal),
+                Fate::Retire(reason) => {
+                    self.connect(node);
+                    let successors = unready_successors.get_or_insert_with(|| self.unready_successors(pool, reason));
+                    self.drain(node, successors);
+                }
+                Fate::LeaveEtcd => {
+                    if !self.gateways.is_empty() {
+                        self.change_etcd(Step::LeaveEtcd, node);
+                    }
+                }
+                Fate::Remove => self.remove(pool, node),
+            }
+        }
+    }
+
+    fn bring_up(&mut self, pool: &'a Pool, node: &Node, goal: &Goal) {
+        let facts = self.inventory.of(node);
+        if self.inventory.endpoint(node).is_none() {
+            self.unfinished_stacks.extend(pool.stack());
+        } else if facts.prepared.as_ref() != Some(&goal.software) {
+            self.schedule.want(Step::Prepare, (&node.name).into());
+        } else if self.connect(node) && !(facts.joined && self.inventory.initialised) {
+            self.join(pool, node);
+        }
+        if facts.joined && !self.gateways.is_empty() {
+            let refresh = self.schedule.intervals().refresh;
+            let applied = facts.metadata.as_ref().filter(|applied| applied.value == goal.metadata);
+            if applied.is_none_or(|applied| self.schedule.has_passed(applied.at, refresh)) {
+                self.schedule.want(Step::Label, (&node.name).into());
+            }
+        }
+    }
+
+    /// Returns whether the node has the current list of peers.
+    fn connect(&mut self, node: &Node) -> bool {
+        let facts = self.inventory.of(node);
+        let refresh = self.schedule.intervals().refresh;
+        let applied = facts.mesh_revision.as_ref().filter(|applied| applied.value == self.blueprint.mesh.revision);
+        if facts.prepared.is_some() && applied.is_none_or(|applied| self.schedule.has_passed(applied.at, refresh)) {
+            self.schedule.want(Step::Connect, (&node.name).into());
+        }
+        applied.is_some()
+    }
+
+    fn join(&mut self, pool: &Pool, node: &Node) {
+        let scheduled = if !self.inventory.initialised {
+            let founds = pool.role == Role::Control
+                && self.founder.as_ref().is_none_or(|founder| *founder == node.name)
+                && self.change_etcd(Step::Init, node);
+            if founds {
+                self.founder = Some(node.name.clone());
+            }
+            founds
+        } else if !self.control_plane_hears(node) {
+            false
+        } else if pool.role == Role::Control {
+            self.change_etcd(Step::Join, node)
+        } else {
+            self.schedule.want(Step::Join, (&node.name).into())
+        };
+        if scheduled {
+            self.joining.insert(node.name.clone());
+        }
+    }
+
+    /// A control node that cannot be reached holds nobody up, as long as another one lists the node.
+    fn control_plane_hears(&self, node: &Node) -> bool {
+        let lists = |gateway: &&Node| mesh::lists(gateway, node, self.inventory);
+        let unreachable = |gateway: &&Node| self.schedule.has_failed(Step::Connect, &(&gateway.name).into());
+        self.gateways.iter().any(lists) && self.gateways.iter().all(|gateway| lists(gateway) || unreachable(gateway))
+    }
+
+    fn change_etcd(&mut self, step: Step, node: &Node) -> bool {
+        let subject = Subject::from(&node.name);
+        // Asking again for a step that runs schedules nothing, and keeps its last failure in view.
+        let may_ask = !self.etcd_is_changing || self.schedule.is_running(step, &subject);
+        let scheduled = may_ask && self.schedule.want_alone(step, subject);
+        self.etcd_is_changing |= scheduled;
+        scheduled
+    }
+
+    /// The nodes that must be ready before those of `pool` give up their work.
+    fn unready_successors(&self, pool: &Pool, reason: Retirement) -> Vec<&'a NodeName> {
+        let takes_over = |other: &Pool| {
+            other.role == pool.role
+                && match reason {
+                    Retirement::Surplus => {
+                        pool.role == Role::Control || (pool.dynamic.is_none() && other.id == pool.id)
+                    }
+                    Retirement::Replaced => other.name == pool.name,
+                    Retirement::PoolDropped => true,
+                }
+        };
+        // A node that was ready once and is broken now is no successor, and must not hold up a removal.
+        let is_arriving = |node: &Node| {
+            let facts = self.inventory.of(node);
+            let waits_until_ready = reason == Retirement::Replaced || pool.role == Role::Control;
+            facts.metadata.is_none() || facts.ready.is_none() || (waits_until_ready && facts.ready == Some(false))
+        };
+        let nodes = self.blueprint.pools.iter().filter(|other| takes_over(other)).flat_map(|other| &other.nodes);
+        nodes.filter(|node| node.fate == Fate::Keep && is_arriving(node)).map(|node| &node.name).collect()
+    }
+
+    fn drain(&mut self, node: &Node, unready_successors: &[&NodeName]) {
+        let facts = self.inventory.of(node);
+        if facts.joined && !unready_successors.is_empty() {
+            let blocker = format!("it keeps its work until these nodes are ready: {}", name_some(unready_successors));
+            self.schedule.wait(
+                (&node.name).into(),
+                WaitReason::SuccessorsNotReady,
+                blocker,
+                "wait, or revert the manifest",
+            );
+        } else if !self.gateways.is_empty() && !facts.drained {
+            self.schedule.want(Step::Drain, (&node.name).into());
+        }
+    }
+
+    fn remove(&mut self, pool: &'a Pool, node: &Node) {
+        match retirement::removal_step(node, self.blueprint.destroying, self.inventory) {
+            Some(Step::Provision) => self.unfinished_stacks.extend(pool.stack()),
+            Some(Step::Forget) if self.gateways.is_empty() => {}
+            Some(step) => drop(self.schedule.want(step, (&node.name).into())),
+            None => {}
+        }
+    }
+
+    fn provision(&mut self) {
+        let refresh = self.schedule.intervals().refresh;
+        for stack in self.blueprint.stacks.keys() {
+            let checked_at = self.inventory.provisioned_at.get(stack).filter(|_| !self.blueprint.destroying);
+            if self.unfinished_stacks.contains(stack)
+                || checked_at.is_some_and(|at| self.schedule.has_passed(*at, refresh))
+            {
+                self.schedule.want_alone(Step::Provision, Subject::Stack(stack.clone()));
+            }
+        }
+    }
+
+    fn observe(&mut self) {
+        if !self.inventory.initialised || self.blueprint.destroying {
+            return;
+        }
+        if self.gateways.is_empty() {
+            let way_out = "delete the cluster and build it again; it is never initialised a second time";
+            self.schedule.wait(Subject::Cluster, WaitReason::ControlPlaneLost, "no control node is left", way_out);
+            return;
+        }
+        let (mut unseen, mut unready) = (false, false);
+        for (_, node) in self.blueprint.nodes().filter(|(_, node)| node.fate == Fate::Keep) {
+            let facts = self.inventory.of(node);
+            unseen |= facts.metadata.is_some() && facts.ready.is_none();
+            if facts.ready == Some(false) {
+                unready = true;
+                let way_out = format!("see `kubectl describe node {}` in the cluster", node.name);
+                self.schedule.wait(
+                    (&node.name).into(),
+                    WaitReason::NodeNotReady,
+                    "Kubernetes reports it as not ready",
+                    way_out,
+                );
+            }
+        }
+        let last = self.inventory.dns_ready.as_ref();
+        if last.is_some_and(|dns| !dns.value) {
+            unready = true;
+            let way_out = "see `kubectl -n kube-system describe pods -l k8s-app=kube-dns` in the cluster";
+            self.schedule.wait(Subject::Cluster, WaitReason::DnsNotReady, "no CoreDNS pod is ready", way_out);
+        }
+        let intervals = self.schedule.intervals();
+        let interval = if unready { intervals.recheck } else { intervals.refresh };
+        if unseen || last.is_some_and(|last| self.schedule.has_passed(last.at, interval)) {
+            self.schedule.want_alone(Step::Observe, Subject::Cluster);
+        }
+    }
+}

@@ -1,0 +1,212 @@
+//! Brings the blueprint's pools in line with the spec: which nodes are wanted, and under what names.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use keelson_model::{
+    blueprint::{Blueprint, DynamicOrigin, Fate, Node, Origin, Pool, Retirement, Stack},
+    inventory::Inventory,
+    names::{ClusterId, PoolId, machine_name},
+    spec::{ClusterSpec, Machines, PoolSpec, Role, StaticHost},
+    work::{Step, Subject, WaitReason},
+};
+
+use crate::{
+    Input,
+    allocation::{self, Allocator},
+    schedule::Schedule,
+};
+
+pub fn follow_spec(blueprint: &mut Blueprint, input: &Input, schedule: &mut Schedule) {
+    let spec = input.spec;
+    follow_cluster_settings(blueprint, spec, input.inventory, schedule);
+    let mut staffing = Staffing {
+        cluster: blueprint.id.clone(),
+        allocator: Allocator::new(blueprint, input.inventory),
+        hosts_in_use: blueprint.nodes().filter_map(|(_, node)| Some(node.host()?.endpoint.clone())).collect(),
+        exhausted: false,
+        schedule,
+    };
+
+    let mut leaving = std::mem::take(&mut blueprint.pools);
+    for wanted in &spec.pools {
+        let mut pool = match leaving.iter().position(|pool| is_same_pool(pool, wanted)) {
+            Some(position) => leaving.remove(position),
+            None => new_pool(wanted, input),
+        };
+        pool.metadata = wanted.metadata.clone();
+        pool.profile = wanted.profile;
+        match &wanted.machines {
+            Machines::Dynamic { count, .. } => staffing.fill_dynamic(&mut pool, *count),
+            Machines::Static(hosts) => staffing.fill_static(&mut pool, hosts),
+        }
+        blueprint.pools.push(pool);
+    }
+    for mut pool in leaving {
+        let replaced = spec.pools.iter().any(|wanted| wanted.name == pool.name && wanted.role == pool.role);
+        let reason = if replaced { Retirement::Replaced } else { Retirement::PoolDropped };
+        whole_nodes(&mut pool).for_each(|node| node.fate = Fate::Retire(reason));
+        if !pool.nodes.is_empty() {
+            blueprint.pools.push(pool);
+        }
+    }
+    if staffing.exhausted {
+        let blocker = format!("{} or the pod range has no address left for a new node", blueprint.network);
+        schedule.wait(Subject::Cluster, WaitReason::AddressesExhausted, blocker, "lower a pool's count to free one");
+    }
+    follow_providers(blueprint, spec);
+}
+
+/// Whether following the spec would change nothing.
+pub fn match_spec(blueprint: &Blueprint, input: &Input) -> bool {
+    let (mut followed, mut schedule) = (blueprint.clone(), Schedule::new(input));
+    follow_spec(&mut followed, input, &mut schedule);
+    followed == *blueprint && !schedule.is_waiting()
+}
+
+/// These can be corrected until the first control node is on its way up, and are fixed from then on.
+fn follow_cluster_settings(
+    blueprint: &mut Blueprint,
+    spec: &ClusterSpec,
+    inventory: &Inventory,
+    schedule: &mut Schedule,
+) {
+    let init_failed = inventory.setbacks.iter().any(|setback| setback.step == Step::Init);
+    let init_under_way = blueprint
+        .founder
+        .as_ref()
+        .is_some_and(|founder| !init_failed || schedule.is_running(Step::Init, &founder.into()));
+    if !inventory.initialised && !init_under_way {
+        blueprint.version = spec.version.clone();
+        let first_control = spec.pools.iter().find(|pool| pool.role == Role::Control);
+        blueprint.profile = first_control.map(|pool| pool.profile).unwrap_or_default();
+    } else if blueprint.version != spec.version {
+        let blocker = format!("the cluster runs {}, and this release of Keelson cannot upgrade it", blueprint.version);
+        schedule.wait(
+            Subject::Cluster,
+            WaitReason::Unsupported,
+            blocker,
+            format!("set `version` back to {}", blueprint.version),
+        );
+    }
+}
+
+fn follow_providers(blueprint: &mut Blueprint, spec: &ClusterSpec) {
+    // Only pools of the spec count: a provider may have changed its type under a retiring pool.
+    for template in spec.pools.iter().filter_map(PoolSpec::template) {
+        if let Some(secret_ref) = spec.providers.get(&template.provider) {
+            let stack = Stack {
+                provider: template.provider.clone(),
+                provider_type: template.provider_type,
+                region: template.region.clone(),
+                secret_ref: secret_ref.clone(),
+            };
+            blueprint.stacks.insert(template.stack(), stack);
+        }
+    }
+    drop_unused_stacks(blueprint);
+}
+
+pub fn drop_unused_stacks(blueprint: &mut Blueprint) {
+    let used: BTreeSet<_> =
+        blueprint.pools.iter().filter(|pool| !pool.nodes.is_empty()).filter_map(Pool::stack).collect();
+    blueprint.stacks.retain(|stack, _| used.contains(stack));
+}
+
+fn is_same_pool(pool: &Pool, wanted: &PoolSpec) -> bool {
+    pool.name == wanted.name
+        && pool.role == wanted.role
+        && pool.template() == wanted.template()
+        && (pool.profile == wanted.profile || pool.dynamic.is_none())
+}
+
+fn new_pool(wanted: &PoolSpec, input: &Input) -> Pool {
+    let dynamic = wanted.template().map(|template| {
+        let purpose =
+            keelson_model::Digest::of(&(&input.spec.name, &wanted.name, wanted.role, wanted.profile, template));
+        DynamicOrigin {
+            hash: allocation::hash(input.seed, &purpose.to_string()),
+            stack: template.stack(),
+            template: template.clone(),
+        }
+    });
+    Pool {
+        id: PoolId::new(&wanted.name, dynamic.as_ref().map(|origin| origin.hash.as_str())),
+        name: wanted.name.clone(),
+        role: wanted.role,
+        profile: wanted.profile,
+        metadata: wanted.metadata.clone(),
+        dynamic,
+        nodes: Vec::new(),
+    }
+}
+
+fn whole_nodes(pool: &mut Pool) -> impl Iterator<Item = &mut Node> {
+    pool.nodes.iter_mut().filter(|node| node.fate.is_whole())
+}
+
+/// Adds nodes to pools and marks the surplus.
+struct Staffing<'a, 'b> {
+    cluster: ClusterId,
+    allocator: Allocator,
+    hosts_in_use: BTreeSet<String>,
+    exhausted: bool,
+    schedule: &'a mut Schedule<'b>,
+}
+
+impl Staffing<'_, '_> {
+    fn fill_dynamic(&mut self, pool: &mut Pool, count: usize) {
+        let mut present = 0;
+        for node in whole_nodes(pool) {
+            present += 1;
+            node.fate = if present <= count { Fate::Keep } else { Fate::Retire(Retirement::Surplus) };
+        }
+        let (name, hash) =
+            (pool.name.clone(), pool.dynamic.as_ref().map(|origin| origin.hash.clone()).unwrap_or_default());
+        let cluster = self.cluster.clone();
+        let mut last_index = 0;
+        for _ in present..count {
+            self.add(pool, &mut last_index, |index| Origin::Machine(machine_name(&cluster, &name, &hash, index)));
+        }
+    }
+
+    fn fill_static(&mut self, pool: &mut Pool, hosts: &[StaticHost]) {
+        let mut missing: BTreeMap<&str, &StaticHost> = hosts.iter().map(|host| (&*host.endpoint, host)).collect();
+        for node in whole_nodes(pool) {
+            match node.host().and_then(|host| missing.remove(&*host.endpoint)) {
+                Some(host) => (node.fate, node.origin) = (Fate::Keep, Origin::Host(host.clone())),
+                None => node.fate = Fate::Retire(Retirement::Surplus),
+            }
+        }
+        let mut last_index = 0;
+        for host in hosts.iter().filter(|host| missing.contains_key(&*host.endpoint)) {
+            if self.hosts_in_use.contains(&host.endpoint) {
+                let blocker = format!("host {} has not finished leaving the cluster", host.endpoint);
+                self.schedule.wait(
+                    Subject::Cluster,
+                    WaitReason::HostStillLeaving,
+                    blocker,
+                    "it joins again once it is clean",
+                );
+            } else {
+                self.add(pool, &mut last_index, |_| Origin::Host(host.clone()));
+            }
+        }
+    }
+
+    fn add(&mut self, pool: &mut Pool, last_index: &mut usize, origin: impl FnOnce(usize) -> Origin) {
+        let Some((address, pod_range)) = self.allocator.addresses() else {
+            self.exhausted = true;
+            return;
+        };
+        *last_index = self.allocator.index(&pool.id, *last_index);
+        pool.nodes.push(Node {
+            name: pool.id.node(*last_index),
+            origin: origin(*last_index),
+            address,
+            pod_range,
+            fate: Fate::Keep,
+            meshed_at: None,
+            join_planned: false,
+        });
+    }
+}
