@@ -1,0 +1,144 @@
+//! Tickets and results on one JetStream work queue.
+//!
+//! The queue only wakes services up. The manager's stored tasks are the truth, so a message may be
+//! lost, late or doubled without harm.
+
+mod inbox;
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use async_nats::{
+    ConnectOptions,
+    connection::State,
+    jetstream::{
+        self,
+        message::PublishMessage,
+        stream::{self, DiscardPolicy, RetentionPolicy, StorageType},
+    },
+};
+use futures::{Stream, StreamExt};
+use keelson_model::{
+    names::ManifestKey,
+    report::{TaskRef, TaskResult},
+    work::Worker,
+};
+use keelson_protocol::QueueMessage;
+
+pub use inbox::{Delivery, Inbox};
+
+const DEADLINE: Duration = Duration::from_secs(5);
+const MOST_MESSAGES: i64 = 1 << 20;
+/// Clears away the tickets of a worker that never comes; the sweep issues new ones.
+const OLDEST_MESSAGE: Duration = Duration::from_hours(24);
+
+#[derive(Clone)]
+pub struct Queue {
+    client: async_nats::Client,
+    jetstream: jetstream::Context,
+    settings: keelson_settings::Queue,
+}
+
+/// Changes whenever the stream is made anew, which means that its messages were lost.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Incarnation(i128);
+
+impl Queue {
+    /// Returns at once; the client keeps connecting in the background.
+    pub async fn connect(settings: &keelson_settings::Queue) -> Result<Self> {
+        let mut options = ConnectOptions::new()
+            .no_echo()
+            .retry_on_initial_connect()
+            .connection_timeout(DEADLINE)
+            .name(&settings.durable_name);
+        if let Some((user, password)) = &settings.login {
+            options = options.user_and_password(user.clone(), password.expose().to_owned());
+        }
+        let client = options.connect(&settings.url).await.context("cannot use NATS_CLUSTER_URL")?;
+        let mut jetstream = jetstream::new(client.clone());
+        jetstream.set_timeout(DEADLINE);
+        Ok(Self { client, jetstream, settings: settings.clone() })
+    }
+
+    pub fn check_connection(&self) -> Result<()> {
+        let url = &self.settings.url;
+        ensure!(
+            self.client.connection_state() == State::Connected,
+            "NATS at {url} is not connected; check the NATS_ settings"
+        );
+        Ok(())
+    }
+
+    /// Creates the stream if it is missing, and corrects its number of replicas.
+    pub async fn ensure_stream(&self) -> Result<Incarnation> {
+        self.check_connection()?;
+        let config = stream::Config {
+            name: self.settings.stream.clone(),
+            subjects: vec![self.subject("tickets.*"), self.subject("results")],
+            retention: RetentionPolicy::WorkQueue,
+            storage: StorageType::File,
+            num_replicas: self.settings.replicas,
+            max_messages: MOST_MESSAGES,
+            max_age: OLDEST_MESSAGE,
+            discard: DiscardPolicy::New,
+            ..Default::default()
+        };
+        let remedy =
+            || format!("cannot set up stream {}; NATS needs JetStream and NATS_CLUSTER_SIZE servers", config.name);
+        let stream = self.jetstream.get_or_create_stream(config.clone()).await.with_context(remedy)?;
+        let info = stream.cached_info();
+        if info.config.num_replicas != config.num_replicas || info.config.subjects != config.subjects {
+            self.jetstream.update_stream(&config).await.with_context(remedy)?;
+        }
+        Ok(Incarnation(info.created.unix_timestamp_nanos()))
+    }
+
+    /// Each `issue` of a ticket gets its own message id, or NATS would drop it as a duplicate.
+    pub async fn publish_ticket(&self, worker: Worker, task: &TaskRef, issue: u32) -> Result<()> {
+        self.publish(self.ticket_subject(worker), format!("ticket-{}-{issue}", task.id), task).await
+    }
+
+    pub async fn publish_result(&self, result: &TaskResult) -> Result<()> {
+        let id = format!("result-{}-{}-{}", result.task.id, result.epoch, result.sequence);
+        self.publish(self.subject("results"), id, result).await
+    }
+
+    async fn publish(&self, subject: String, id: String, message: &impl QueueMessage) -> Result<()> {
+        self.check_connection()?;
+        let message = PublishMessage::build().message_id(id).payload(message.to_bytes()?.into());
+        let stored = async { anyhow::Ok(self.jetstream.send_publish(subject.clone(), message).await?.await?) };
+        tokio::time::timeout(DEADLINE, stored)
+            .await
+            .unwrap_or_else(|elapsed| Err(elapsed.into()))
+            .with_context(|| format!("cannot publish on {subject}"))?;
+        Ok(())
+    }
+
+    pub fn tickets(&self, worker: Worker) -> Inbox<TaskRef> {
+        Inbox::new(self.clone(), self.ticket_subject(worker))
+    }
+
+    pub fn results(&self) -> Inbox<TaskResult> {
+        Inbox::new(self.clone(), self.subject("results"))
+    }
+
+    /// Tells the other manager replicas that a manifest's state has changed.
+    pub async fn announce(&self, manifest: &ManifestKey) -> Result<()> {
+        self.check_connection()?;
+        Ok(tokio::time::timeout(DEADLINE, self.client.publish(self.subject("changed"), manifest.to_bytes()?.into()))
+            .await??)
+    }
+
+    pub async fn announcements(&self) -> Result<impl Stream<Item = ManifestKey> + use<>> {
+        let messages = self.client.subscribe(self.subject("changed")).await?;
+        Ok(messages.filter_map(|message| std::future::ready(ManifestKey::from_bytes(&message.payload).ok())))
+    }
+
+    fn ticket_subject(&self, worker: Worker) -> String {
+        self.subject(&format!("tickets.{}", worker.name()))
+    }
+
+    fn subject(&self, tail: &str) -> String {
+        format!("{}.{tail}", self.settings.stream)
+    }
+}

@@ -1,0 +1,9 @@
+//! The settings of every service, read from the environment before any connection is made.
+
+mod parts;
+mod reader;
+mod services;
+
+pub use parts::*;
+pub use reader::{Reader, Settings, SettingsError, Variable};
+pub use services::*;

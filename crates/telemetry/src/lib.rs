@@ -1,0 +1,100 @@
+//! What every service has around its work: logs, `/metrics`, gRPC health and a stop signal.
+
+mod grpc_metrics;
+pub mod metrics;
+mod probe;
+
+use std::{io::IsTerminal, net::Ipv4Addr, net::Ipv6Addr, time::Duration};
+
+use anyhow::{Context, Result};
+use keelson_settings::Telemetry;
+use tokio::{
+    net::TcpListener,
+    signal::unix::{SignalKind, signal},
+};
+use tokio_util::sync::CancellationToken;
+use tonic::{
+    service::Routes,
+    transport::{Server, server::TcpIncoming},
+};
+use tonic_health::{ServingStatus, server::HealthReporter};
+use tracing_subscriber::EnvFilter;
+
+pub use probe::probe;
+
+const CHECK_WHILE_READY: Duration = Duration::from_secs(5);
+const CHECK_WHILE_NOT_READY: Duration = Duration::from_millis(500);
+
+/// Starts logging, and returns a token that SIGTERM or SIGINT cancels.
+pub fn start(settings: &Telemetry) -> Result<CancellationToken> {
+    let filter = EnvFilter::try_new(&settings.log_filter)
+        .context("RUST_LOG is not valid: set it to a filter such as keelson=debug")?;
+    let logs = tracing_subscriber::fmt().with_env_filter(filter).with_ansi(std::io::stdout().is_terminal());
+    if settings.json_logs { logs.json().flatten_event(true).try_init() } else { logs.try_init() }
+        .map_err(anyhow::Error::from_boxed)?;
+
+    let stop = CancellationToken::new();
+    for kind in [SignalKind::terminate(), SignalKind::interrupt()] {
+        let (mut signal, stop) = (signal(kind)?, stop.clone());
+        tokio::spawn(async move {
+            signal.recv().await;
+            tracing::info!("stopping");
+            stop.cancel();
+        });
+    }
+    tracing::info!(service = settings.service, version = env!("CARGO_PKG_VERSION"), "starting");
+    Ok(stop)
+}
+
+/// Serves `/metrics`, gRPC health and `routes` in the background.
+///
+/// Readiness follows `check`. Liveness never does: a restart cannot mend a dependency.
+pub async fn serve<F>(settings: &Telemetry, routes: Routes, check: impl Fn() -> F + Send + 'static) -> Result<()>
+where
+    F: Future<Output = Result<()>> + Send + 'static,
+{
+    let metrics = listen(settings.metrics_port).await.context("cannot serve metrics; change PROMETHEUS_PORT")?;
+    let grpc = listen(settings.grpc_port).await.context("cannot serve gRPC; change the service's _PORT variable")?;
+    let (reporter, health) = tonic_health::server::health_reporter();
+    reporter.set_service_status(&settings.liveness_name, ServingStatus::Serving).await;
+    reporter.set_service_status(&settings.readiness_name, ServingStatus::NotServing).await;
+
+    let routes = routes.add_service(health).into_axum_router().layer(axum::middleware::from_fn(grpc_metrics::observe));
+    let incoming = TcpIncoming::from(grpc).with_nodelay(Some(true));
+    tokio::spawn(Server::builder().add_routes(routes.into()).serve_with_incoming(incoming));
+    tokio::spawn(axum::serve(metrics, metrics::router()).into_future());
+    tokio::spawn(follow_readiness(reporter, settings.readiness_name.clone(), check));
+    Ok(())
+}
+
+/// Listens on every address, of both families where the host has both.
+pub async fn listen(port: u16) -> Result<TcpListener> {
+    match TcpListener::bind((Ipv6Addr::UNSPECIFIED, port)).await {
+        Ok(listener) => Ok(listener),
+        Err(_) => TcpListener::bind((Ipv4Addr::UNSPECIFIED, port))
+            .await
+            .with_context(|| format!("cannot listen on port {port}")),
+    }
+}
+
+async fn follow_readiness<F: Future<Output = Result<()>>>(
+    reporter: HealthReporter,
+    name: String,
+    check: impl Fn() -> F,
+) {
+    let mut was_ready = None;
+    loop {
+        let outcome = check().await;
+        let ready = outcome.is_ok();
+        if was_ready.replace(ready) != Some(ready) {
+            match outcome {
+                Ok(()) => tracing::info!("ready"),
+                Err(error) => tracing::warn!("not ready: {error:#}"),
+            }
+            reporter
+                .set_service_status(&name, if ready { ServingStatus::Serving } else { ServingStatus::NotServing })
+                .await;
+        }
+        tokio::time::sleep(if ready { CHECK_WHILE_READY } else { CHECK_WHILE_NOT_READY }).await;
+    }
+}

@@ -1,0 +1,171 @@
+//! The loop that every worker runs: pull a ticket, claim it, keep the lease, publish the result.
+
+mod lease;
+mod publisher;
+mod scrub;
+mod task;
+
+use std::{
+    hash::{BuildHasher, RandomState},
+    sync::{Arc, LazyLock},
+    time::Duration,
+};
+
+use anyhow::{Context, Result, anyhow};
+use keelson_model::{job::Job, report::TaskRef, work::Worker};
+use keelson_protocol::{Grant, ManagerClient};
+use keelson_queue::{Delivery, Queue};
+use keelson_settings::WorkerLoop;
+use keelson_telemetry::metrics::{DURATION_BUCKETS, register};
+use prometheus::{HistogramVec, histogram_opts};
+use tokio::{sync::Semaphore, time::Instant};
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
+use tonic::{Status, service::Routes};
+use tracing::Instrument;
+
+pub use task::{Blocked, Reports, Task};
+
+const CLAIM_RETRIES: usize = 3;
+const CLAIM_PAUSE: Duration = Duration::from_secs(1);
+
+static DURATION: LazyLock<HistogramVec> = LazyLock::new(|| {
+    let options =
+        histogram_opts!("keelson_task_duration_seconds", "Time that a worker spent on a task", DURATION_BUCKETS.into());
+    register(HistogramVec::new(options, &["step"]))
+});
+
+/// All that a service adds to the loop.
+pub trait Handler: Send + Sync + 'static {
+    type Job: Job;
+    const WORKER: Worker;
+    /// How long `run` may go on after `Task::stopped`. Then it is dropped.
+    const GRACE: Duration = Duration::ZERO;
+
+    /// An error fails every subject that was not concluded.
+    fn run(&self, job: Self::Job, task: &Task) -> impl Future<Output = Result<()>> + Send;
+
+    /// Whether the handler's own dependencies answer.
+    fn check_ready(&self) -> impl Future<Output = Result<()>> + Send {
+        async { Ok(()) }
+    }
+}
+
+/// Runs a worker service until SIGTERM.
+pub async fn serve(settings: &WorkerLoop, handler: impl Handler) -> Result<()> {
+    let stop = keelson_telemetry::start(&settings.telemetry)?;
+    let runner = Arc::new(Runner::connect(settings, handler).await?);
+    let checked = Arc::clone(&runner);
+    keelson_telemetry::serve(&settings.telemetry, Routes::default(), move || {
+        let runner = Arc::clone(&checked);
+        async move {
+            runner.queue.check_connection()?;
+            runner.handler.check_ready().await
+        }
+    })
+    .await?;
+    runner.run(stop).await;
+    Ok(())
+}
+
+pub struct Runner<H> {
+    handler: H,
+    queue: Queue,
+    manager: ManagerClient,
+    slots: usize,
+}
+
+impl<H: Handler> Runner<H> {
+    pub async fn connect(settings: &WorkerLoop, handler: H) -> Result<Self> {
+        let manager = ManagerClient::new(&settings.manager_url).context("cannot use MANAGER_HOSTNAME")?;
+        Ok(Self { handler, queue: Queue::connect(&settings.queue).await?, manager, slots: settings.slots })
+    }
+
+    /// Works until `stop`, then hands its tasks back so that no lease has to run out.
+    pub async fn run(self: Arc<Self>, stop: CancellationToken) {
+        let (slots, running) = (Arc::new(Semaphore::new(self.slots)), TaskTracker::new());
+        let mut tickets = self.queue.tickets(H::WORKER);
+        stop.run_until_cancelled(async {
+            while let Ok(slot) = Arc::clone(&slots).acquire_owned().await {
+                let Some(ticket) = tickets.receive(1).await.pop() else { continue };
+                let span = tracing::info_span!("task", cluster = %ticket.value.cluster, task = ticket.value.id);
+                let (runner, stop) = (Arc::clone(&self), stop.child_token());
+                let work = async move {
+                    runner.take(ticket, stop).await;
+                    drop(slot);
+                };
+                running.spawn(work.instrument(span));
+            }
+        })
+        .await;
+        running.close();
+        running.wait().await;
+    }
+
+    async fn take(&self, ticket: Delivery<TaskRef>, stop: CancellationToken) {
+        match stop.run_until_cancelled(self.claim(&ticket.value)).await {
+            Some(Ok((grant, asked_at))) => {
+                // From here on the lease guards the task, and the sweep issues a new ticket if it runs out.
+                ticket.acknowledge().await;
+                if let Some(grant) = grant {
+                    self.work(&ticket.value, grant, asked_at, stop).await;
+                }
+            }
+            Some(Err(status)) => {
+                tracing::warn!("cannot claim the task: {}", status.message());
+                ticket.retry_after(CLAIM_PAUSE).await;
+            }
+            None => ticket.retry_after(CLAIM_PAUSE).await,
+        }
+    }
+
+    /// Repeats as the same holder, since a claim may have been stored although its answer was lost.
+    async fn claim(&self, task: &TaskRef) -> Result<(Option<Grant>, Instant), Status> {
+        let holder = format!("{:016x}", RandomState::new().hash_one(task));
+        let mut retries = 0..CLAIM_RETRIES;
+        loop {
+            let asked_at = Instant::now();
+            match self.manager.claim(task, H::WORKER, &holder).await {
+                Err(_) if retries.next().is_some() => tokio::time::sleep(CLAIM_PAUSE).await,
+                answer => return answer.map(|grant| (grant, asked_at)),
+            }
+        }
+    }
+
+    async fn work(&self, reference: &TaskRef, grant: Grant, asked_at: Instant, stop: CancellationToken) {
+        tracing::info!(epoch = grant.epoch, "{}", grant.work);
+        let _timer = DURATION.with_label_values(&[grant.work.step.to_string()]).start_timer();
+        let job = serde_json::from_str::<H::Job>(grant.job.expose());
+        let (task, reports) =
+            Task::new(reference.cluster.clone(), grant.cluster, grant.epoch, grant.work.subjects, stop);
+        let handle = async {
+            let outcome = match job {
+                Ok(job) => {
+                    job.secrets().into_iter().for_each(|secret| task.keep_secret(secret));
+                    self.run_handler(job, &task).await
+                }
+                Err(_) => Err(anyhow!("the job cannot be read; run the same release of Keelson in every service")),
+            };
+            task.finish(outcome);
+        };
+        let publish = publisher::publish(&self.queue, reference, &task, reports, grant.lease);
+        let renew = async {
+            lease::keep(&self.manager, reference, &task, grant.lease, asked_at).await;
+            std::future::pending().await
+        };
+        tokio::select! {
+            _ = async { tokio::join!(handle, publish) } => {}
+            () = renew => {}
+        }
+    }
+
+    async fn run_handler(&self, job: H::Job, task: &Task) -> Result<()> {
+        let out_of_grace = async {
+            task.stopped().await;
+            tokio::time::sleep(H::GRACE).await;
+        };
+        tokio::select! {
+            outcome = self.handler.run(job, task) => outcome,
+            () = out_of_grace => Ok(()),
+        }
+    }
+}

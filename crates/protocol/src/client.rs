@@ -1,0 +1,64 @@
+use std::time::Duration;
+
+use futures::{Stream, StreamExt};
+use keelson_model::{
+    names::ManifestKey,
+    report::TaskRef,
+    state::{ManifestState, Progress, Submission},
+    work::Worker,
+};
+use tonic::{
+    Status,
+    transport::{Channel, Endpoint},
+};
+
+use crate::{
+    Grant, LARGEST_MESSAGE, Verdict,
+    convert::{from_json, to_json},
+    wire,
+};
+
+const CONNECT_DEADLINE: Duration = Duration::from_secs(3);
+const CALL_DEADLINE: Duration = Duration::from_secs(30);
+const KEEPALIVE: Duration = Duration::from_secs(10);
+
+/// Connects on first use, and again after any failure.
+#[derive(Clone)]
+pub struct ManagerClient(wire::manager_client::ManagerClient<Channel>);
+
+impl ManagerClient {
+    pub fn new(url: &str) -> Result<Self, tonic::transport::Error> {
+        let channel = Endpoint::from_shared(url.to_owned())?
+            .connect_timeout(CONNECT_DEADLINE)
+            .timeout(CALL_DEADLINE)
+            .http2_keep_alive_interval(KEEPALIVE)
+            .keep_alive_timeout(KEEPALIVE)
+            .connect_lazy();
+        Ok(Self(wire::manager_client::ManagerClient::new(channel).max_decoding_message_size(LARGEST_MESSAGE)))
+    }
+
+    pub async fn submit(&self, submission: &Submission) -> Result<ManifestState, Status> {
+        let response = self.0.clone().submit(wire::SubmitRequest::try_from(submission)?).await?;
+        Ok(from_json(&response.get_ref().state)?)
+    }
+
+    pub async fn watch(&self) -> Result<impl Stream<Item = Result<ManifestKey, Status>> + use<>, Status> {
+        let changes = self.0.clone().watch(wire::WatchRequest {}).await?.into_inner();
+        Ok(changes.map(|change| change.map(Into::into)))
+    }
+
+    pub async fn claim(&self, task: &TaskRef, worker: Worker, holder: &str) -> Result<Option<Grant>, Status> {
+        let request = wire::ClaimRequest {
+            ticket: Some(task.into()),
+            worker: worker.name().to_owned(),
+            holder: holder.to_owned(),
+        };
+        let response = self.0.clone().claim(request).await?.into_inner();
+        Ok(response.grant.map(Grant::try_from).transpose()?)
+    }
+
+    pub async fn renew(&self, task: &TaskRef, epoch: u64, progress: &[Progress]) -> Result<Verdict, Status> {
+        let request = wire::RenewRequest { ticket: Some(task.into()), epoch, progress: to_json(&progress)? };
+        Ok(self.0.clone().renew(request).await?.get_ref().verdict().into())
+    }
+}

@@ -1,0 +1,70 @@
+use futures::{StreamExt, stream::BoxStream};
+use keelson_model::{
+    names::ManifestKey,
+    report::TaskRef,
+    state::{ManifestState, Progress, Submission},
+    work::Worker,
+};
+use tonic::{Request, Response, Status, service::Routes};
+
+use crate::{
+    Grant, LARGEST_MESSAGE, Verdict,
+    convert::{self, from_json, to_json},
+    wire,
+};
+
+/// The manager's side of the API; `proto/keelson/v1/manager.proto` describes each call.
+pub trait ManagerApi: Send + Sync + 'static {
+    fn submit(&self, submission: Submission) -> impl Future<Output = Result<ManifestState, Status>> + Send;
+
+    fn watch(&self) -> BoxStream<'static, Result<ManifestKey, Status>>;
+
+    fn claim(
+        &self,
+        task: TaskRef,
+        worker: Worker,
+        holder: String,
+    ) -> impl Future<Output = Result<Option<Grant>, Status>> + Send;
+
+    fn renew(
+        &self,
+        task: TaskRef,
+        epoch: u64,
+        progress: Vec<Progress>,
+    ) -> impl Future<Output = Result<Verdict, Status>> + Send;
+}
+
+pub fn service(api: impl ManagerApi) -> Routes {
+    Routes::new(wire::manager_server::ManagerServer::new(Boundary(api)).max_decoding_message_size(LARGEST_MESSAGE))
+}
+
+struct Boundary<A>(A);
+
+#[tonic::async_trait]
+impl<A: ManagerApi> wire::manager_server::Manager for Boundary<A> {
+    type WatchStream = BoxStream<'static, Result<wire::ManifestKey, Status>>;
+
+    async fn submit(&self, request: Request<wire::SubmitRequest>) -> Result<Response<wire::SubmitResponse>, Status> {
+        let state = self.0.submit(request.into_inner().try_into()?).await?;
+        Ok(Response::new(wire::SubmitResponse { state: to_json(&state)? }))
+    }
+
+    async fn watch(&self, _: Request<wire::WatchRequest>) -> Result<Response<Self::WatchStream>, Status> {
+        Ok(Response::new(self.0.watch().map(|change| change.map(|key| (&key).into())).boxed()))
+    }
+
+    async fn claim(&self, request: Request<wire::ClaimRequest>) -> Result<Response<wire::ClaimResponse>, Status> {
+        let request = request.into_inner();
+        let worker = Worker::ALL.into_iter().find(|worker| worker.name() == request.worker);
+        let worker = worker.ok_or_else(|| Status::invalid_argument("the claim names no known worker"))?;
+        let grant = self.0.claim(convert::task(request.ticket)?, worker, request.holder).await?;
+        Ok(Response::new(wire::ClaimResponse { grant: grant.map(TryInto::try_into).transpose()? }))
+    }
+
+    async fn renew(&self, request: Request<wire::RenewRequest>) -> Result<Response<wire::RenewResponse>, Status> {
+        let request = request.into_inner();
+        let verdict =
+            self.0.renew(convert::task(request.ticket)?, request.epoch, from_json(&request.progress)?).await?;
+        Ok(Response::new(wire::RenewResponse { verdict: wire::renew_response::Verdict::from(verdict).into() }))
+    }
+}

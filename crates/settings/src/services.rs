@@ -1,0 +1,186 @@
+//! One typed struct for each service.
+
+use std::{path::PathBuf, time::Duration};
+
+use keelson_model::Secret;
+
+use crate::{
+    Bucket, Queue, Reader, Settings, Telemetry, WorkerLoop,
+    parts::{MANAGER_PORT, docker_provider, manager_url},
+};
+
+/// The unit of `MANAGER_TICK_FOR_INFRA_REFRESH`.
+const TICK: Duration = Duration::from_secs(20);
+
+#[derive(Debug, Clone)]
+pub struct Operator {
+    pub telemetry: Telemetry,
+    pub manager_url: String,
+    /// Where the output Secrets go. `None` means the namespace of the kubeconfig's context.
+    pub namespace: Option<String>,
+    /// Empty means all.
+    pub watched_namespaces: Vec<String>,
+    pub runners: u16,
+}
+
+impl Settings for Operator {
+    fn read(reader: &mut Reader) -> Self {
+        let watched = reader.optional(
+            "CLAUDIE_NAMESPACES",
+            "The namespaces to watch for manifests, separated by commas. Without it, all.",
+        );
+        let mut watched_namespaces: Vec<String> = watched
+            .unwrap_or_default()
+            .split(',')
+            .map(str::trim)
+            .filter(|name| !name.is_empty())
+            .map(str::to_owned)
+            .collect();
+        watched_namespaces.sort();
+        watched_namespaces.dedup();
+        Self {
+            telemetry: Telemetry::read(reader, "operator", 50058),
+            manager_url: manager_url(reader),
+            namespace: reader.optional(
+                "NAMESPACE",
+                "Keelson's namespace, which gets the output Secrets. Without it, that of the kubeconfig.",
+            ),
+            watched_namespaces,
+            runners: reader.count(
+                "OPERATOR_RUNNER_COUNT",
+                3,
+                "Manifests reconciled at once, in each watched namespace.",
+            ),
+        }
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct Manager {
+    pub telemetry: Telemetry,
+    pub queue: Queue,
+    pub database_url: Secret,
+    /// In hex. The first seals; any may open.
+    pub sealing_keys: Vec<Secret>,
+    pub lease: Duration,
+    pub recheck: Duration,
+    pub refresh: Duration,
+    pub docker_provider: bool,
+}
+
+impl Settings for Manager {
+    fn read(reader: &mut Reader) -> Self {
+        let effect = "Required. Seals the secrets in MongoDB: 64 hex digits. Older keys may follow after commas.";
+        let keys = reader.secret("KEELSON_SEALING_KEY", "", effect);
+        let keys: Vec<&str> = keys.expose().split(',').map(str::trim).collect();
+        if !keys.iter().all(|key| key.len() == 64 && key.chars().all(|c| c.is_ascii_hexdigit())) {
+            reader
+                .fault("KEELSON_SEALING_KEY", "set it to 64 hex digits, such as the output of `openssl rand -hex 32`");
+        }
+        let database_url = reader.secret("DATABASE_URL", "mongodb://localhost:27017", "The MongoDB server.");
+        if !database_url.expose().starts_with("mongodb://") {
+            reader.fault("DATABASE_URL", "set it to a URL that starts with mongodb://");
+        }
+        let ticks = reader.count("MANAGER_TICK_FOR_INFRA_REFRESH", 100, "Periods of 20 s between checks for drift.");
+        Self {
+            telemetry: Telemetry::read(reader, "manager", MANAGER_PORT),
+            queue: Queue::read(reader, "manager"),
+            database_url,
+            sealing_keys: keys.into_iter().map(Secret::new).collect(),
+            lease: reader.duration("KEELSON_LEASE", "30s", "How long a silent worker keeps its task."),
+            recheck: reader.duration(
+                "MANAGER_NOT_READY_RECHECK",
+                "15s",
+                "How often a cluster that is not ready is observed.",
+            ),
+            refresh: TICK * ticks.into(),
+            docker_provider: docker_provider(reader),
+        }
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct Terraformer {
+    pub worker: WorkerLoop,
+    pub bucket: Bucket,
+    pub parallelism: u16,
+    pub provider_mirror: Option<PathBuf>,
+    pub docker_provider: bool,
+    pub docker_network: String,
+}
+
+impl Settings for Terraformer {
+    fn read(reader: &mut Reader) -> Self {
+        let slots = reader.renamed_count(
+            "TERRAFORMER_CONCURRENT_PROCESSES",
+            "TERRAFORMER_CONCURRENT_CLUSTERS",
+            8,
+            "tofu processes at once.",
+        );
+        let mirror = reader.optional("KEELSON_TOFU_MIRROR", "A filesystem mirror from which tofu takes all providers.");
+        Self {
+            worker: WorkerLoop::read(reader, "terraformer", 50052, slots),
+            bucket: Bucket::read(reader),
+            parallelism: reader.count("TERRAFORMER_TOFU_PARALLELISM", 40, "tofu's `-parallelism`."),
+            provider_mirror: mirror.map(PathBuf::from),
+            docker_provider: docker_provider(reader),
+            docker_network: reader.text(
+                "KEELSON_DOCKER_NETWORK",
+                "bridge",
+                "The network of `docker` nodes whose provider's Secret names none.",
+            ),
+        }
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct Ansibler {
+    pub worker: WorkerLoop,
+    pub forks: usize,
+}
+
+impl Settings for Ansibler {
+    fn read(reader: &mut Reader) -> Self {
+        let slots =
+            reader.count("ANSIBLER_CONCURRENT_CLUSTERS", 8, "Tasks at once, and so at most this many clusters.");
+        Self {
+            worker: WorkerLoop::read(reader, "ansibler", 50053, slots),
+            forks: reader.count("ANSIBLER_FORKS", 32, "Hosts at once in a task.").into(),
+        }
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct KubeEleven {
+    pub worker: WorkerLoop,
+}
+
+impl Settings for KubeEleven {
+    fn read(reader: &mut Reader) -> Self {
+        let slots =
+            reader.count("KUBE_ELEVEN_CONCURRENT_CLUSTERS", 7, "Tasks at once, and so at most this many clusters.");
+        Self { worker: WorkerLoop::read(reader, "kube-eleven", 50054, slots) }
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct Kuber {
+    pub worker: WorkerLoop,
+    pub nodes_at_once: usize,
+    pub calls_at_once: usize,
+}
+
+impl Settings for Kuber {
+    fn read(reader: &mut Reader) -> Self {
+        let slots = reader.count("KUBER_CONCURRENT_TASKS", 32, "Tasks at once.");
+        Self {
+            worker: WorkerLoop::read(reader, "kuber", 50057, slots),
+            nodes_at_once: reader
+                .renamed_count("KUBER_CONCURRENT_WORKERS", "KUBER_WORKERS", 30, "Nodes at once in a task.")
+                .into(),
+            calls_at_once: reader
+                .count("KUBER_CONCURRENT_CALLS", 90, "Kubernetes calls in flight, over all tasks.")
+                .into(),
+        }
+    }
+}

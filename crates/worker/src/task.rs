@@ -1,0 +1,193 @@
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+};
+
+use anyhow::{Result, anyhow};
+use futures::StreamExt;
+use keelson_model::{
+    Secret,
+    names::{ClusterId, ClusterKey, NodeName},
+    report::{Finding, NodeFinding, Outcome, Report},
+    state::Progress,
+    work::Subject,
+};
+use tokio::{
+    sync::{Notify, mpsc},
+    time::Instant,
+};
+use tokio_util::sync::CancellationToken;
+
+use crate::scrub::Scrubber;
+
+const LONGEST_MESSAGE: usize = 1024;
+const LONGEST_OUTPUT: usize = 8192;
+
+pub type Reports = mpsc::UnboundedReceiver<Report>;
+
+/// An error that makes a subject wait instead of fail.
+#[derive(Debug)]
+pub struct Blocked(pub String);
+
+impl fmt::Display for Blocked {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for Blocked {}
+
+/// A handler's line to the manager. All text that goes through it is scrubbed of secrets.
+#[derive(Clone)]
+pub struct Task {
+    pub cluster: ClusterKey,
+    pub cluster_id: ClusterId,
+    pub epoch: u64,
+    stop: CancellationToken,
+    progressed: Arc<Notify>,
+    state: Arc<Mutex<State>>,
+}
+
+struct State {
+    /// The subjects that are not concluded, with what is being done for each.
+    pending: BTreeMap<Subject, Option<String>>,
+    reports: Option<mpsc::UnboundedSender<Report>>,
+    scrubber: Scrubber,
+    lease_ends_at: Option<Instant>,
+}
+
+impl State {
+    fn send(&self, report: Report) {
+        // The receiver is gone only when the result can no longer be published.
+        let _ = self.reports.as_ref().map(|reports| reports.send(report));
+    }
+}
+
+impl Task {
+    pub fn new(
+        cluster: ClusterKey,
+        cluster_id: ClusterId,
+        epoch: u64,
+        subjects: BTreeSet<Subject>,
+        stop: CancellationToken,
+    ) -> (Self, Reports) {
+        let (sender, reports) = mpsc::unbounded_channel();
+        let state = State {
+            pending: subjects.into_iter().map(|subject| (subject, None)).collect(),
+            reports: Some(sender),
+            scrubber: Scrubber::default(),
+            lease_ends_at: None,
+        };
+        (
+            Self { cluster, cluster_id, epoch, stop, progressed: Arc::default(), state: Arc::new(Mutex::new(state)) },
+            reports,
+        )
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn keep_secret(&self, secret: &Secret) {
+        self.state().scrubber.add(secret);
+    }
+
+    pub fn doing(&self, subject: &Subject, activity: &str) {
+        if let Some(current) = self.state().pending.get_mut(subject) {
+            tracing::debug!("{subject}: {activity}");
+            *current = Some(activity.to_owned());
+            self.progressed.notify_one();
+        }
+    }
+
+    pub fn found(&self, finding: Finding) {
+        self.state().send(Report::Found(finding));
+    }
+
+    pub fn found_on(&self, node: &NodeName, finding: NodeFinding) {
+        self.found(Finding::Node(node.clone(), finding));
+    }
+
+    pub fn output(&self, subject: &Subject, text: &str) {
+        let state = self.state();
+        let text = state.scrubber.tail(text, LONGEST_OUTPUT);
+        if !text.is_empty() {
+            state.send(Report::Output(subject.clone(), text));
+        }
+    }
+
+    pub fn conclude(&self, subject: &Subject, result: &Result<()>) {
+        // An interrupted step did not fail, and must not back off.
+        if result.is_err() && self.stop.is_cancelled() {
+            return;
+        }
+        let mut state = self.state();
+        if state.pending.remove(subject).is_none() {
+            return;
+        }
+        let outcome = match result {
+            Ok(()) => Outcome::Done,
+            Err(error) => {
+                let message = state.scrubber.tail(&format!("{error:#}"), LONGEST_MESSAGE);
+                tracing::warn!("{subject}: {message}");
+                if error.is::<Blocked>() { Outcome::Blocked(message) } else { Outcome::Failed(message) }
+            }
+        };
+        state.send(Report::Concluded(subject.clone(), outcome));
+    }
+
+    /// Runs one piece of work for each node, `at_once` at a time, and concludes each as it ends.
+    pub async fn for_nodes<'a, F>(&self, at_once: usize, work: impl IntoIterator<Item = (&'a NodeName, F)>)
+    where
+        F: Future<Output = Result<()>>,
+    {
+        let mut concluded = Vec::new();
+        for (node, work) in work {
+            concluded.push(async move { self.conclude(&node.into(), &work.await) });
+        }
+        futures::stream::iter(concluded).buffer_unordered(at_once).collect::<()>().await;
+    }
+
+    /// Completes when the task is cancelled, its lease is lost, or the service is stopping.
+    pub async fn stopped(&self) {
+        self.stop.cancelled().await;
+    }
+
+    pub fn is_stopped(&self) -> bool {
+        self.stop.is_cancelled() || self.lease_is_lost()
+    }
+
+    /// Whether another worker may have the task by now. It reads the clock, so it holds after a freeze.
+    pub fn lease_is_lost(&self) -> bool {
+        self.state().lease_ends_at.is_some_and(|ends_at| Instant::now() >= ends_at)
+    }
+
+    pub(crate) fn stop(&self) {
+        self.stop.cancel();
+    }
+
+    pub(crate) fn hold_until(&self, ends_at: Instant) {
+        self.state().lease_ends_at = Some(ends_at);
+    }
+
+    pub(crate) async fn progressed(&self) {
+        self.progressed.notified().await;
+    }
+
+    pub(crate) fn progress(&self) -> Vec<Progress> {
+        let state = self.state();
+        let doing = state.pending.iter().filter_map(|(subject, activity)| Some((subject.clone(), activity.clone()?)));
+        doing.map(|(subject, activity)| Progress { subject, activity }).collect()
+    }
+
+    /// Fails what the handler left open, and ends the reports.
+    pub fn finish(&self, outcome: Result<()>) {
+        let failure = Err(outcome.err().unwrap_or_else(|| anyhow!("the worker gave no result for it")));
+        let pending: Vec<Subject> = self.state().pending.keys().cloned().collect();
+        for subject in &pending {
+            self.conclude(subject, &failure);
+        }
+        self.state().reports = None;
+    }
+}
