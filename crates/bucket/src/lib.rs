@@ -1,0 +1,139 @@
+//! Objects in S3, written only if they are still as the writer last saw them.
+
+use std::{error::Error, time::Duration};
+
+use anyhow::{Result, anyhow};
+use aws_sdk_s3::{
+    Client, Config,
+    config::{
+        BehaviorVersion, Credentials, Region, RequestChecksumCalculation, ResponseChecksumValidation,
+        http::HttpResponse, timeout::TimeoutConfig,
+    },
+    error::{ProvideErrorMetadata, SdkError},
+    types::CreateBucketConfiguration,
+};
+
+const CONNECT_DEADLINE: Duration = Duration::from_secs(5);
+const CALL_DEADLINE: Duration = Duration::from_secs(60);
+
+#[derive(Clone)]
+pub struct Bucket {
+    client: Client,
+    settings: keelson_settings::Bucket,
+}
+
+pub struct Object {
+    pub body: Vec<u8>,
+    pub etag: ETag,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct ETag(String);
+
+impl Bucket {
+    /// The keys are given outright, so nothing ever asks a metadata service for them.
+    pub fn new(settings: &keelson_settings::Bucket) -> Self {
+        let mut config = Config::builder()
+            .behavior_version(BehaviorVersion::latest())
+            .region(Region::new(settings.region.clone()))
+            .credentials_provider(Credentials::new(
+                &settings.access_key,
+                settings.secret_key.expose(),
+                None,
+                None,
+                "settings",
+            ))
+            .force_path_style(settings.url.is_some())
+            // Many S3 servers refuse the checksums that the SDK sends by default.
+            .request_checksum_calculation(RequestChecksumCalculation::WhenRequired)
+            .response_checksum_validation(ResponseChecksumValidation::WhenRequired)
+            .timeout_config(
+                TimeoutConfig::builder().connect_timeout(CONNECT_DEADLINE).operation_timeout(CALL_DEADLINE).build(),
+            );
+        config.set_endpoint_url(settings.url.clone());
+        Self { client: Client::from_conf(config.build()), settings: settings.clone() }
+    }
+
+    pub async fn create_if_missing(&self) -> Result<()> {
+        match self.client.head_bucket().bucket(&self.settings.name).send().await {
+            Ok(_) => return Ok(()),
+            Err(error) if status(&error) == Some(404) => {}
+            Err(error) => return Err(self.explain("open", "", error)),
+        }
+        // AWS wants every region but its first named here; other servers take their own.
+        let location = (self.settings.url.is_none() && self.settings.region != "us-east-1").then(|| {
+            CreateBucketConfiguration::builder().location_constraint(self.settings.region.as_str().into()).build()
+        });
+        match self
+            .client
+            .create_bucket()
+            .bucket(&self.settings.name)
+            .set_create_bucket_configuration(location)
+            .send()
+            .await
+        {
+            Err(error) if error.code() != Some("BucketAlreadyOwnedByYou") => Err(self.explain("create", "", error)),
+            _ => Ok(()),
+        }
+    }
+
+    /// `None` only when the bucket itself says that it has no such key.
+    pub async fn get(&self, key: &str) -> Result<Option<Object>> {
+        let found = match self.client.get_object().bucket(&self.settings.name).key(key).send().await {
+            Ok(found) => found,
+            Err(error) if error.code() == Some("NoSuchKey") => return Ok(None),
+            Err(error) => return Err(self.explain("read", key, error)),
+        };
+        let body = tokio::time::timeout(CALL_DEADLINE, found.body.collect()).await??.to_vec();
+        Ok(Some(Object { body, etag: ETag(found.e_tag.unwrap_or_default()) }))
+    }
+
+    /// Writes over `expected`, or where nothing is yet. `None` means that someone else wrote first.
+    pub async fn put_if(&self, key: &str, body: Vec<u8>, expected: Option<&ETag>) -> Result<Option<ETag>> {
+        let request = self.client.put_object().bucket(&self.settings.name).key(key).body(body.into());
+        let request = match expected {
+            Some(etag) => request.if_match(&etag.0),
+            None => request.if_none_match("*"),
+        };
+        match request.send().await {
+            Ok(written) => Ok(Some(ETag(written.e_tag.unwrap_or_default()))),
+            Err(error) if matches!(status(&error), Some(409 | 412)) || error.code() == Some("NoSuchKey") => Ok(None),
+            Err(error) => Err(self.explain("write", key, error)),
+        }
+    }
+
+    pub async fn delete(&self, key: &str) -> Result<()> {
+        let deleted = self.client.delete_object().bucket(&self.settings.name).key(key).send().await;
+        deleted.map(drop).map_err(|error| self.explain("delete", key, error))
+    }
+
+    pub async fn keys(&self, prefix: &str) -> Result<Vec<String>> {
+        let pages = self.client.list_objects_v2().bucket(&self.settings.name).prefix(prefix).into_paginator().send();
+        let pages = pages.try_collect().await.map_err(|error| self.explain("list", prefix, error))?;
+        Ok(pages
+            .into_iter()
+            .flat_map(|page| page.contents.unwrap_or_default())
+            .filter_map(|object| object.key)
+            .collect())
+    }
+
+    fn explain<E: Error + Send + Sync + 'static>(
+        &self,
+        verb: &str,
+        key: &str,
+        error: SdkError<E, HttpResponse>,
+    ) -> anyhow::Error {
+        let cause = match status(&error) {
+            Some(status) => format!("HTTP {status}, {}", anyhow::Error::new(error).root_cause()),
+            None => anyhow::Error::new(error).root_cause().to_string(),
+        };
+        anyhow!(
+            "cannot {verb} s3://{}/{key}: {cause}; check BUCKET_URL, BUCKET_NAME and the bucket's keys",
+            self.settings.name
+        )
+    }
+}
+
+fn status<E>(error: &SdkError<E, HttpResponse>) -> Option<u16> {
+    error.raw_response().map(|response| response.status().as_u16())
+}

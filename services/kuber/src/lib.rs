@@ -1,0 +1,118 @@
+//! Labels, observes, drains and forgets nodes through the Kubernetes API.
+
+mod drain;
+mod label;
+mod observe;
+
+use std::{sync::Arc, time::Duration};
+
+use anyhow::{Context, Result};
+use base64::{Engine, prelude::BASE64_STANDARD};
+use k8s_openapi::api::core::v1::Node;
+use keelson_host::{Host, Tunnel};
+use keelson_model::{
+    job::{API_PROXY_PORT, KuberAction, KuberJob},
+    names::NodeName,
+    report::NodeFinding,
+    work::Worker,
+};
+use keelson_worker::{Handler, Task};
+use kube::{Api, Client, Config, client::ClientBuilder, config::Kubeconfig};
+use serde_json::json;
+use tokio::sync::Semaphore;
+use tower::limit::GlobalConcurrencyLimitLayer;
+
+const CALL_DEADLINE: Duration = Duration::from_secs(30);
+
+pub async fn serve(settings: keelson_settings::Kuber) -> Result<()> {
+    let kuber =
+        Kuber { nodes_at_once: settings.nodes_at_once, calls: Arc::new(Semaphore::new(settings.calls_at_once)) };
+    keelson_worker::serve(&settings.worker, kuber).await
+}
+
+struct Kuber {
+    nodes_at_once: usize,
+    calls: Arc<Semaphore>,
+}
+
+impl Handler for Kuber {
+    type Job = KuberJob;
+    const WORKER: Worker = Worker::Kuber;
+
+    async fn run(&self, job: KuberJob, task: &Task) -> Result<()> {
+        // Through SSH, so that no firewall or NAT in front of the API can lock Keelson out.
+        let tunnel = Host::connect_to_any(&job.gateways).await?.tunnel(API_PROXY_PORT).await?;
+        let client = self.client(&job, &tunnel).await?;
+        if let KuberAction::Observe { patient } = job.action {
+            return observe::observe(&client, task, &job.nodes, patient).await;
+        }
+        let work: Vec<_> = job.nodes.iter().map(|node| (node, work_on(&client, task, node, &job.action))).collect();
+        task.for_nodes(self.nodes_at_once, work).await;
+        Ok(())
+    }
+}
+
+impl Kuber {
+    async fn client(&self, job: &KuberJob, tunnel: &Tunnel) -> Result<Client> {
+        let kubeconfig: Kubeconfig = serde_json::from_value(json!({
+            "clusters": [{"name": "cluster", "cluster": {
+                "server": format!("https://{}", tunnel.address),
+                "certificate-authority-data": BASE64_STANDARD.encode(&job.ca_certificate),
+            }}],
+            "users": [{"name": "kuber", "user": {
+                "client-certificate-data": BASE64_STANDARD.encode(&job.client.certificate),
+                "client-key-data": BASE64_STANDARD.encode(job.client.key.expose()),
+            }}],
+            "contexts": [{"name": "kuber", "context": {"cluster": "cluster", "user": "kuber"}}],
+            "current-context": "kuber",
+        }))?;
+        let mut config = Config::from_custom_kubeconfig(kubeconfig, &Default::default()).await?;
+        (config.connect_timeout, config.read_timeout, config.write_timeout) =
+            (Some(CALL_DEADLINE), Some(CALL_DEADLINE), Some(CALL_DEADLINE));
+        config.proxy_url = None;
+        // A refused eviction is a 429 too, and must be reported instead of retried in silence.
+        config.default_retry = false;
+        let limit = GlobalConcurrencyLimitLayer::with_semaphore(Arc::clone(&self.calls));
+        Ok(ClientBuilder::try_from(config)?.with_layer(&limit).build())
+    }
+}
+
+async fn work_on(client: &Client, task: &Task, node: &NodeName, action: &KuberAction) -> Result<()> {
+    let finding = match action {
+        KuberAction::Label(metadata) => NodeFinding::Labelled(
+            label::apply(client, node, metadata.get(node).context("the job has no metadata for it")?).await?,
+        ),
+        KuberAction::Drain => drain::drain(client, task, node).await.map(|()| NodeFinding::Drained)?,
+        KuberAction::Forget => forget(client, node).await.map(|()| NodeFinding::Forgotten)?,
+        KuberAction::Observe { .. } => return Ok(()),
+    };
+    task.found_on(node, finding);
+    Ok(())
+}
+
+async fn forget(client: &Client, node: &NodeName) -> Result<()> {
+    match Api::<Node>::all(client.clone()).delete(node.as_str(), &Default::default()).await {
+        Err(error) if status_code(&error) != Some(404) => Err(explain(error)).context("cannot delete the Node"),
+        _ => Ok(()),
+    }
+}
+
+fn status_code(error: &kube::Error) -> Option<u16> {
+    match error {
+        kube::Error::Api(status) => Some(status.code),
+        _ => None,
+    }
+}
+
+/// The API server's own sentence, without the dump of the whole Status that kube adds.
+fn explain(error: kube::Error) -> anyhow::Error {
+    match error {
+        kube::Error::Api(status) => anyhow::anyhow!("{}", status.message),
+        error => anyhow::anyhow!("the Kubernetes API does not answer ({})", anyhow::Error::new(error).root_cause()),
+    }
+}
+
+fn is_ready(node: &Node) -> bool {
+    let mut conditions = node.status.iter().flat_map(|status| status.conditions.iter().flatten());
+    conditions.any(|condition| condition.type_ == "Ready" && condition.status == "True")
+}

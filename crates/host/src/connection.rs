@@ -1,0 +1,147 @@
+use std::{
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use backon::{ExponentialBuilder, Retryable};
+use keelson_model::job::{Login, host_and_port};
+use russh::{
+    Channel, ChannelMsg,
+    client::{self, Handle, Msg},
+    keys::{PrivateKeyWithHashAlg, PublicKey, PublicKeyOrCertificate, decode_secret_key},
+};
+use tokio::{net::TcpStream, time::timeout};
+
+const DIAL_DEADLINE: Duration = Duration::from_secs(5);
+const LOGIN_DEADLINE: Duration = Duration::from_secs(20);
+const KEEPALIVE: Duration = Duration::from_secs(10);
+/// A line of a host's output is cut here, so that no host can fill the worker's memory.
+const LONGEST_LINE: usize = 1 << 16;
+
+/// An SSH connection to a host whose key has been checked.
+#[derive(Clone)]
+pub struct Host {
+    session: Arc<Handle<Pin>>,
+    is_root: bool,
+    /// The key that the host showed, in OpenSSH form.
+    pub key: String,
+}
+
+struct Pin {
+    expected: Option<PublicKey>,
+    shown: Arc<OnceLock<PublicKey>>,
+}
+
+impl client::Handler for Pin {
+    type Error = russh::Error;
+
+    async fn check_server_key(&mut self, shown: &PublicKeyOrCertificate) -> Result<bool, Self::Error> {
+        let shown = self.shown.get_or_init(|| shown.public_key());
+        Ok(self.expected.as_ref().is_none_or(|expected| expected.key_data() == shown.key_data()))
+    }
+}
+
+impl Host {
+    pub async fn connect(login: &Login) -> Result<Self> {
+        Self::connect_within(login, Duration::ZERO).await
+    }
+
+    /// Keeps dialling for `patience`, for a machine that is still booting.
+    pub async fn connect_within(login: &Login, patience: Duration) -> Result<Self> {
+        let place = host_and_port(&login.address, login.port);
+        let dial =
+            async || anyhow::Ok(timeout(DIAL_DEADLINE, TcpStream::connect((&*login.address, login.port))).await??);
+        let pauses =
+            ExponentialBuilder::new().with_min_delay(Duration::from_millis(50)).with_factor(1.2).without_max_times();
+        let started = tokio::time::Instant::now();
+        let stream = dial.retry(pauses).when(|_| started.elapsed() < patience).await.map_err(|error| {
+            anyhow!("cannot reach {place} ({error}); check that the host is up and that its SSH port is open")
+        })?;
+        stream.set_nodelay(true)?;
+        let session =
+            timeout(LOGIN_DEADLINE, Self::log_in(stream, login)).await.unwrap_or_else(|elapsed| Err(elapsed.into()));
+        session.with_context(|| format!("cannot log in to {place} as {}", login.username))
+    }
+
+    /// Connects to the first of `logins` that answers.
+    pub async fn connect_to_any(logins: &[Login]) -> Result<Self> {
+        let mut failure = anyhow!("there is none");
+        for login in logins {
+            match Self::connect(login).await {
+                Ok(host) => return Ok(host),
+                Err(error) => failure = error.context(login.node.clone()),
+            }
+        }
+        Err(failure.context("no control node answers"))
+    }
+
+    async fn log_in(stream: TcpStream, login: &Login) -> Result<Self> {
+        let key = decode_secret_key(login.private_key.expose(), None).map_err(|_| {
+            anyhow!(
+                "the private key cannot be read; put an RSA, ECDSA or Ed25519 key without a passphrase in the Secret"
+            )
+        })?;
+        let expected = login.host_key.as_deref().map(PublicKey::from_openssh).transpose()?;
+        let mut config = client::Config { keepalive_interval: Some(KEEPALIVE), keepalive_max: 3, ..Default::default() };
+        if let Some(expected) = &expected {
+            // A host that gains a key of another kind must still show the pinned one.
+            let is_pinned_kind = |kind: &russh::keys::Algorithm| {
+                *kind == expected.algorithm() || (kind.clone().is_rsa() && expected.algorithm().is_rsa())
+            };
+            config.preferred.key.to_mut().sort_by_key(|kind| !is_pinned_kind(kind));
+        }
+        let shown = Arc::new(OnceLock::new());
+        let connected =
+            client::connect_stream(Arc::new(config), stream, Pin { expected, shown: Arc::clone(&shown) }).await;
+        let mut session = match connected {
+            Err(russh::Error::UnknownKey) => bail!(
+                "its host key is not the one pinned at first contact; if the machine was reinstalled, remove it from the manifest and add it again"
+            ),
+            connected => connected?,
+        };
+        let hash = if key.algorithm().is_rsa() { session.best_supported_rsa_hash().await?.flatten() } else { None };
+        let answer =
+            session.authenticate_publickey(&login.username, PrivateKeyWithHashAlg::new(Arc::new(key), hash)).await?;
+        ensure!(answer.success(), "the host refused the key; add its public half to that user's authorized_keys");
+        let key = shown.get().context("the host showed no key")?.to_openssh()?;
+        Ok(Self { session: Arc::new(session), is_root: login.username == "root", key })
+    }
+
+    /// Runs a script as root and gives each line that it prints to `on_line`. Returns its exit status.
+    ///
+    /// The script goes in on standard input, so the secrets in it appear in no process list.
+    pub(crate) async fn run_script(&self, script: &str, mut on_line: impl FnMut(&str)) -> Result<u32> {
+        let mut channel = self.session.channel_open_session().await?;
+        channel.exec(true, if self.is_root { "bash -s" } else { "sudo -n bash -s" }).await?;
+        // If the shell did not start, the write fails and the output says why.
+        if channel.data(script.as_bytes()).await.is_ok() {
+            let _ = channel.eof().await;
+        }
+        let (mut line, mut status) = (Vec::new(), None);
+        while let Some(message) = channel.wait().await {
+            match message {
+                ChannelMsg::Data { data } | ChannelMsg::ExtendedData { data, .. } => {
+                    for &byte in &*data {
+                        if byte == b'\n' {
+                            on_line(&String::from_utf8_lossy(&std::mem::take(&mut line)));
+                        } else if line.len() < LONGEST_LINE {
+                            line.push(byte);
+                        }
+                    }
+                }
+                ChannelMsg::ExitStatus { exit_status } => status = Some(exit_status),
+                _ => {}
+            }
+        }
+        on_line(&String::from_utf8_lossy(&line));
+        status.context("the SSH connection ended before the host had finished")
+    }
+
+    pub(crate) async fn dial_loopback(&self, port: u16) -> Result<Channel<Msg>> {
+        let opened =
+            timeout(DIAL_DEADLINE, self.session.channel_open_direct_tcpip("127.0.0.1", port.into(), "127.0.0.1", 0))
+                .await?;
+        opened.with_context(|| format!("cannot reach port {port} through SSH; sshd needs AllowTcpForwarding"))
+    }
+}

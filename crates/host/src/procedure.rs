@@ -1,0 +1,151 @@
+use std::{
+    collections::{BTreeMap, VecDeque},
+    fmt::{Display, Write},
+    time::Duration,
+};
+
+use anyhow::{Context, Result, bail, ensure};
+use keelson_model::{Secret, work::Subject};
+use keelson_worker::Task;
+
+use crate::Host;
+
+const DEADLINE: Duration = Duration::from_mins(20);
+const KEPT_LINES: usize = 200;
+const QUOTED_LINES: usize = 4;
+
+/// A check and an action: its script defines the shell functions `is_done` and `act`.
+#[derive(Debug, Clone, Copy)]
+pub struct Step {
+    pub verb: &'static str,
+    pub script: &'static str,
+}
+
+/// A step from the calling crate's `scripts` folder.
+#[macro_export]
+macro_rules! step {
+    ($verb:literal, $file:literal) => {
+        $crate::Step { verb: $verb, script: include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/", $file)) }
+    };
+}
+
+pub const CONFIRM_OWNER: Step = step!("confirm the host's cluster", "confirm_owner.sh");
+
+/// Steps in order, and the values that they read. It reaches the host as one script.
+pub struct Procedure {
+    steps: Vec<Step>,
+    values: BTreeMap<&'static str, Secret>,
+    fenced: bool,
+}
+
+/// What the steps printed with `fact NAME VALUE`.
+#[derive(Default)]
+pub struct Facts(BTreeMap<String, String>);
+
+impl Facts {
+    pub fn get(&self, name: &str) -> Result<&str> {
+        self.0.get(name).map(String::as_str).with_context(|| format!("the host did not report its {name}"))
+    }
+}
+
+impl Procedure {
+    /// For a host that the task holds. It takes the host's lock, and is refused under an old epoch.
+    pub fn fenced(steps: impl IntoIterator<Item = Step>) -> Self {
+        Self { steps: steps.into_iter().collect(), values: BTreeMap::new(), fenced: true }
+    }
+
+    /// For a control node that only serves as the way to the cluster, and that other tasks may hold.
+    pub fn unfenced(steps: impl IntoIterator<Item = Step>) -> Self {
+        Self { fenced: false, ..Self::fenced(steps) }
+    }
+
+    pub fn with(self, name: &'static str, value: impl Display) -> Self {
+        self.with_secret(name, &Secret::new(value.to_string()))
+    }
+
+    pub fn with_secret(mut self, name: &'static str, value: &Secret) -> Self {
+        self.values.insert(name, value.clone());
+        self
+    }
+
+    /// The steps and values in the clear, for tests that pin what a host gets.
+    pub fn expose(&self) -> String {
+        let steps = self.steps.iter().map(|step| format!("step: {}\n", step.verb));
+        steps.chain(self.values.iter().map(|(name, value)| format!("{name}={}\n", value.expose()))).collect()
+    }
+
+    fn script(&self, task: &Task) -> Result<String> {
+        // Bash reads a whole function before it runs any of it, so a cut connection runs nothing.
+        let mut script = String::from("main() {\n");
+        let (cluster, epoch) = (task.cluster_id.to_string(), task.epoch.to_string());
+        let values = self.values.iter().map(|(name, value)| (*name, value.expose()));
+        for (name, value) in values.chain([("CLUSTER_ID", &*cluster), ("EPOCH", &*epoch)]) {
+            writeln!(
+                script,
+                "{name}={}",
+                shlex::try_quote(value).with_context(|| format!("{name} holds a NUL byte"))?
+            )?;
+        }
+        script.push_str(include_str!("../scripts/prelude.sh"));
+        if self.fenced {
+            script.push_str(include_str!("../scripts/fence.sh"));
+        }
+        for step in &self.steps {
+            writeln!(
+                script,
+                "echo ::step {}\n(\n{}\nif ! is_done; then echo ::act; act; fi\n)",
+                shlex::try_quote(step.verb)?,
+                step.script
+            )?;
+        }
+        script.push_str("}\nmain </dev/null 2>&1\n");
+        Ok(script)
+    }
+}
+
+impl Host {
+    /// Runs a procedure on behalf of `subject`, and reports its progress and output to the task.
+    pub async fn run(&self, task: &Task, subject: &Subject, procedure: &Procedure) -> Result<Facts> {
+        self.run_noting(task, subject, procedure, |_, _| {}).await
+    }
+
+    /// As `run`, and passes on each fact the moment that it is known.
+    pub async fn run_noting(
+        &self,
+        task: &Task,
+        subject: &Subject,
+        procedure: &Procedure,
+        on_fact: impl Fn(&str, &str),
+    ) -> Result<Facts> {
+        ensure!(!task.is_stopped(), "the task was stopped");
+        let script = procedure.script(task)?;
+        let (mut facts, mut verb) = (Facts::default(), String::from("start a root shell"));
+        let (mut output, mut lines_of_step) = (VecDeque::new(), 0);
+        let running = self.run_script(&script, |line| {
+            if let Some((name, value)) = line.strip_prefix("::fact ").and_then(|fact| fact.split_once(' ')) {
+                on_fact(name, value);
+                facts.0.insert(name.to_owned(), value.to_owned());
+            } else if let Some(next) = line.strip_prefix("::step ") {
+                (verb, lines_of_step) = (next.to_owned(), 0);
+            } else if line == "::act" {
+                task.doing(subject, &verb);
+                output.push_back(format!("==> {verb}"));
+            } else if !line.trim().is_empty() {
+                lines_of_step += 1;
+                output.push_back(line.to_owned());
+            }
+            output.drain(..output.len().saturating_sub(KEPT_LINES));
+        });
+        let status = tokio::time::timeout(DEADLINE, running).await.context("it took over 20 minutes").flatten();
+        let output = output.make_contiguous();
+        task.output(subject, &output.join("\n"));
+        match status.with_context(|| format!("cannot {verb}"))? {
+            0 => Ok(facts),
+            status if lines_of_step == 0 => bail!("cannot {verb}: exit status {status}"),
+            _ => bail!(
+                "cannot {verb}: {}",
+                output[output.len().saturating_sub(lines_of_step.min(QUOTED_LINES))..].join(" ")
+            ),
+        }
+    }
+}

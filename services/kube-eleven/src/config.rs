@@ -1,0 +1,129 @@
+//! kubeadm's configuration. It is written as JSON, which is YAML too, so every value stays a value.
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use keelson_manifest::{Cni, NodeProfile, POD_RANGE, SERVICE_RANGE};
+use keelson_model::{
+    Secret,
+    job::{API_PORT, API_PROXY_PORT, ClusterSetup, Target},
+    metadata::STARTUP_TAINT,
+    spec::Role,
+};
+use serde_json::{Value, json};
+
+const API_VERSION: &str = "kubeadm.k8s.io/v1beta4";
+const PATCHES: &str = "/var/lib/keelson/patches";
+
+pub fn init(target: &Target, setup: &ClusterSetup) -> String {
+    let mut init = json!({
+        "apiVersion": API_VERSION,
+        "kind": "InitConfiguration",
+        "localAPIEndpoint": local_endpoint(target),
+        "nodeRegistration": registration(target),
+        "patches": {"directory": PATCHES},
+        // kubeadm insists on making one, and nothing uses it.
+        "bootstrapTokens": [{"ttl": "1m0s"}],
+    });
+    let mut cluster = json!({
+        "apiVersion": API_VERSION,
+        "kind": "ClusterConfiguration",
+        "clusterName": setup.id,
+        "kubernetesVersion": setup.version,
+        "controlPlaneEndpoint": format!("127.0.0.1:{API_PROXY_PORT}"),
+        "encryptionAlgorithm": "ECDSA-P256",
+        "apiServer": {"certSANs": [target.login.address]},
+        "networking": {"serviceSubnet": SERVICE_RANGE, "dnsDomain": "cluster.local"},
+    });
+    let mut proxy = json!({"apiVersion": "kubeproxy.config.k8s.io/v1alpha1", "kind": "KubeProxyConfiguration", "clusterCIDR": POD_RANGE});
+    // With `mesh` the planner assigns the pod ranges, so Kubernetes must not.
+    if setup.cni == Cni::Cilium {
+        cluster["networking"]["podSubnet"] = json!(POD_RANGE);
+        init["skipPhases"] = json!(["addon/kube-proxy"]);
+    }
+    if setup.profile == NodeProfile::Container {
+        cluster["etcd"] = json!({"local": {"imageTag": format!("{}-0", keelson_versions::LOCAL_ETCD)}});
+        cluster["dns"] = json!({"imageTag": format!("v{}", keelson_versions::LOCAL_COREDNS)});
+        // The size of the conntrack table belongs to the container's host.
+        proxy["conntrack"] = json!({"maxPerCore": 0});
+    }
+    format!("{init:#}\n---\n{cluster:#}\n---\n{proxy:#}")
+}
+
+pub fn join(target: &Target, token: &Secret) -> Secret {
+    let mut join = json!({
+        "apiVersion": API_VERSION,
+        "kind": "JoinConfiguration",
+        // Discovery by token would wait for the cluster to sign its cluster-info.
+        "discovery": {"file": {"kubeConfigPath": "/var/lib/keelson/discovery.conf"}, "tlsBootstrapToken": token},
+        "nodeRegistration": registration(target),
+        "patches": {"directory": PATCHES},
+        "timeouts": {"discovery": "2m0s", "tlsBootstrap": "2m0s"},
+    });
+    if target.role == Role::Control {
+        join["controlPlane"] = json!({"localAPIEndpoint": local_endpoint(target)});
+    }
+    Secret::new(format!("{join:#}"))
+}
+
+fn local_endpoint(target: &Target) -> Value {
+    json!({"advertiseAddress": target.mesh_address, "bindPort": API_PORT})
+}
+
+fn registration(target: &Target) -> Value {
+    let node = &target.login.node;
+    let mut registration = json!({
+        "name": node,
+        "criSocket": "unix:///run/containerd/containerd.sock",
+        "taints": [{"key": STARTUP_TAINT, "effect": "NoSchedule"}],
+        "kubeletExtraArgs": [
+            {"name": "node-ip", "value": target.mesh_address},
+            {"name": "provider-id", "value": node.provider_id()},
+        ],
+    });
+    if target.profile == NodeProfile::Container {
+        registration["imagePullPolicy"] = json!("Never");
+        // These describe the container's host, whose kernel configuration it may not be able to read.
+        registration["ignorePreflightErrors"] = json!(["SystemVerification", "Swap"]);
+    }
+    registration
+}
+
+pub fn discovery(setup: &ClusterSetup) -> String {
+    let cluster = json!({
+        "server": format!("https://127.0.0.1:{API_PROXY_PORT}"),
+        "certificate-authority-data": BASE64_STANDARD.encode(&setup.ca_certificate),
+    });
+    json!({"apiVersion": "v1", "kind": "Config", "clusters": [{"name": "", "cluster": cluster}]}).to_string()
+}
+
+/// A patch and not the cluster's KubeletConfiguration, so that it reaches this node alone.
+pub fn kubelet_patch(profile: NodeProfile) -> Option<String> {
+    let patch = json!({
+        "resolvConf": "/dev/null",
+        "failSwapOn": false,
+        // The disk is the host's, and an image that is collected cannot be pulled again.
+        "imageGCHighThresholdPercent": 100,
+        "evictionHard": {"nodefs.available": "0%", "nodefs.inodesFree": "0%", "imagefs.available": "0%"},
+    });
+    (profile == NodeProfile::Container).then(|| patch.to_string())
+}
+
+/// With the stock probe, DNS counts as ready up to ten seconds late.
+pub fn coredns_patch() -> String {
+    let container = json!({"name": "coredns", "readinessProbe": {"periodSeconds": 1, "failureThreshold": 10}});
+    json!({"spec": {"template": {"spec": {"containers": [container]}}}}).to_string()
+}
+
+pub fn corefile_without_upstream() -> String {
+    let corefile = ".:53 {
+    errors
+    health
+    ready
+    kubernetes cluster.local in-addr.arpa ip6.arpa {
+        pods insecure
+        ttl 30
+    }
+    reload
+}
+";
+    json!({"data": {"Corefile": corefile}}).to_string()
+}

@@ -1,0 +1,131 @@
+//! Keeps Keelson's labels, annotations and taints on a node, and leaves everyone else's alone.
+
+use anyhow::{Context, Result, bail};
+use k8s_openapi::api::core::v1::{Node, Taint};
+use keelson_model::{
+    Digest,
+    metadata::{NodeMetadata, NodeTaint, STARTUP_TAINT},
+    names::NodeName,
+};
+use kube::{
+    Api, Client, ResourceExt,
+    api::{Patch, PatchParams},
+};
+use serde_json::{Value, json};
+
+use crate::{drain::CORDONED, explain, status_code};
+
+/// Taints are one atomic list, so server-side apply cannot tell whose each is. This annotation does.
+const OWNED_TAINTS: &str = "keelson.io/taints";
+/// The node controller edits the taints of a new node several times in its first seconds.
+const ATTEMPTS: usize = 10;
+
+pub async fn apply(client: &Client, name: &NodeName, metadata: &NodeMetadata) -> Result<Digest> {
+    let nodes = Api::<Node>::all(client.clone());
+    for _ in 0..ATTEMPTS {
+        let node = nodes.get_opt(name.as_str()).await.map_err(explain)?;
+        let node =
+            node.context("Kubernetes has no such Node; restart the kubelet on the host and it registers again")?;
+        // The uid keeps the apply from creating a Node that has just been deleted.
+        let owned = json!({"apiVersion": "v1", "kind": "Node", "metadata": {
+            "name": name, "uid": node.uid(), "labels": metadata.labels, "annotations": metadata.annotations,
+        }});
+        let applied = nodes.patch(name.as_str(), &PatchParams::apply("keelson").force(), &Patch::Apply(owned)).await;
+        let node = applied.map_err(explain).context("cannot set the labels and annotations")?;
+        let Some(patch) = scheduling_patch(&node, &metadata.taints) else { return Ok(Digest::of(metadata)) };
+        match nodes.patch(name.as_str(), &PatchParams::default(), &Patch::Merge(patch)).await {
+            Ok(_) => return Ok(Digest::of(metadata)),
+            Err(error) if status_code(&error) == Some(409) => {}
+            Err(error) => return Err(explain(error)).context("cannot set the taints"),
+        }
+    }
+    bail!("something else keeps changing the Node")
+}
+
+/// Sets the taints, and lifts a cordon of Keelson's own. `None` if all is as it should be.
+fn scheduling_patch(node: &Node, wanted: &[NodeTaint]) -> Option<Value> {
+    let present = node.spec.as_ref().and_then(|spec| spec.taints.as_deref()).unwrap_or_default();
+    let recorded = node.annotations().get(OWNED_TAINTS).map_or("", String::as_str);
+    let wanted: Vec<Taint> = wanted
+        .iter()
+        .map(|taint| Taint {
+            key: taint.key.clone(),
+            value: taint.value.clone(),
+            effect: taint.effect.to_string(),
+            time_added: None,
+        })
+        .collect();
+    let identity = |taint: &Taint| format!("{}:{}", taint.key, taint.effect);
+    let is_same = |one: &Taint, other: &Taint| identity(one) == identity(other) && one.value == other.value;
+    let owned: Vec<String> = wanted.iter().map(identity).collect();
+    let is_foreign = |taint: &Taint| {
+        let identity = identity(taint);
+        taint.key != STARTUP_TAINT
+            && !owned.contains(&identity)
+            && !recorded.split(',').any(|earlier| earlier == identity)
+    };
+
+    let kept = present.iter().filter(|taint| is_foreign(taint) || wanted.iter().any(|wanted| is_same(wanted, taint)));
+    let added = wanted.iter().filter(|wanted| !present.iter().any(|taint| is_same(wanted, taint)));
+    let taints: Vec<Taint> = kept.chain(added).cloned().collect();
+    let (record, cordoned) = (owned.join(","), node.annotations().contains_key(CORDONED));
+    if taints == present && record == recorded && !cordoned {
+        return None;
+    }
+    let annotations = json!({OWNED_TAINTS: Some(record).filter(|record| !record.is_empty()), CORDONED: null});
+    let mut patch = json!({"metadata": {"resourceVersion": node.resource_version(), "annotations": annotations}, "spec": {"taints": taints}});
+    if cordoned {
+        patch["spec"]["unschedulable"] = Value::Null;
+    }
+    Some(patch)
+}
+
+#[cfg(test)]
+mod tests {
+    use keelson_manifest::TaintEffect;
+
+    use super::*;
+
+    fn node(annotations: Value, taints: Value) -> Node {
+        serde_json::from_value(
+            json!({"metadata": {"annotations": annotations}, "spec": {"taints": taints, "unschedulable": true}}),
+        )
+        .unwrap()
+    }
+
+    fn gpu(value: &str) -> [NodeTaint; 1] {
+        [NodeTaint { key: "gpu".into(), value: Some(value.into()), effect: TaintEffect::NoSchedule }]
+    }
+
+    #[test]
+    fn foreign_taints_stay_while_keelsons_change() {
+        let taints = json!([
+            {"key": STARTUP_TAINT, "effect": "NoSchedule"},
+            {"key": "old", "effect": "NoExecute"},
+            {"key": "old", "effect": "NoSchedule"},
+            {"key": "gpu", "value": "small", "effect": "NoSchedule"},
+        ]);
+        let patch =
+            scheduling_patch(&node(json!({OWNED_TAINTS: "old:NoExecute,gpu:NoSchedule"}), taints), &gpu("large"))
+                .unwrap();
+        let expected =
+            json!([{"key": "old", "effect": "NoSchedule"}, {"key": "gpu", "value": "large", "effect": "NoSchedule"}]);
+        assert_eq!(patch["spec"], json!({"taints": expected}));
+        assert_eq!(patch["metadata"]["annotations"][OWNED_TAINTS], "gpu:NoSchedule");
+    }
+
+    #[test]
+    fn a_node_that_is_as_wanted_is_not_written_and_keeps_a_users_cordon() {
+        let node = node(
+            json!({OWNED_TAINTS: "gpu:NoSchedule"}),
+            json!([{"key": "gpu", "value": "large", "effect": "NoSchedule"}]),
+        );
+        assert_eq!(scheduling_patch(&node, &gpu("large")), None);
+    }
+
+    #[test]
+    fn a_node_that_is_kept_after_all_is_uncordoned() {
+        let patch = scheduling_patch(&node(json!({CORDONED: "true"}), json!([])), &[]).unwrap();
+        assert_eq!(patch["spec"], json!({"taints": [], "unschedulable": null}));
+    }
+}

@@ -1,0 +1,100 @@
+//! A tofu state in the bucket, which only the newest epoch can write.
+//!
+//! The epoch is part of the object's body, because metadata does not change an ETag. Taking a state
+//! over therefore changes its ETag, and every conditional write of the earlier holder fails.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail, ensure};
+use keelson_bucket::{Bucket, ETag};
+use keelson_model::names::StackId;
+use keelson_worker::Task;
+use serde::{Deserialize, Serialize};
+use tokio::sync::Mutex;
+
+const FORMAT: u32 = 1;
+const ATTEMPTS: usize = 5;
+
+pub fn key(task: &Task, stack: &StackId) -> String {
+    format!("{}/{}/{stack}.json", task.cluster.manifest, task.cluster_id)
+}
+
+#[derive(Serialize, Deserialize)]
+struct Envelope {
+    format: u32,
+    epoch: u64,
+    /// As tofu encrypted it. `None` until tofu first writes.
+    state: Option<String>,
+}
+
+/// A newer task has the state. Trying again cannot help.
+#[derive(Debug, thiserror::Error)]
+#[error("a newer task has taken over the state {0}")]
+pub struct Fenced(String);
+
+#[derive(Clone)]
+pub struct State {
+    bucket: Bucket,
+    key: String,
+    epoch: u64,
+    latest: Arc<Mutex<(ETag, Option<String>)>>,
+}
+
+impl State {
+    pub async fn take_over(bucket: Bucket, key: String, epoch: u64) -> Result<Self> {
+        for _ in 0..ATTEMPTS {
+            let (etag, stored) = fetch(&bucket, &key).await?.unzip();
+            ensure!(stored.as_ref().is_none_or(|stored| stored.epoch <= epoch), Fenced(key));
+            let envelope = Envelope { format: FORMAT, epoch, state: stored.and_then(|stored| stored.state) };
+            if let Some(etag) = bucket.put_if(&key, serde_json::to_vec(&envelope)?, etag.as_ref()).await? {
+                return Ok(Self { bucket, key, epoch, latest: Arc::new(Mutex::new((etag, envelope.state))) });
+            }
+        }
+        bail!("another writer keeps changing the state {key}")
+    }
+
+    pub fn key(&self) -> &str {
+        &self.key
+    }
+
+    pub async fn read(&self) -> Option<String> {
+        self.latest.lock().await.1.clone()
+    }
+
+    pub async fn write(&self, state: &str) -> Result<()> {
+        let mut latest = self.latest.lock().await;
+        let envelope = Envelope { format: FORMAT, epoch: self.epoch, state: Some(state.to_owned()) };
+        let body = serde_json::to_vec(&envelope)?;
+        let mut etag = latest.0.clone();
+        for _ in 0..ATTEMPTS {
+            if let Some(written) = self.bucket.put_if(&self.key, body.clone(), Some(&etag)).await? {
+                *latest = (written, envelope.state);
+                return Ok(());
+            }
+            // An own write whose answer was lost looks like someone else's.
+            etag = self.confirm().await?;
+        }
+        bail!("another writer keeps changing the state {}", self.key)
+    }
+
+    /// Fails unless the stored object is still this epoch's.
+    pub async fn confirm(&self) -> Result<ETag> {
+        match fetch(&self.bucket, &self.key).await? {
+            Some((etag, stored)) if stored.epoch == self.epoch => Ok(etag),
+            _ => Err(Fenced(self.key.clone()).into()),
+        }
+    }
+
+    pub async fn delete(&self) -> Result<()> {
+        self.confirm().await?;
+        self.bucket.delete(&self.key).await
+    }
+}
+
+async fn fetch(bucket: &Bucket, key: &str) -> Result<Option<(ETag, Envelope)>> {
+    let Some(object) = bucket.get(key).await? else { return Ok(None) };
+    let envelope: Envelope = serde_json::from_slice(&object.body)
+        .with_context(|| format!("{key} in the bucket is no state of Keelson's; restore it from a backup"))?;
+    ensure!(envelope.format <= FORMAT, "the state {key} was written by a newer release of Keelson; run that release");
+    Ok(Some((object.etag, envelope)))
+}
