@@ -1,0 +1,107 @@
+//! Makes the keys of a cluster: its certificate authorities, client certificates and SSH keys.
+
+use anyhow::Result;
+use aws_lc_rs::{encoding::AsDer, rsa::KeySize};
+use base64::{Engine, prelude::BASE64_STANDARD};
+use jiff::{SignedDuration, Timestamp};
+use keelson_model::{
+    Secret,
+    job::{Authorities, Identity, KeyPair},
+};
+use rcgen::{
+    BasicConstraints, CertificateParams, DistinguishedName, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer,
+    KeyUsagePurpose,
+};
+use rsa::{
+    pkcs1::{EncodeRsaPrivateKey, LineEnding},
+    pkcs8::DecodePrivateKey,
+};
+use serde_json::json;
+use time::OffsetDateTime;
+
+const AUTHORITY_LIFETIME: SignedDuration = SignedDuration::from_hours(10 * 365 * 24);
+/// A host whose clock is a little behind must not find a new certificate invalid.
+const BACKDATING: SignedDuration = SignedDuration::from_hours(1);
+
+/// The authorities that kubeadm would make, under the names that it gives them.
+pub fn authorities(now: Timestamp) -> Result<Authorities> {
+    let service_account = rcgen::KeyPair::generate()?;
+    Ok(Authorities {
+        kubernetes: authority("kubernetes", now)?,
+        front_proxy: authority("front-proxy-ca", now)?,
+        etcd: authority("etcd-ca", now)?,
+        service_account: KeyPair {
+            public: service_account.public_key_pem(),
+            private: Secret::new(service_account.serialize_pem()),
+        },
+    })
+}
+
+pub fn authority(name: &str, now: Timestamp) -> Result<Identity> {
+    let mut params = params(name, now, AUTHORITY_LIFETIME)?;
+    params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+    params.key_usages.push(KeyUsagePurpose::KeyCertSign);
+    let key = rcgen::KeyPair::generate()?;
+    Ok(Identity { certificate: params.self_signed(&key)?.pem(), key: Secret::new(key.serialize_pem()) })
+}
+
+/// A client certificate in the group that kubeadm binds to `cluster-admin`.
+pub fn administrator(authority: &Identity, user: &str, now: Timestamp, lifetime: SignedDuration) -> Result<Identity> {
+    let mut params = params(user, now, lifetime)?;
+    params.distinguished_name.push(DnType::OrganizationName, "kubeadm:cluster-admins");
+    params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ClientAuth];
+    issue(authority, params)
+}
+
+fn issue(authority: &Identity, mut params: CertificateParams) -> Result<Identity> {
+    let issuer = Issuer::from_ca_cert_pem(&authority.certificate, rcgen::KeyPair::from_pem(authority.key.expose())?)?;
+    params.use_authority_key_identifier_extension = true;
+    let key = rcgen::KeyPair::generate()?;
+    Ok(Identity { certificate: params.signed_by(&key, &issuer)?.pem(), key: Secret::new(key.serialize_pem()) })
+}
+
+fn params(name: &str, now: Timestamp, lifetime: SignedDuration) -> Result<CertificateParams> {
+    let mut params = CertificateParams::default();
+    params.distinguished_name = DistinguishedName::new();
+    params.distinguished_name.push(DnType::CommonName, name);
+    params.not_before = OffsetDateTime::from_unix_timestamp(now.checked_sub(BACKDATING)?.as_second())?;
+    params.not_after = OffsetDateTime::from_unix_timestamp(now.checked_add(lifetime)?.as_second())?;
+    params.key_usages = vec![KeyUsagePurpose::DigitalSignature];
+    Ok(params)
+}
+
+pub fn kubeconfig(cluster: &str, server: &str, ca_certificate: &str, client: &Identity) -> Result<Secret> {
+    let user = format!("{cluster}-admin");
+    let config = json!({
+        "apiVersion": "v1",
+        "kind": "Config",
+        "clusters": [{"name": cluster, "cluster": {
+            "server": server,
+            "certificate-authority-data": BASE64_STANDARD.encode(ca_certificate),
+        }}],
+        "users": [{"name": user, "user": {
+            "client-certificate-data": BASE64_STANDARD.encode(&client.certificate),
+            "client-key-data": BASE64_STANDARD.encode(client.key.expose()),
+        }}],
+        "contexts": [{"name": cluster, "context": {"cluster": cluster, "user": user}}],
+        "current-context": cluster,
+    });
+    // Folded lines would break the `grep server:` and `sed` with which people edit kubeconfigs.
+    let options = serde_saphyr::ser_options! { prefer_block_scalars: false };
+    Ok(Secret::new(serde_saphyr::to_string_with_options(&config, options)?))
+}
+
+/// RSA-2048, the one kind that every cloud takes: PKCS#1 PEM, and the public key in OpenSSH form.
+pub fn ssh_key() -> Result<KeyPair> {
+    let generated = aws_lc_rs::rsa::KeyPair::generate(KeySize::Rsa2048)?.as_der()?;
+    let private = rsa::PrivateKey::from_pkcs8_der(generated.as_ref())?.to_pkcs1_pem(LineEnding::LF)?;
+    let public = russh::keys::decode_secret_key(&private, None)?.public_key().to_openssh()?;
+    Ok(KeyPair { public, private: Secret::new(private.as_str()) })
+}
+
+/// `bytes` random bytes, in hex.
+pub fn random_hex(bytes: usize) -> Result<String> {
+    let mut random = vec![0; bytes];
+    aws_lc_rs::rand::fill(&mut random)?;
+    Ok(hex::encode(random))
+}

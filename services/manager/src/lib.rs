@@ -1,0 +1,91 @@
+//! Plans every cluster, stores the outcome, and hands out its tasks.
+//!
+//! Replicas share nothing but MongoDB, where every write is a compare-and-swap.
+
+mod admission;
+mod api;
+mod clusters;
+mod jobs;
+mod keys;
+mod manifests;
+mod metrics;
+mod outputs;
+pub mod record;
+mod results;
+mod seal;
+mod store;
+mod sweep;
+
+use std::sync::{Arc, atomic::AtomicBool};
+
+use anyhow::Result;
+use keelson_model::names::ManifestKey;
+use keelson_planner::Intervals;
+use keelson_queue::Queue;
+use tokio::sync::broadcast;
+use tokio_util::sync::CancellationToken;
+use tonic::service::Routes;
+
+use crate::{clusters::Turns, record::Timing, seal::Sealer, store::Store};
+
+/// An operator that falls further behind is told to start over.
+const CHANGE_BACKLOG: usize = 4096;
+
+pub async fn serve(settings: keelson_settings::Manager) -> Result<()> {
+    let stop = keelson_telemetry::start(&settings.telemetry)?;
+    let manager = Manager::connect(&settings).await?;
+    let checked = Arc::clone(&manager);
+    keelson_telemetry::serve(&settings.telemetry, manager.routes(), move || {
+        let manager = Arc::clone(&checked);
+        async move {
+            manager.queue.check_connection()?;
+            manager.store.ping().await
+        }
+    })
+    .await?;
+    manager.run(stop).await;
+    Ok(())
+}
+
+pub struct Manager {
+    store: Store,
+    queue: Queue,
+    sealer: Sealer,
+    timing: Timing,
+    docker_provider: bool,
+    turns: Turns,
+    changes: broadcast::Sender<ManifestKey>,
+    /// Tickets may have been lost, so the sweep issues all of them again.
+    tickets_in_doubt: AtomicBool,
+}
+
+impl Manager {
+    /// Returns at once; MongoDB and NATS are reached in the background.
+    pub async fn connect(settings: &keelson_settings::Manager) -> Result<Arc<Self>> {
+        metrics::register_all();
+        let intervals = Intervals { recheck: settings.recheck.try_into()?, refresh: settings.refresh.try_into()? };
+        Ok(Arc::new(Self {
+            store: Store::connect(&settings.database_url).await?,
+            queue: Queue::connect(&settings.queue).await?,
+            sealer: Sealer::new(&settings.sealing_keys)?,
+            timing: Timing { lease: settings.lease.try_into()?, intervals },
+            docker_provider: settings.docker_provider,
+            turns: Turns::default(),
+            changes: broadcast::Sender::new(CHANGE_BACKLOG),
+            tickets_in_doubt: AtomicBool::new(true),
+        }))
+    }
+
+    pub fn routes(self: &Arc<Self>) -> Routes {
+        keelson_protocol::service(api::Api(Arc::clone(self)))
+    }
+
+    /// Takes results and sweeps until `stop`.
+    pub async fn run(&self, stop: CancellationToken) {
+        tokio::join!(
+            self.take_results(&stop),
+            stop.run_until_cancelled(self.sweep()),
+            stop.run_until_cancelled(self.relay_changes())
+        );
+    }
+}

@@ -1,0 +1,101 @@
+//! The gRPC calls of the operator and the workers.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use futures::{StreamExt, TryStreamExt, stream::BoxStream};
+use jiff::Timestamp;
+use keelson_model::{
+    names::ManifestKey,
+    report::{Outcome, Report, TaskRef, TaskResult},
+    state::{ManifestState, Progress, Submission},
+    work::Worker,
+};
+use keelson_protocol::{Grant, ManagerApi, Verdict};
+use tokio_stream::wrappers::BroadcastStream;
+use tonic::Status;
+
+use crate::{Manager, jobs::Jobs, keys::ClusterKeys, manifests::Credentials, record::ClusterRecord};
+
+pub struct Api(pub Arc<Manager>);
+
+impl ManagerApi for Api {
+    async fn submit(&self, submission: Submission) -> Result<ManifestState, Status> {
+        self.finish(async move |manager| manager.submit(&submission).await).await
+    }
+
+    fn watch(&self) -> BoxStream<'static, Result<ManifestKey, Status>> {
+        BroadcastStream::new(self.0.changes.subscribe()).map_err(|_| Status::data_loss("the watch fell behind")).boxed()
+    }
+
+    async fn claim(&self, task: TaskRef, worker: Worker, holder: String) -> Result<Option<Grant>, Status> {
+        self.finish(async move |manager| {
+            let credentials = manager.credentials(&task.cluster.manifest).await?;
+            manager
+                .update(&task.cluster, |record, now| {
+                    manager.grant(record.as_mut()?, &task, worker, &holder, &credentials, now)
+                })
+                .await
+        })
+        .await
+    }
+
+    async fn renew(&self, task: TaskRef, epoch: u64, progress: Vec<Progress>) -> Result<Verdict, Status> {
+        self.finish(async move |manager| {
+            let renew = |record: &mut Option<ClusterRecord>, now| {
+                record
+                    .as_mut()
+                    .map_or(Verdict::Lost, |record| record.renew(&task.id, epoch, &progress, manager.timing, now))
+            };
+            manager.update(&task.cluster, renew).await
+        })
+        .await
+    }
+}
+
+impl Api {
+    /// Runs a call to its end even if the caller hangs up, so that what is stored also gets its tickets.
+    async fn finish<T, F>(&self, call: impl FnOnce(Arc<Manager>) -> F) -> Result<T, Status>
+    where
+        T: Send + 'static,
+        F: Future<Output = Result<T>> + Send + 'static,
+    {
+        let answer =
+            tokio::spawn(call(Arc::clone(&self.0))).await.map_err(|error| Status::internal(error.to_string()))?;
+        answer.map_err(|error| Status::unavailable(format!("{error:#}")))
+    }
+}
+
+impl Manager {
+    fn grant(
+        &self,
+        record: &mut ClusterRecord,
+        task: &TaskRef,
+        worker: Worker,
+        holder: &str,
+        credentials: &Credentials,
+        now: Timestamp,
+    ) -> Option<Grant> {
+        let (epoch, work) = record.claim(&task.id, worker, holder, self.timing, now)?;
+        let job = ClusterKeys::open(record, &self.sealer).and_then(|keys| {
+            Jobs { blueprint: &record.blueprint, inventory: &record.inventory, keys: &keys, credentials, now }
+                .build(&work)
+        });
+        match job {
+            Ok(job) => Some(Grant {
+                epoch,
+                lease: self.timing.lease.unsigned_abs(),
+                cluster: record.blueprint.id.clone(),
+                work,
+                job,
+            }),
+            Err(error) => {
+                // No worker could do better, so the task fails here and shows in the status.
+                let fail = |subject| Report::Concluded(subject, Outcome::Failed(format!("{error:#}")));
+                let reports = work.subjects.into_iter().map(fail).collect();
+                record.receive(&TaskResult { task: task.clone(), epoch, sequence: 0, reports, last: true }, now);
+                None
+            }
+        }
+    }
+}

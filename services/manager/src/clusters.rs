@@ -1,0 +1,112 @@
+//! The one way in which a cluster's record changes: read, apply the event, plan, store, publish.
+
+use std::{
+    collections::HashMap,
+    sync::{Arc, Mutex, PoisonError, Weak, atomic::Ordering},
+};
+
+use anyhow::{Result, bail};
+use futures::StreamExt;
+use jiff::Timestamp;
+use keelson_model::{
+    names::{ClusterKey, ManifestKey},
+    report::TaskRef,
+};
+
+use crate::{
+    Manager,
+    keys::ClusterKeys,
+    metrics,
+    record::{ClusterRecord, Ticket},
+};
+
+pub const SWAP_ATTEMPTS: usize = 20;
+
+/// Lets this replica's events on one cluster take turns, so that only other replicas cause conflicts.
+#[derive(Default)]
+pub struct Turns(Mutex<HashMap<ClusterKey, Weak<tokio::sync::Mutex<()>>>>);
+
+impl Turns {
+    async fn take(&self, key: &ClusterKey) -> tokio::sync::OwnedMutexGuard<()> {
+        let turn = {
+            let mut turns = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+            turns.retain(|_, turn| turn.strong_count() > 0);
+            let turn = turns.get(key).and_then(Weak::upgrade).unwrap_or_default();
+            turns.insert(key.clone(), Arc::downgrade(&turn));
+            turn
+        };
+        turn.lock_owned().await
+    }
+}
+
+pub fn random_seed() -> Result<u64> {
+    let mut seed = [0; 8];
+    aws_lc_rs::rand::fill(&mut seed)?;
+    Ok(u64::from_le_bytes(seed))
+}
+
+impl Manager {
+    /// Applies `event` to the record, which it may also create. It runs again after a conflict.
+    pub(crate) async fn update<T>(
+        &self,
+        key: &ClusterKey,
+        mut event: impl FnMut(&mut Option<ClusterRecord>, Timestamp) -> T,
+    ) -> Result<T> {
+        let _turn = self.turns.take(key).await;
+        for _ in 0..SWAP_ATTEMPTS {
+            let (before, version) = self.store.load::<ClusterRecord>(&key.to_string()).await?.unzip();
+            let (mut record, now) = (before.clone(), Timestamp::now());
+            let answer = event(&mut record, now);
+            let Some(mut record) = record else { return Ok(answer) };
+
+            let (stored, tickets) = if record.replan(self.timing, now, random_seed()?) {
+                ClusterKeys::provide(&mut record, &self.sealer, now)?;
+                let tickets = record.issue_tickets(self.timing, now);
+                if before.as_ref() == Some(&record) {
+                    return Ok(answer);
+                }
+                (self.store.save(&record, version.as_ref()).await?, tickets)
+            } else {
+                tracing::info!(cluster = %key, "nothing of the cluster is left");
+                let Some(version) = &version else { return Ok(answer) };
+                (self.store.delete(&record, version).await?, Vec::new())
+            };
+            if stored {
+                metrics::count_finished(before.as_ref(), &record);
+                self.publish(key, tickets).await;
+                self.announce(&key.manifest).await;
+                return Ok(answer);
+            }
+        }
+        bail!("other manager replicas keep changing cluster {key}")
+    }
+
+    async fn publish(&self, cluster: &ClusterKey, tickets: Vec<Ticket>) {
+        for Ticket { worker, task, issue } in tickets {
+            if issue == 1 {
+                metrics::SCHEDULED.inc();
+            }
+            if let Err(error) =
+                self.queue.publish_ticket(worker, &TaskRef { cluster: cluster.clone(), id: task }, issue).await
+            {
+                tracing::warn!(%cluster, "the sweep will publish the tickets: {error:#}");
+                self.tickets_in_doubt.store(true, Ordering::Relaxed);
+                return;
+            }
+        }
+    }
+
+    /// Best effort: the operator also asks at intervals.
+    async fn announce(&self, manifest: &ManifestKey) {
+        let _ = self.changes.send(manifest.clone());
+        let _ = self.queue.announce(manifest).await;
+    }
+
+    /// Passes on the changes of other replicas to the operators that watch this one.
+    pub(crate) async fn relay_changes(&self) {
+        match self.queue.announcements().await {
+            Ok(changes) => changes.for_each(|manifest| std::future::ready(drop(self.changes.send(manifest)))).await,
+            Err(error) => tracing::error!("changes made by other replicas will show late: {error:#}"),
+        }
+    }
+}

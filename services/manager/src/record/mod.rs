@@ -1,0 +1,249 @@
+//! A cluster's stored state, and what each event does to it. Like the planner, it does no I/O.
+
+mod task;
+
+use jiff::{SignedDuration, Timestamp};
+use keelson_model::{
+    blueprint::Blueprint,
+    inventory::Inventory,
+    names::{ClusterKey, ManifestKey},
+    report::{Outcome, Report, TaskResult},
+    spec::ClusterSpec,
+    state::{AgedWait, FinishedTask, Progress},
+    work::{Step, Wait, Work, Worker},
+};
+use keelson_planner::{Input, Intervals, Phase};
+use keelson_protocol::Verdict;
+use serde::{Deserialize, Serialize};
+
+use crate::{keys::ClusterKeys, seal::Sealed, store::Record};
+pub use task::{Lease, Task};
+
+const KEPT_TASKS: usize = 24;
+
+#[derive(Debug, Clone, Copy)]
+pub struct Timing {
+    pub lease: SignedDuration,
+    pub intervals: Intervals,
+}
+
+/// What a manifest wants of one cluster.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Intent {
+    /// The manifest record's revision, which keeps a slow replica from bringing back an older spec.
+    pub revision: u64,
+    pub spec: ClusterSpec,
+    pub removal_requested: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct ClusterRecord {
+    pub key: ClusterKey,
+    pub intent: Intent,
+    pub blueprint: Blueprint,
+    pub inventory: Inventory,
+    pub(crate) keys: Option<Sealed<ClusterKeys>>,
+    /// Rises with every claim. Hosts and tofu states refuse a lower one than they have seen.
+    pub epoch: u64,
+    tasks_made: u64,
+    /// Also the outbox: a task stays here until its result is stored.
+    pub tasks: Vec<Task>,
+    pub waits: Vec<AgedWait>,
+    pub ready: bool,
+    wake_at: Option<Timestamp>,
+    pub history: Vec<FinishedTask>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Receipt {
+    Stored,
+    /// From an old epoch, or seen before.
+    Stale,
+    /// An earlier message of the same result has not arrived yet.
+    Early,
+}
+
+pub struct Ticket {
+    pub worker: Worker,
+    pub task: String,
+    pub issue: u32,
+}
+
+impl Record for ClusterRecord {
+    const COLLECTION: &'static str = "clusters";
+
+    fn id(&self) -> String {
+        self.key.to_string()
+    }
+
+    fn manifest(&self) -> &ManifestKey {
+        &self.key.manifest
+    }
+
+    fn due_at(&self) -> Option<Timestamp> {
+        self.tasks.iter().map(|task| task.due_at).chain(self.wake_at).min()
+    }
+}
+
+impl ClusterRecord {
+    pub fn new(key: ClusterKey, intent: Intent, seed: u64) -> Self {
+        Self {
+            key,
+            blueprint: keelson_planner::empty_blueprint(&intent.spec, seed),
+            intent,
+            inventory: Inventory::default(),
+            keys: None,
+            epoch: 0,
+            tasks_made: 0,
+            tasks: Vec::new(),
+            waits: Vec::new(),
+            ready: false,
+            wake_at: None,
+            history: Vec::new(),
+        }
+    }
+
+    pub fn adopt(&mut self, intent: Intent, now: Timestamp) {
+        if intent.revision > self.intent.revision {
+            self.intent = intent;
+            self.inventory.retry_now();
+            // They were planned for the old spec. The planner asks again for those that are still needed.
+            self.tasks.retain(|task| task.is_held(now));
+        }
+    }
+
+    /// Plans, and turns the plan into tasks. Returns false once nothing of the cluster is left.
+    pub fn replan(&mut self, timing: Timing, now: Timestamp, seed: u64) -> bool {
+        let active: Vec<Work> = self.tasks.iter().map(|task| task.pending.clone()).collect();
+        let plan = keelson_planner::plan(&Input {
+            spec: &self.intent.spec,
+            removal_requested: self.intent.removal_requested,
+            blueprint: &self.blueprint,
+            inventory: &self.inventory,
+            active: &active,
+            intervals: timing.intervals,
+            now,
+            seed,
+        });
+        for (position, task) in self.tasks.iter_mut().enumerate() {
+            task.cancelled |= plan.obsolete.contains(&position);
+        }
+        self.tasks.retain(|task| !task.cancelled || task.is_held(now));
+        let locks_were_freed = self.tasks.len() < active.len();
+        for work in plan.tasks {
+            self.tasks_made += 1;
+            self.tasks.push(Task::new(format!("{}-{}", plan.blueprint.id, self.tasks_made), work, now));
+        }
+        self.blueprint = plan.blueprint;
+        self.inventory.prune(&self.blueprint);
+        self.age_waits(plan.waits, now);
+        (self.ready, self.wake_at) = (plan.phase == Phase::Ready, plan.wake_at);
+        if locks_were_freed {
+            return self.replan(timing, now, seed);
+        }
+        if plan.phase == Phase::Gone && !self.intent.removal_requested {
+            // It came back into the manifest while it was being destroyed.
+            *self = Self::new(self.key.clone(), self.intent.clone(), seed);
+            return self.replan(timing, now, seed);
+        }
+        plan.phase != Phase::Gone
+    }
+
+    fn age_waits(&mut self, waits: Vec<Wait>, now: Timestamp) {
+        let earlier: std::collections::BTreeMap<_, _> =
+            self.waits.drain(..).map(|aged| ((aged.wait.subject, aged.wait.reason), aged.since)).collect();
+        let age = |wait: Wait| AgedWait {
+            since: earlier.get(&(wait.subject.clone(), wait.reason)).copied().unwrap_or(now),
+            wait,
+        };
+        self.waits = waits.into_iter().map(age).collect();
+    }
+
+    /// The tickets that are due: for new tasks, unclaimed ones and those whose lease ran out.
+    pub fn issue_tickets(&mut self, timing: Timing, now: Timestamp) -> Vec<Ticket> {
+        self.tasks
+            .iter_mut()
+            .filter(|task| task.due_at <= now)
+            .map(|task| task.issue_ticket(timing.lease, now))
+            .collect()
+    }
+
+    /// Makes the ticket of every unheld task due, after the queue may have lost them.
+    pub fn doubt_tickets(&mut self, now: Timestamp) {
+        self.tasks.iter_mut().filter(|task| !task.is_held(now)).for_each(|task| task.due_at = now);
+    }
+
+    /// Returns the epoch and the work, unless the task is gone, held, or another worker's kind.
+    pub fn claim(
+        &mut self,
+        id: &str,
+        worker: Worker,
+        holder: &str,
+        timing: Timing,
+        now: Timestamp,
+    ) -> Option<(u64, Work)> {
+        let task = self
+            .tasks
+            .iter_mut()
+            .find(|task| task.id == id && task.pending.step.worker() == worker && !task.cancelled)?;
+        let repeated = task.lease.as_ref().is_some_and(|lease| lease.holder == holder);
+        if !repeated {
+            if task.is_held(now) {
+                return None;
+            }
+            self.epoch += 1;
+            task.lease = Some(Lease::new(self.epoch, holder, now));
+        }
+        task.extend(timing.lease, now);
+        for subject in &task.pending.subjects {
+            self.inventory.begin(task.pending.step, subject);
+        }
+        Some((task.lease.as_ref()?.epoch, task.pending.clone()))
+    }
+
+    /// A lease that ran out is still good as long as nobody else has claimed the task.
+    pub fn renew(&mut self, id: &str, epoch: u64, progress: &[Progress], timing: Timing, now: Timestamp) -> Verdict {
+        let Some(task) = self.tasks.iter_mut().find(|task| task.is_leased_as(id, epoch)) else { return Verdict::Lost };
+        task.extend(timing.lease, now);
+        if let Some(lease) = &mut task.lease {
+            lease.progress = progress.to_vec();
+        }
+        if task.cancelled { Verdict::Cancel } else { Verdict::Continue }
+    }
+
+    pub fn receive(&mut self, result: &TaskResult, now: Timestamp) -> Receipt {
+        let Some(position) = self.tasks.iter().position(|task| task.is_leased_as(&result.task.id, result.epoch)) else {
+            return Receipt::Stale;
+        };
+        let Task { pending, lease: Some(lease), .. } = &mut self.tasks[position] else { return Receipt::Stale };
+        if result.sequence != lease.next_sequence {
+            return if result.sequence < lease.next_sequence { Receipt::Stale } else { Receipt::Early };
+        }
+        lease.next_sequence += 1;
+        for report in result.reports.iter().cloned() {
+            match report {
+                Report::Found(finding) => self.inventory.learn(finding, now),
+                Report::Output(subject, text) => lease.keep_output(subject, text),
+                Report::Concluded(subject, outcome) if pending.subjects.remove(&subject) => {
+                    if let Outcome::Failed(message) = &outcome {
+                        lease.error.get_or_insert_with(|| format!("{subject}: {message}"));
+                    }
+                    lease.was_blocked |= matches!(outcome, Outcome::Blocked(_));
+                    self.inventory.conclude(pending.step, subject, outcome, now);
+                }
+                Report::Concluded(..) => {}
+            }
+        }
+        if result.last {
+            let finished = self.tasks.remove(position).finish(now);
+            self.remember(finished);
+        }
+        Receipt::Stored
+    }
+
+    fn remember(&mut self, finished: Option<FinishedTask>) {
+        // Looking at a cluster is routine, and would push out the tasks that changed it.
+        self.history.extend(finished.filter(|task| task.step != Step::Observe || task.error.is_some()));
+        self.history.drain(..self.history.len().saturating_sub(KEPT_TASKS));
+    }
+}

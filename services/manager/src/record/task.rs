@@ -1,0 +1,122 @@
+use jiff::{SignedDuration, Timestamp};
+use keelson_model::{
+    state::{FinishedTask, Progress, TaskState},
+    work::{Subject, Work},
+};
+use serde::{Deserialize, Serialize};
+
+use super::Ticket;
+
+/// Bounds what the output of one task adds to the record.
+const KEPT_OUTPUT_BYTES: usize = 16 << 10;
+/// A busy worker leaves tickets in the queue for long, so each further one waits longer, up to this many leases.
+const SLOWEST_TICKET: u32 = 8;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Task {
+    pub id: String,
+    description: String,
+    /// The subjects that are not concluded yet, and so still locked.
+    pub pending: Work,
+    pub cancelled: bool,
+    tickets_issued: u32,
+    /// When the next ticket goes out, unless a lease puts that off.
+    pub(super) due_at: Timestamp,
+    pub lease: Option<Lease>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Lease {
+    pub epoch: u64,
+    pub(super) holder: String,
+    started_at: Timestamp,
+    expires_at: Timestamp,
+    pub(super) next_sequence: u32,
+    pub(super) progress: Vec<Progress>,
+    pub(super) error: Option<String>,
+    pub(super) was_blocked: bool,
+    output: Vec<(Subject, String)>,
+}
+
+impl Task {
+    pub(super) fn new(id: String, work: Work, now: Timestamp) -> Self {
+        Self {
+            id,
+            description: work.to_string(),
+            pending: work,
+            cancelled: false,
+            tickets_issued: 0,
+            due_at: now,
+            lease: None,
+        }
+    }
+
+    pub fn is_held(&self, now: Timestamp) -> bool {
+        self.lease.as_ref().is_some_and(|lease| lease.expires_at > now)
+    }
+
+    pub(super) fn is_leased_as(&self, id: &str, epoch: u64) -> bool {
+        self.id == id && self.lease.as_ref().is_some_and(|lease| lease.epoch == epoch)
+    }
+
+    pub(super) fn extend(&mut self, length: SignedDuration, now: Timestamp) {
+        self.due_at = now.checked_add(length).unwrap_or(Timestamp::MAX);
+        if let Some(lease) = &mut self.lease {
+            lease.expires_at = self.due_at;
+        }
+    }
+
+    pub(super) fn issue_ticket(&mut self, lease: SignedDuration, now: Timestamp) -> Ticket {
+        self.tickets_issued = self.tickets_issued.saturating_add(1);
+        let pause = lease.saturating_mul(self.tickets_issued.min(SLOWEST_TICKET).cast_signed());
+        self.due_at = now.checked_add(pause).unwrap_or(Timestamp::MAX);
+        Ticket { worker: self.pending.step.worker(), task: self.id.clone(), issue: self.tickets_issued }
+    }
+
+    /// `None` for a task that was interrupted or had to wait, which neither succeeded nor failed.
+    pub(super) fn finish(self, now: Timestamp) -> Option<FinishedTask> {
+        let lease = self
+            .lease
+            .filter(|lease| lease.error.is_some() || (self.pending.subjects.is_empty() && !lease.was_blocked))?;
+        Some(FinishedTask {
+            step: self.pending.step,
+            description: self.description,
+            error: lease.error,
+            started_at: lease.started_at,
+            finished_at: now,
+            output: lease.output,
+        })
+    }
+
+    pub fn state(&self, now: Timestamp) -> TaskState {
+        let progress = self.lease.iter().flat_map(|lease| &lease.progress);
+        TaskState {
+            work: self.pending.clone(),
+            claimed: self.is_held(now),
+            progress: progress.filter(|progress| self.pending.subjects.contains(&progress.subject)).cloned().collect(),
+        }
+    }
+}
+
+impl Lease {
+    pub(super) fn new(epoch: u64, holder: &str, now: Timestamp) -> Self {
+        Self {
+            epoch,
+            holder: holder.to_owned(),
+            started_at: now,
+            expires_at: now,
+            next_sequence: 0,
+            progress: Vec::new(),
+            error: None,
+            was_blocked: false,
+            output: Vec::new(),
+        }
+    }
+
+    pub(super) fn keep_output(&mut self, subject: Subject, text: String) {
+        self.output.push((subject, text));
+        while self.output.iter().map(|(_, text)| text.len()).sum::<usize>() > KEPT_OUTPUT_BYTES {
+            self.output.remove(0);
+        }
+    }
+}

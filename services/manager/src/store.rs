@@ -1,0 +1,182 @@
+//! Versioned documents in MongoDB. It may be a standalone server, so nothing here needs a transaction.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use futures::TryStreamExt;
+use jiff::Timestamp;
+use keelson_model::{
+    Secret,
+    names::{ClusterKey, ManifestKey},
+};
+use mongodb::{
+    Client, Collection, Database, IndexModel,
+    bson::{self, Document, RawDocumentBuf, doc},
+    error::{ErrorKind, WriteFailure},
+    options::{ClientOptions, WriteConcern},
+};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+
+use crate::record::ClusterRecord;
+
+const FORMAT: i32 = 1;
+const DEADLINE: Duration = Duration::from_secs(10);
+const DUPLICATE_KEY: i32 = 11000;
+
+pub trait Record: Serialize + DeserializeOwned + Send + Sync {
+    const COLLECTION: &'static str;
+
+    fn id(&self) -> String;
+
+    fn manifest(&self) -> &ManifestKey;
+
+    /// When the sweep must look at it.
+    fn due_at(&self) -> Option<Timestamp> {
+        None
+    }
+}
+
+/// Random and not counted, so that a document that is deleted and made again matches no old one.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Version(String);
+
+#[derive(Serialize, Deserialize)]
+struct Envelope {
+    #[serde(rename = "_id")]
+    id: String,
+    format: i32,
+    version: Version,
+    manifest: String,
+    due_at: Option<i64>,
+    /// By way of JSON, since types such as addresses serialise differently when they see BSON.
+    record: serde_json::Value,
+}
+
+pub struct Store(Database);
+
+impl Store {
+    pub async fn connect(url: &Secret) -> Result<Self> {
+        // The driver's own error would quote the URL, password and all.
+        let mut options =
+            ClientOptions::parse(url.expose()).await.map_err(|_| anyhow!("DATABASE_URL is no valid MongoDB URL"))?;
+        options.server_selection_timeout.get_or_insert(DEADLINE / 2);
+        // A side effect follows each write, so the write must outlive a crash of the server.
+        options.write_concern.get_or_insert_with(|| {
+            WriteConcern::builder().w(mongodb::options::Acknowledgment::Majority).journal(true).build()
+        });
+        Ok(Self(Client::with_options(options)?.database("keelson")))
+    }
+
+    fn collection<R: Record>(&self) -> Collection<RawDocumentBuf> {
+        self.0.collection(R::COLLECTION)
+    }
+
+    pub async fn ping(&self) -> Result<()> {
+        call(self.0.run_command(doc! {"ping": 1})).await.map(drop)
+    }
+
+    pub async fn create_indexes(&self) -> Result<()> {
+        let indexes = ["manifest", "due_at"].map(|field| IndexModel::builder().keys(doc! {field: 1}).build());
+        call(self.collection::<ClusterRecord>().create_indexes(indexes)).await.map(drop)
+    }
+
+    pub async fn load<R: Record>(&self, id: &str) -> Result<Option<(R, Version)>> {
+        call(self.collection::<R>().find_one(doc! {"_id": id})).await?.as_ref().map(open).transpose()
+    }
+
+    pub async fn clusters_of(&self, manifest: &ManifestKey) -> Result<Vec<ClusterRecord>> {
+        let find = async {
+            self.collection::<ClusterRecord>()
+                .find(doc! {"manifest": manifest.to_string()})
+                .await?
+                .try_collect::<Vec<_>>()
+                .await
+        };
+        call(find).await?.iter().map(|document| Ok(open(document)?.0)).collect()
+    }
+
+    pub async fn clusters_due(&self, now: Timestamp) -> Result<Vec<ClusterKey>> {
+        self.cluster_keys(doc! {"due_at": {"$lte": now.as_millisecond()}}).await
+    }
+
+    pub async fn clusters_with_tasks(&self) -> Result<Vec<ClusterKey>> {
+        self.cluster_keys(doc! {"record.tasks.0": {"$exists": true}}).await
+    }
+
+    async fn cluster_keys(&self, filter: Document) -> Result<Vec<ClusterKey>> {
+        let clusters = self.collection::<ClusterRecord>().clone_with_type::<Document>();
+        let find =
+            async { clusters.find(filter).projection(doc! {"record.key": 1}).await?.try_collect::<Vec<_>>().await };
+        let key = |document: &Document| {
+            bson::deserialize_from_bson(document.get_document("record").ok()?.get("key")?.clone()).ok()
+        };
+        Ok(call(find).await?.iter().filter_map(key).collect())
+    }
+
+    /// Writes over `expected`, or where nothing is yet. Returns false if someone else wrote first.
+    pub async fn save<R: Record>(&self, record: &R, expected: Option<&Version>) -> Result<bool> {
+        let document = bson::serialize_to_raw_document_buf(&Envelope {
+            id: record.id(),
+            format: FORMAT,
+            version: Version(keelson_pki::random_hex(12)?),
+            manifest: record.manifest().to_string(),
+            due_at: record.due_at().map(Timestamp::as_millisecond),
+            record: serde_json::to_value(record)?,
+        })?;
+        let collection = self.collection::<R>();
+        call(async {
+            match expected {
+                Some(version) => Ok(collection
+                    .replace_one(doc! {"_id": record.id(), "version": &version.0}, document)
+                    .await?
+                    .matched_count
+                    == 1),
+                None => match collection.insert_one(document).await {
+                    Err(error) if is_duplicate(&error) => Ok(false),
+                    inserted => inserted.map(|_| true),
+                },
+            }
+        })
+        .await
+    }
+
+    pub async fn delete<R: Record>(&self, record: &R, expected: &Version) -> Result<bool> {
+        Ok(call(self.collection::<R>().delete_one(doc! {"_id": record.id(), "version": &expected.0}))
+            .await?
+            .deleted_count
+            == 1)
+    }
+}
+
+fn open<R: Record>(document: &RawDocumentBuf) -> Result<(R, Version)> {
+    let id = document.get_str("_id").unwrap_or_default();
+    let format = document.get_i32("format").unwrap_or_default();
+    ensure!(
+        format <= FORMAT,
+        "the record of {id} has format {format}, from a newer release of Keelson; run that release"
+    );
+    let read = || {
+        let envelope: Envelope = bson::deserialize_from_slice(document.as_bytes())?;
+        anyhow::Ok((serde_json::from_value(envelope.record)?, envelope.version))
+    };
+    read().with_context(|| format!("the record of {id} is damaged; restore it from a backup"))
+}
+
+fn is_duplicate(error: &mongodb::error::Error) -> bool {
+    matches!(&*error.kind, ErrorKind::Write(WriteFailure::WriteError(error)) if error.code == DUPLICATE_KEY)
+}
+
+/// The driver has no deadline of its own. After a failure the write may or may not have happened,
+/// so every caller starts again from a fresh read.
+async fn call<T>(operation: impl IntoFuture<Output = mongodb::error::Result<T>>) -> Result<T> {
+    let cause = match tokio::time::timeout(DEADLINE, operation).await {
+        Ok(Ok(answer)) => return Ok(answer),
+        Ok(Err(error)) if matches!(*error.kind, ErrorKind::ServerSelection { .. }) => {
+            "no server is reachable".to_owned()
+        }
+        Ok(Err(error)) => error.kind.to_string(),
+        Err(_) => "it did not answer in time".to_owned(),
+    };
+    Err(anyhow!("cannot use MongoDB: {cause}; check the server and DATABASE_URL"))
+}
