@@ -1,0 +1,60 @@
+//! The objects that Keelson defines and writes in the management cluster.
+
+pub mod outputs;
+pub mod report;
+pub mod status;
+
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use keelson_manifest::{Spec, TemplateSpec};
+use kube::{CustomResource, CustomResourceExt, api::ApiResource};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::status::Status;
+
+pub const FINALIZER: &str = "v1beta1.claudie.io/finalizer";
+
+/// The machines, clusters and load balancers to build.
+#[derive(CustomResource, Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[kube(group = "claudie.io", version = "v1beta1", kind = "InputManifest", namespaced, status = "Status")]
+#[kube(doc = "Kubernetes clusters, and the machines that they run on.", label("app.kubernetes.io/part-of", "claudie"))]
+#[kube(printcolumn = r#"{"name": "Status", "type": "string", "jsonPath": ".status.state"}"#)]
+#[kube(
+    printcolumn = r#"{"name": "Ready", "type": "string", "jsonPath": ".status.conditions[?(@.type==\"Ready\")].status"}"#
+)]
+#[kube(printcolumn = r#"{"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"}"#)]
+#[kube(
+    printcolumn = r#"{"name": "Message", "type": "string", "priority": 1, "jsonPath": ".status.conditions[?(@.type==\"Ready\")].message"}"#
+)]
+struct InputManifestSpec {
+    #[serde(flatten)]
+    spec: Spec,
+}
+
+/// Where in a git repository the templates are.
+#[derive(CustomResource, Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[kube(group = "claudie.io", version = "v1beta1", kind = "TemplateGitReference", namespaced)]
+#[kube(doc = "A revision of a git repository with templates.", label("app.kubernetes.io/part-of", "claudie"))]
+#[kube(printcolumn = r#"{"name": "URL", "type": "string", "jsonPath": ".spec.endpoint.url"}"#)]
+#[kube(printcolumn = r#"{"name": "Commit", "type": "string", "jsonPath": ".spec.commit"}"#)]
+struct TemplateGitReferenceSpec {
+    #[serde(flatten)]
+    spec: TemplateSpec,
+}
+
+pub fn crds() -> [CustomResourceDefinition; 2] {
+    [InputManifest::crd(), TemplateGitReference::crd()].map(|mut crd| {
+        // Claudie takes either kind without a `spec`.
+        for schema in
+            crd.spec.versions.iter_mut().filter_map(|version| version.schema.as_mut()?.open_api_v3_schema.as_mut())
+        {
+            schema.required = None;
+        }
+        crd
+    })
+}
+
+/// InputManifests are read untyped, so that one that does not parse cannot stop the watch on all.
+pub fn input_manifest() -> ApiResource {
+    ApiResource::erase::<InputManifest>(&())
+}

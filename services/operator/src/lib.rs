@@ -1,0 +1,106 @@
+//! Hands InputManifests to the manager, and turns its answers into status, events and Secrets.
+
+mod cluster_status;
+mod credentials;
+mod events;
+mod outputs;
+mod reconcile;
+mod status;
+mod triggers;
+
+use std::{sync::Arc, time::Duration};
+
+use anyhow::{Context, Result};
+use futures::StreamExt;
+use keelson_protocol::ManagerClient;
+use kube::{
+    Api, Client, Config,
+    api::{DynamicObject, ListParams},
+    runtime::{Controller, controller, watcher},
+};
+use tokio_util::sync::CancellationToken;
+use tonic::service::Routes;
+
+use crate::triggers::Triggers;
+
+/// Lets a burst of changes cost one status write.
+const DEBOUNCE: Duration = Duration::from_millis(50);
+const CHECK_DEADLINE: Duration = Duration::from_secs(5);
+
+struct Operator {
+    client: Client,
+    manager: ManagerClient,
+    /// Where the outputs go.
+    namespace: String,
+    triggers: Triggers,
+}
+
+pub async fn serve(settings: keelson_settings::Operator) -> Result<()> {
+    let stop = keelson_telemetry::start(&settings.telemetry)?;
+    let config =
+        Config::infer().await.context("cannot find the management cluster; run in a pod, or set KUBECONFIG")?;
+    let client = Client::try_from(config)?;
+    let operator = Arc::new(Operator {
+        namespace: settings.namespace.clone().unwrap_or_else(|| client.default_namespace().to_owned()),
+        manager: ManagerClient::new(&settings.manager_url).context("cannot use MANAGER_HOSTNAME")?,
+        triggers: Triggers::default(),
+        client,
+    });
+    let scopes: Vec<Option<&str>> = match settings.watched_namespaces.as_slice() {
+        [] => vec![None],
+        namespaces => namespaces.iter().map(|namespace| Some(&**namespace)).collect(),
+    };
+
+    let (checked, manifests) = (Arc::clone(&operator), operator.manifests(scopes.first().copied().flatten()));
+    keelson_telemetry::serve(&settings.telemetry, Routes::default(), move || {
+        let (operator, manifests) = (Arc::clone(&checked), manifests.clone());
+        async move {
+            let listed =
+                tokio::time::timeout(CHECK_DEADLINE, manifests.list_metadata(&ListParams::default().limit(1))).await?;
+            listed.context("cannot list InputManifests; apply the output of `keelson crd`")?;
+            operator.triggers.check_manager()
+        }
+    })
+    .await?;
+
+    let controllers = scopes.into_iter().map(|namespace| control(&operator, namespace, settings.runners, stop.clone()));
+    let watches = async {
+        tokio::join!(
+            operator.triggers.follow_manager(&operator.manager),
+            operator.triggers.follow_secrets(&operator.client)
+        )
+    };
+    tokio::join!(futures::future::join_all(controllers), stop.run_until_cancelled(watches));
+    Ok(())
+}
+
+async fn control(operator: &Arc<Operator>, namespace: Option<&str>, runners: u16, stop: CancellationToken) {
+    let controller = Controller::new_with(
+        operator.manifests(namespace),
+        watcher::Config::default(),
+        keelson_resources::input_manifest(),
+    );
+    let triggers = operator.triggers.subscribe(controller.store());
+    controller
+        .with_config(controller::Config::default().concurrency(runners).debounce(DEBOUNCE))
+        .reconcile_on(triggers)
+        .graceful_shutdown_on(stop.cancelled_owned())
+        .run(reconcile::reconcile, reconcile::on_error, Arc::clone(operator))
+        .for_each(|outcome| {
+            if let Err(controller::Error::QueueError(error)) = outcome {
+                tracing::warn!("cannot watch InputManifests, and will try again: {error}");
+            }
+            std::future::ready(())
+        })
+        .await;
+}
+
+impl Operator {
+    fn manifests(&self, namespace: Option<&str>) -> Api<DynamicObject> {
+        let resource = keelson_resources::input_manifest();
+        match namespace {
+            Some(namespace) => Api::namespaced_with(self.client.clone(), namespace, &resource),
+            None => Api::all_with(self.client.clone(), &resource),
+        }
+    }
+}

@@ -1,0 +1,153 @@
+//! The management cluster, found as kubectl finds it. The user's own access is all that the CLI has.
+
+use std::{
+    fmt::Debug,
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use anyhow::{Context, Result, anyhow, bail};
+use clap::Args;
+use k8s_openapi::{
+    NamespaceResourceScope,
+    api::core::v1::{ConfigMap, Secret},
+};
+use keelson_resources::{
+    outputs::Output,
+    report::ClusterReport,
+    status::{ClusterStatus, Status},
+};
+use kube::{
+    Api, Client, Config, Resource, ResourceExt,
+    api::DynamicObject,
+    config::{KubeConfigOptions, Kubeconfig},
+};
+use serde::de::DeserializeOwned;
+
+const DEADLINE: Duration = Duration::from_secs(30);
+const LOCAL_STACK: &str = ".keelson/kubeconfig";
+
+#[derive(Args, Default)]
+#[command(next_help_heading = "Management cluster")]
+pub struct Connection {
+    /// The kubeconfig to use [default: $KUBECONFIG, else this folder's local stack, else ~/.kube/config]
+    #[arg(long, global = true, value_name = "FILE")]
+    pub kubeconfig: Option<PathBuf>,
+    /// The kubeconfig's context to use
+    #[arg(long, global = true)]
+    pub context: Option<String>,
+    /// The namespace of the InputManifests [default: the context's]
+    #[arg(short, long, global = true)]
+    pub namespace: Option<String>,
+}
+
+pub struct Management {
+    client: Client,
+    pub namespace: String,
+}
+
+impl Connection {
+    pub async fn open(&self) -> Result<Management> {
+        let is_unset = std::env::var_os("KUBECONFIG").is_none_or(|paths| paths.is_empty());
+        let local_stack =
+            Some(Path::new(LOCAL_STACK)).filter(|path| is_unset && self.context.is_none() && path.exists());
+        let options = KubeConfigOptions { context: self.context.clone(), ..Default::default() };
+        let config = async {
+            anyhow::Ok(match self.kubeconfig.as_deref().or(local_stack) {
+                Some(path) => Config::from_custom_kubeconfig(Kubeconfig::read_from(path)?, &options).await?,
+                None if self.context.is_some() => Config::from_kubeconfig(&options).await?,
+                None => Config::infer().await?,
+            })
+        };
+        let config = config.await.map_err(|error| {
+            anyhow!("cannot find the management cluster ({}); set KUBECONFIG, or run `keelson up`", error.root_cause())
+        })?;
+        let namespace = self.namespace.clone().unwrap_or_else(|| config.default_namespace.clone());
+        Ok(Management { client: Client::try_from(config)?, namespace })
+    }
+}
+
+impl Management {
+    /// `None` means all namespaces.
+    pub fn manifests(&self, namespace: Option<&str>) -> Api<DynamicObject> {
+        let resource = keelson_resources::input_manifest();
+        match namespace {
+            Some(namespace) => Api::namespaced_with(self.client.clone(), namespace, &resource),
+            None => Api::all_with(self.client.clone(), &resource),
+        }
+    }
+
+    pub async fn list(&self, namespace: Option<&str>) -> Result<Vec<DynamicObject>> {
+        Ok(call(self.manifests(namespace).list(&Default::default())).await.context("cannot list InputManifests")?.items)
+    }
+
+    /// Every cluster in the namespace, with the name of its manifest and its own.
+    pub async fn clusters(&self) -> Result<Vec<(String, String, ClusterStatus)>> {
+        let manifests = self.list(Some(&self.namespace)).await?;
+        let clusters = |manifest: DynamicObject| {
+            Status::of(&manifest).clusters.into_iter().map(move |(name, cluster)| (manifest.name_any(), name, cluster))
+        };
+        Ok(manifests.into_iter().flat_map(clusters).collect())
+    }
+
+    /// By its name, by its id, or as `MANIFEST/CLUSTER`.
+    pub async fn cluster(&self, wanted: &str) -> Result<ClusterStatus> {
+        let (wanted, all) = (wanted.to_lowercase(), self.clusters().await?);
+        let names = |clusters: &[(String, String, ClusterStatus)]| {
+            clusters.iter().map(|(manifest, name, _)| format!("{manifest}/{name}")).collect::<Vec<_>>().join(", ")
+        };
+        let is_wanted = |(manifest, name, cluster): &(String, String, ClusterStatus)| {
+            [name, &cluster.id, &format!("{manifest}/{name}")].contains(&&wanted)
+        };
+        let (mut found, others): (Vec<_>, Vec<_>) = all.into_iter().partition(is_wanted);
+        match found.len() {
+            1 => Ok(found.remove(0).2),
+            0 if others.is_empty() => bail!("namespace {} has no cluster; choose another with -n", self.namespace),
+            0 => bail!("namespace {} has no cluster {wanted}; it has {}", self.namespace, names(&others)),
+            _ => bail!("several clusters are called {wanted}; name one of {}", names(&found)),
+        }
+    }
+
+    pub async fn secret(&self, cluster: &ClusterStatus, output: Output) -> Result<keelson_model::Secret> {
+        let content = self.output::<Secret>(cluster, output).await?.data.and_then(|mut data| data.remove(output.key()));
+        Ok(keelson_model::Secret::new(String::from_utf8(content.unwrap_or_default().0)?))
+    }
+
+    pub async fn report(&self, cluster: &ClusterStatus) -> Result<ClusterReport> {
+        let content = self
+            .output::<ConfigMap>(cluster, Output::Report)
+            .await?
+            .binary_data
+            .and_then(|mut data| data.remove(Output::Report.key()));
+        ClusterReport::unpack(&content.unwrap_or_default().0)
+    }
+
+    async fn output<K>(&self, cluster: &ClusterStatus, output: Output) -> Result<K>
+    where
+        K: Resource<Scope = NamespaceResourceScope, DynamicType = ()> + Clone + Debug + DeserializeOwned,
+    {
+        let (namespace, name) = (&cluster.output_namespace, output.name(&cluster.id.as_str().into()));
+        let object = format!("{} {namespace}/{name}", K::kind(&()));
+        let found = call(Api::<K>::namespaced(self.client.clone(), namespace).get_opt(&name))
+            .await
+            .with_context(|| format!("cannot read {object}"))?;
+        found.with_context(|| {
+            format!("{object} does not exist while the cluster is being founded or destroyed; see `keelson status`")
+        })
+    }
+}
+
+/// One call, with a deadline and the API server's own words for a refusal.
+pub async fn call<T>(request: impl Future<Output = kube::Result<T>>) -> Result<T> {
+    match tokio::time::timeout(DEADLINE, request).await.context("the management cluster does not answer")? {
+        Ok(answer) => Ok(answer),
+        Err(kube::Error::Api(status)) if status.code == 404 => {
+            bail!("the cluster does not know them; check the context, or install Keelson")
+        }
+        Err(kube::Error::Api(status)) => bail!("{}", status.message),
+        Err(error) => bail!(
+            "the management cluster does not answer ({}); check the kubeconfig",
+            anyhow::Error::new(error).root_cause()
+        ),
+    }
+}

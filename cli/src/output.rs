@@ -1,0 +1,38 @@
+//! Standard output, which may be a terminal, a file or a pipe that closes early.
+
+use std::{
+    fmt::Display,
+    io::{self, Write},
+};
+
+use anyhow::Result;
+use clap::ValueEnum;
+use serde::Serialize;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum Format {
+    Json,
+    Yaml,
+}
+
+impl Format {
+    pub fn print(self, value: &impl Serialize) -> Result<()> {
+        match self {
+            Self::Json => print(serde_json::to_string_pretty(value)?),
+            Self::Yaml => print(yaml(value)?),
+        }
+    }
+}
+
+pub fn yaml(value: &impl Serialize) -> Result<String> {
+    Ok(serde_saphyr::to_string(value)?.trim_end().to_owned())
+}
+
+/// `println!` would panic on `keelson ... | head`.
+pub fn print(line: impl Display) -> Result<()> {
+    Ok(writeln!(io::stdout(), "{line}")?)
+}
+
+pub fn is_closed_pipe(error: &anyhow::Error) -> bool {
+    error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
+}

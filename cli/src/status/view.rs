@@ -1,0 +1,104 @@
+//! A manifest's status as lines of text.
+
+use console::style;
+use jiff::{SignedDuration, Timestamp};
+use keelson_resources::status::{ACCEPTED, ClusterStatus, READY, Status};
+use kube::{ResourceExt, api::DynamicObject};
+use serde::Serialize;
+
+#[derive(Clone, Serialize)]
+pub struct View {
+    pub namespace: String,
+    pub name: String,
+    /// The operator has seen the latest edit.
+    pub current: bool,
+    pub status: Status,
+}
+
+pub struct Line {
+    pub text: String,
+    /// Equal for two lines that differ only by the passing of time.
+    pub news: String,
+}
+
+impl View {
+    pub fn of(manifest: &DynamicObject) -> Self {
+        let status = Status::of(manifest);
+        let current = status.observed_generation == manifest.metadata.generation;
+        Self { namespace: manifest.namespace().unwrap_or_default(), name: manifest.name_any(), current, status }
+    }
+
+    pub fn is_ready(&self) -> bool {
+        self.current && self.status.is(READY)
+    }
+
+    pub fn is_refused(&self) -> bool {
+        self.status.condition(ACCEPTED).is_some_and(|accepted| accepted.status == "False")
+    }
+
+    pub fn is_failing(&self) -> bool {
+        self.status.state == "ERROR" || self.status.condition(READY).is_some_and(|ready| ready.status == "Unknown")
+    }
+
+    pub fn lines(&self) -> Vec<Line> {
+        let id = format!("{}/{}", self.namespace, self.name);
+        let state = match &*self.status.state {
+            _ if !self.current => "WAITING_FOR_THE_OPERATOR",
+            _ if self.is_ready() => "READY",
+            state => state,
+        };
+        let mut lines = vec![line(format!("{}  {}", style(&id).bold(), painted(state)))];
+        let refusals = self.status.condition(ACCEPTED).filter(|accepted| accepted.status == "False");
+        let outage = self.status.condition(READY).filter(|ready| ready.status == "Unknown");
+        let errors = refusals.into_iter().chain(outage).flat_map(|condition| condition.message.lines());
+        lines.extend(errors.map(|error| line(format!("  {} {error}", style("error:").red()))));
+        lines.extend(
+            self.status.warnings.iter().map(|warning| line(format!("  {} {warning}", style("warning:").yellow()))),
+        );
+        for (name, cluster) in &self.status.clusters {
+            lines.extend(cluster_lines(name, cluster));
+        }
+        lines.iter_mut().for_each(|line| line.news.insert_str(0, &id));
+        lines
+    }
+}
+
+fn cluster_lines(name: &str, cluster: &ClusterStatus) -> Vec<Line> {
+    let ClusterStatus { version, ready_nodes, wanted_nodes, .. } = cluster;
+    let summary = |state: &str| {
+        format!(
+            "  cluster {}  {version}  {ready_nodes}/{wanted_nodes} nodes ready  {}",
+            style(name).bold(),
+            painted(state)
+        )
+    };
+    // A task is picked up within milliseconds, so the flicker between these two states is no news.
+    let mut lines = vec![Line {
+        text: summary(&cluster.state),
+        news: summary(&cluster.state.replace("WAIT_FOR_PICKUP", "IN_PROGRESS")),
+    }];
+    let width = cluster.nodes.iter().map(|node| node.name.len()).max().unwrap_or_default();
+    for node in &cluster.nodes {
+        let (activity, stage) = (style(node.activity.as_deref().unwrap_or_default()).dim(), painted(&node.stage));
+        let text = format!("    {:width$}  {:7}  {:15}  {stage:12}  {activity}", node.name, node.role, node.address);
+        lines.push(line(text.trim_end().to_owned()));
+    }
+    for wait in &cluster.waits {
+        let age = SignedDuration::from_secs(Timestamp::now().duration_since(wait.since.0).as_secs().max(0));
+        let news = format!("{}: {}; {}", wait.subject, wait.blocker, wait.way_out);
+        lines.push(Line { text: format!("    {} {news}", style(format_args!("waiting {age:#}:")).yellow()), news });
+    }
+    lines
+}
+
+fn line(text: String) -> Line {
+    Line { news: text.clone(), text }
+}
+
+fn painted(state: &str) -> console::StyledObject<&str> {
+    match state {
+        "READY" | "DONE" | "Ready" => style(state).green(),
+        "ERROR" | "NotReady" => style(state).red(),
+        _ => style(state).cyan(),
+    }
+}

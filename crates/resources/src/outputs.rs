@@ -1,0 +1,50 @@
+//! The names and labels of what Keelson publishes about each cluster, in its own namespace.
+
+use std::collections::BTreeMap;
+
+use keelson_model::names::{ClusterId, ClusterKey, ManifestKey};
+
+/// Unlike `claudie.io/project`, its value belongs to one manifest alone.
+const MANIFEST_LABEL: &str = "keelson.io/manifest";
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Output {
+    /// A Secret.
+    Kubeconfig,
+    /// A Secret.
+    Metadata,
+    /// A ConfigMap, which the CLI reads.
+    Report,
+}
+
+impl Output {
+    /// The key of its content, and the end of its name.
+    pub fn key(self) -> &'static str {
+        match self {
+            Self::Kubeconfig => "kubeconfig",
+            Self::Metadata => "metadata",
+            Self::Report => "report",
+        }
+    }
+
+    pub fn name(self, cluster: &ClusterId) -> String {
+        format!("{cluster}-{}", self.key())
+    }
+
+    pub fn labels(self, cluster: &ClusterKey, id: &ClusterId) -> BTreeMap<String, String> {
+        let labels = [
+            ("app.kubernetes.io/part-of", "claudie".to_owned()),
+            ("claudie.io/project", cluster.manifest.project()),
+            ("claudie.io/cluster", cluster.name.clone()),
+            ("claudie.io/cluster-id", id.to_string()),
+            ("claudie.io/output", self.key().to_owned()),
+            (MANIFEST_LABEL, cluster.manifest.label()),
+        ];
+        labels.into_iter().map(|(key, value)| (key.to_owned(), value)).collect()
+    }
+}
+
+/// Selects all outputs of a manifest.
+pub fn selector(manifest: &ManifestKey) -> String {
+    format!("{MANIFEST_LABEL}={}", manifest.label())
+}

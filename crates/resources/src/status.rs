@@ -1,0 +1,115 @@
+//! The status of an InputManifest: Claudie's fields, and Keelson's additions.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
+use kube::api::DynamicObject;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+pub const READY: &str = "Ready";
+pub const ACCEPTED: &str = "Accepted";
+
+/// What Keelson has made of the manifest.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Status {
+    /// WATCHING_FOR_CHANGES when nothing is left to do, else IN_PROGRESS, ERROR or SCHEDULED_FOR_DELETION.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub state: String,
+    /// By lower-cased cluster name.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub clusters: BTreeMap<String, ClusterStatus>,
+    /// Accepted says whether the spec is in force. Ready says whether every cluster matches it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
+    pub conditions: Vec<Condition>,
+    /// The generation that this status describes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub observed_generation: Option<i64>,
+    /// The validator's warnings about the spec.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ClusterStatus {
+    /// WAIT_FOR_PICKUP, IN_PROGRESS, DONE or ERROR.
+    pub state: String,
+    /// The worker of the oldest task: None, Terraformer, Ansibler, KubeEleven or Kuber.
+    pub phase: String,
+    /// What is being done and waited for, one line each. Empty when done.
+    pub message: String,
+    /// The last three finished tasks, oldest first.
+    pub previous: Vec<PreviousTask>,
+    /// The cluster's name with its hash. The names of the output Secrets start with it.
+    pub id: String,
+    /// The namespace of the output Secrets.
+    pub output_namespace: String,
+    /// The Kubernetes version that the cluster runs.
+    pub version: String,
+    /// How many of the wanted nodes are ready.
+    pub ready_nodes: i32,
+    pub wanted_nodes: i32,
+    /// At most 100 nodes; on a larger cluster, those that are not simply ready come first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub nodes: Vec<NodeStatus>,
+    /// What holds the cluster up; at most 20.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub waits: Vec<WaitStatus>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct PreviousTask {
+    /// DONE or ERROR.
+    pub status: String,
+    /// TERRAFORMER, ANSIBLER, KUBE_ELEVEN or KUBER.
+    pub stage: String,
+    pub task_description: String,
+    /// When the task ended.
+    pub timestamp: Time,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct NodeStatus {
+    pub name: String,
+    /// control or compute.
+    pub role: String,
+    /// The address on the WireGuard mesh.
+    pub address: String,
+    /// Provisioning, Preparing, Connecting, Joining, Starting, Ready, NotReady, Retiring or Removing.
+    pub stage: String,
+    /// What a worker is doing for the node right now.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub activity: Option<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct WaitStatus {
+    /// The node, the machines or the cluster that waits.
+    pub subject: String,
+    /// The kind of wait, as one fixed word.
+    pub reason: String,
+    pub blocker: String,
+    pub way_out: String,
+    pub since: Time,
+}
+
+impl Status {
+    /// Empty if the object has none yet.
+    pub fn of(manifest: &DynamicObject) -> Self {
+        Self::deserialize(&manifest.data["status"]).unwrap_or_default()
+    }
+
+    pub fn condition(&self, kind: &str) -> Option<&Condition> {
+        self.conditions.iter().find(|condition| condition.type_ == kind)
+    }
+
+    pub fn is(&self, kind: &str) -> bool {
+        self.condition(kind).is_some_and(|condition| condition.status == "True")
+    }
+}

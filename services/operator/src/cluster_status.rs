@@ -1,0 +1,133 @@
+//! One cluster's entry in the status.
+
+use std::collections::BTreeMap;
+
+use keelson_model::{
+    blueprint::{Fate, Node},
+    inventory::Inventory,
+    state::{AgedWait, ClusterState, FinishedTask},
+    work::{Step, Subject, Worker},
+};
+use keelson_resources::status::{ClusterStatus, NodeStatus, PreviousTask, WaitStatus};
+
+use crate::status::{list_some, time};
+
+const LISTED_NODES: usize = 100;
+const LISTED_WAITS: usize = 20;
+const LISTED_TASKS: usize = 3;
+
+pub fn describe(cluster: &ClusterState, namespace: &str) -> ClusterStatus {
+    let mut waits: Vec<&AgedWait> = cluster.waits.iter().collect();
+    waits.sort_by_key(|aged| !aged.wait.reason.is_error());
+    let state = if cluster.ready {
+        "DONE"
+    } else if waits.iter().any(|aged| aged.wait.reason.is_error()) {
+        "ERROR"
+    } else if !cluster.tasks.is_empty() && cluster.tasks.iter().all(|task| !task.claimed) {
+        "WAIT_FOR_PICKUP"
+    } else {
+        "IN_PROGRESS"
+    };
+    // The drift check of a ready cluster is not news.
+    let tasks = || cluster.tasks.iter().filter(|task| !cluster.ready && !task.work.subjects.is_empty());
+    let waiting =
+        waits.iter().map(|AgedWait { wait, .. }| format!("{}: {}; {}", wait.subject, wait.blocker, wait.way_out));
+    let working = tasks().map(|task| match task.claimed {
+        true => task.work.to_string(),
+        false => format!("{} (waits for {})", task.work, task.work.step.worker().name()),
+    });
+    let wanted = || cluster.blueprint.nodes().filter(|(_, node)| node.fate == Fate::Keep);
+    let count = |nodes: usize| i32::try_from(nodes).unwrap_or(i32::MAX);
+    ClusterStatus {
+        state: state.to_owned(),
+        phase: tasks().next().map_or("None".to_owned(), |task| format!("{:?}", task.work.step.worker())),
+        message: list_some(waiting.chain(working)).join("\n"),
+        previous: cluster
+            .history
+            .iter()
+            .skip(cluster.history.len().saturating_sub(LISTED_TASKS))
+            .map(previous)
+            .collect(),
+        id: cluster.blueprint.id.to_string(),
+        output_namespace: namespace.to_owned(),
+        version: cluster.blueprint.version.to_string(),
+        ready_nodes: count(wanted().filter(|(_, node)| cluster.inventory.of(node).ready == Some(true)).count()),
+        wanted_nodes: count(wanted().count()),
+        nodes: nodes(cluster),
+        waits: waits.into_iter().take(LISTED_WAITS).map(wait).collect(),
+    }
+}
+
+fn nodes(cluster: &ClusterState) -> Vec<NodeStatus> {
+    let tasks = cluster.tasks.iter().filter(|task| !cluster.ready && task.claimed && task.work.step != Step::Observe);
+    let mut activities = BTreeMap::<&Subject, String>::new();
+    for task in tasks {
+        activities.extend(task.work.subjects.iter().map(|subject| (subject, task.work.step.to_string())));
+        activities.extend(task.progress.iter().map(|progress| (&progress.subject, progress.activity.clone())));
+    }
+    let mut nodes: Vec<NodeStatus> = cluster
+        .blueprint
+        .nodes()
+        .map(|(pool, node)| {
+            let stage = stage(node, &cluster.inventory);
+            let stack =
+                pool.stack().filter(|_| matches!(stage, "Provisioning" | "Removing")).cloned().map(Subject::Stack);
+            let activity = activities.get(&Subject::from(&node.name)).or_else(|| activities.get(&stack?)).cloned();
+            NodeStatus {
+                name: node.name.to_string(),
+                role: pool.role.to_string(),
+                address: node.address.to_string(),
+                stage: stage.to_owned(),
+                activity,
+            }
+        })
+        .collect();
+    if nodes.len() > LISTED_NODES {
+        nodes.sort_by_key(|node| node.stage == "Ready");
+        nodes.truncate(LISTED_NODES);
+    }
+    nodes
+}
+
+fn stage(node: &Node, inventory: &Inventory) -> &'static str {
+    let facts = inventory.of(node);
+    match (node.fate, facts.ready) {
+        (Fate::Retire(_), _) => "Retiring",
+        (Fate::LeaveEtcd | Fate::Remove, _) => "Removing",
+        (Fate::Keep, Some(true)) => "Ready",
+        (Fate::Keep, Some(false)) => "NotReady",
+        _ if facts.joined => "Starting",
+        _ if facts.mesh_revision.is_some() => "Joining",
+        _ if facts.prepared.is_some() => "Connecting",
+        _ if inventory.endpoint(node).is_some() => "Preparing",
+        _ => "Provisioning",
+    }
+}
+
+fn previous(task: &FinishedTask) -> PreviousTask {
+    let stage = match task.step.worker() {
+        Worker::Terraformer => "TERRAFORMER",
+        Worker::Ansibler => "ANSIBLER",
+        Worker::KubeEleven => "KUBE_ELEVEN",
+        Worker::Kuber => "KUBER",
+    };
+    PreviousTask {
+        status: if task.error.is_some() { "ERROR" } else { "DONE" }.to_owned(),
+        stage: stage.to_owned(),
+        task_description: task
+            .error
+            .as_ref()
+            .map_or_else(|| task.description.clone(), |error| format!("{}: {error}", task.description)),
+        timestamp: time(task.finished_at),
+    }
+}
+
+fn wait(AgedWait { wait, since }: &AgedWait) -> WaitStatus {
+    WaitStatus {
+        subject: wait.subject.to_string(),
+        reason: format!("{:?}", wait.reason),
+        blocker: wait.blocker.clone(),
+        way_out: wait.way_out.clone(),
+        since: time(*since),
+    }
+}

@@ -1,0 +1,139 @@
+//! Reads the Secrets that a manifest refers to.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result};
+use futures::{StreamExt, TryStreamExt};
+use k8s_openapi::{ByteString, api::core::v1::Secret};
+use keelson_manifest::{Problem, SecretRef, SecretUse};
+use keelson_model::state::Credential;
+use kube::{Api, Client};
+
+use crate::triggers::SecretKeys;
+
+const READS_AT_ONCE: usize = 16;
+
+/// The Secrets that exist, of those that were asked for.
+pub struct Secrets(BTreeMap<SecretRef, BTreeMap<String, ByteString>>);
+
+pub struct Lack {
+    pub problem: Problem,
+    /// The Secret itself is missing, and not only a key.
+    pub is_absent: bool,
+}
+
+impl Secrets {
+    pub async fn read(client: &Client, wanted: &SecretKeys) -> Result<Self> {
+        let references: Vec<SecretRef> =
+            wanted.iter().filter(|(_, keys)| !keys.is_empty()).map(|(secret, _)| secret.clone()).collect();
+        let reads = futures::stream::iter(references).map(|reference| {
+            let secrets = Api::<Secret>::namespaced(client.clone(), &reference.namespace);
+            async move {
+                let secret = secrets
+                    .get_opt(&reference.name)
+                    .await
+                    .with_context(|| format!("cannot read Secret {reference}"))?;
+                anyhow::Ok(secret.map(|secret| (reference, secret.data.unwrap_or_default())))
+            }
+        });
+        let found: Vec<_> = reads.buffer_unordered(READS_AT_ONCE).try_collect().await?;
+        Ok(Self(found.into_iter().flatten().collect()))
+    }
+
+    fn value(&self, secret: &SecretRef, key: &str) -> Option<&str> {
+        let text = str::from_utf8(&self.0.get(secret)?.get(key)?.0).ok().filter(|text| !text.trim().is_empty())?;
+        // A token made with `echo` ends in a newline by mistake, and a PEM key by rule.
+        Some(if key == "privatekey" { text } else { text.trim() })
+    }
+
+    pub fn lacks(&self, uses: &[SecretUse]) -> Vec<Lack> {
+        let mut lacks = Vec::new();
+        for SecretUse { path, secret_ref, required_keys, .. } in uses {
+            let mut lack = |is_absent, cause: String, remedy: String| {
+                lacks.push(Lack {
+                    problem: Problem::error(path.clone(), cause, remedy).with_value(secret_ref),
+                    is_absent,
+                });
+            };
+            if !self.0.contains_key(secret_ref) {
+                lack(
+                    true,
+                    "the Secret does not exist".to_owned(),
+                    format!("create it, with the keys {}", required_keys.join(", ")),
+                );
+                continue;
+            }
+            for key in required_keys.iter().filter(|key| self.value(secret_ref, key).is_none()) {
+                lack(
+                    false,
+                    format!("the Secret's key {key} is missing, empty or not UTF-8"),
+                    "set it in the Secret".to_owned(),
+                );
+            }
+        }
+        lacks
+    }
+
+    /// Leaves out a Secret that lacks a key, so that the manager's last whole copy stays.
+    pub fn credentials(&self, wanted: &SecretKeys, uses: &[SecretUse]) -> Vec<Credential> {
+        let is_broken =
+            |used: &&SecretUse| used.required_keys.iter().any(|key| self.value(&used.secret_ref, key).is_none());
+        let broken: Vec<&SecretRef> = uses.iter().filter(is_broken).map(|used| &used.secret_ref).collect();
+        let credential = |(secret, keys): (&SecretRef, &std::collections::BTreeSet<String>)| {
+            let values =
+                keys.iter().filter_map(|key| Some((key.clone(), keelson_model::Secret::new(self.value(secret, key)?))));
+            Credential { secret_ref: secret.clone(), keys: values.collect() }
+        };
+        wanted
+            .iter()
+            .filter(|(secret, _)| !broken.contains(secret))
+            .map(credential)
+            .filter(|credential| !credential.keys.is_empty())
+            .collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use keelson_manifest::FieldPath;
+
+    use super::*;
+
+    fn reference() -> SecretRef {
+        SecretRef { name: "keys".into(), namespace: "team".into() }
+    }
+
+    fn secrets(data: &[(&str, &[u8])]) -> Secrets {
+        Secrets(
+            [(reference(), data.iter().map(|(key, value)| (key.to_string(), ByteString(value.to_vec()))).collect())]
+                .into(),
+        )
+    }
+
+    fn uses() -> [SecretUse; 1] {
+        let path = FieldPath::spec().field("providers").index(0).field("secretRef");
+        [SecretUse { path, secret_ref: reference(), required_keys: &["token", "privatekey"], optional_keys: &[] }]
+    }
+
+    fn wanted() -> SecretKeys {
+        [(reference(), ["token".to_owned(), "privatekey".to_owned()].into())].into()
+    }
+
+    #[test]
+    fn tokens_are_trimmed_keys_are_not_and_nothing_else_is_taken() {
+        let credentials =
+            secrets(&[("token", b" abc\n"), ("privatekey", b"pem\n"), ("other", b"x")]).credentials(&wanted(), &uses());
+        let keys: Vec<_> = credentials[0].keys.iter().map(|(key, value)| (&**key, value.expose())).collect();
+        assert_eq!(keys, [("privatekey", "pem\n"), ("token", "abc")]);
+    }
+
+    #[test]
+    fn a_broken_secret_is_named_by_field_and_replaces_no_good_copy() {
+        let secrets = secrets(&[("token", b"\xff"), ("privatekey", b"pem")]);
+        assert_eq!(secrets.credentials(&wanted(), &uses()), []);
+        assert_eq!(
+            secrets.lacks(&uses())[0].problem.to_string(),
+            "spec.providers[0].secretRef = team/keys: the Secret's key token is missing, empty or not UTF-8; set it in the Secret"
+        );
+    }
+}

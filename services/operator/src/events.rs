@@ -1,0 +1,67 @@
+//! Events for the turning points in a manifest's status. Warnings keep Claudie's reasons and actions.
+
+use keelson_resources::status::{ACCEPTED, READY, Status};
+use kube::{
+    Resource,
+    api::DynamicObject,
+    runtime::events::{Event, EventType},
+};
+
+use crate::Operator;
+
+/// The API server's limit.
+const LONGEST_NOTE: usize = 1024;
+
+impl Operator {
+    /// A lost event is only logged, since the status says the same.
+    pub(crate) async fn publish_events(&self, manifest: &DynamicObject, before: &Status, after: &Status) {
+        let reference = manifest.object_ref(&keelson_resources::input_manifest());
+        for event in events(before, after) {
+            // A recorder folds events with one reason into a series and keeps the first note, so each gets its own.
+            let recorder = kube::runtime::events::Recorder::new(self.client.clone(), "InputManifest".into());
+            if let Err(error) = recorder.publish(&event, &reference).await {
+                tracing::warn!("cannot publish the event {}: {error}", event.reason);
+            }
+        }
+    }
+}
+
+fn events(before: &Status, after: &Status) -> Vec<Event> {
+    let mut events = Vec::new();
+    let mut add = |type_, reason: &str, action: &str, note: &str| {
+        let note = Some(note[..note.floor_char_boundary(LONGEST_NOTE)].to_owned());
+        events.push(Event { type_, reason: reason.to_owned(), action: action.to_owned(), note, secondary: None });
+    };
+    let news = |kind| after.condition(kind).filter(|condition| before.condition(kind) != Some(condition));
+    let is_deleting = |status: &Status| status.state == "SCHEDULED_FOR_DELETION";
+    if let Some(accepted) = news(ACCEPTED) {
+        let (note, warning) = (&accepted.message, EventType::Warning);
+        match &*accepted.reason {
+            "Accepted" if !is_deleting(after) => add(EventType::Normal, "Accepted", "ValidatingInputManifest", note),
+            "InvalidManifest" => add(warning, "ProvisioningFailed", "ValidatingInputManifest", note),
+            "SecretNotFound" if note.starts_with("spec.providers") => {
+                add(warning, "SecretNotFound", "FetchingSecrets", note)
+            }
+            "SecretNotFound" | "SecretIncomplete" => add(warning, "ProvisioningFailed", "FetchingSecrets", note),
+            _ => {}
+        }
+    }
+    if is_deleting(after) && !is_deleting(before) {
+        add(EventType::Normal, "Deleting", "Deleting", "the manifest is being deleted");
+    }
+    if let Some(ready) = news(READY).filter(|ready| ready.status == "True") {
+        add(EventType::Normal, "Ready", "Reconciling", &ready.message);
+    }
+    for (name, cluster) in after.clusters.iter().filter(|(_, cluster)| cluster.state == "ERROR") {
+        let earlier = before.clusters.get(name).map(|cluster| &cluster.waits[..]).unwrap_or_default();
+        if let Some(wait) = cluster.waits.first().filter(|wait| !earlier.contains(wait)) {
+            add(
+                EventType::Warning,
+                "ProvisioningFailed",
+                "WorkflowFailed",
+                &format!("cluster {name}: {}: {}", wait.subject, wait.blocker),
+            );
+        }
+    }
+    events
+}

@@ -1,0 +1,99 @@
+//! Writes each cluster's two output Secrets and its report, and removes those of clusters that are going.
+
+use std::{collections::BTreeMap, fmt::Debug};
+
+use anyhow::{Context, Result};
+use k8s_openapi::{
+    ByteString, NamespaceResourceScope,
+    api::core::v1::{ConfigMap, Secret},
+};
+use keelson_manifest::SecretRef;
+use keelson_model::{names::ManifestKey, state::ManifestState};
+use keelson_resources::{
+    outputs::{Output, selector},
+    report::ClusterReport,
+};
+use kube::{
+    Api, Resource, ResourceExt,
+    api::{ListParams, ObjectMeta, Patch, PatchParams},
+};
+use serde::{Serialize, de::DeserializeOwned};
+
+use crate::Operator;
+
+impl Operator {
+    pub(crate) fn output_secrets<'a>(&'a self, state: &'a ManifestState) -> impl Iterator<Item = SecretRef> + 'a {
+        let names = state.clusters.values().flat_map(|cluster| {
+            [Output::Kubeconfig, Output::Metadata].map(|output| output.name(&cluster.blueprint.id))
+        });
+        names.map(|name| SecretRef { name, namespace: self.namespace.clone() })
+    }
+
+    pub(crate) async fn publish_outputs(&self, manifest: &ManifestKey, state: &ManifestState) -> Result<()> {
+        let (mut secrets, mut reports) = (Vec::new(), Vec::new());
+        for (name, cluster) in &state.clusters {
+            let id = &cluster.blueprint.id;
+            let metadata = |output: Output| ObjectMeta {
+                name: Some(output.name(id)),
+                labels: Some(output.labels(&manifest.cluster(name), id)),
+                ..Default::default()
+            };
+            let content =
+                |output: Output, bytes: Vec<u8>| Some(BTreeMap::from([(output.key().to_owned(), ByteString(bytes))]));
+            let texts = cluster
+                .outputs
+                .iter()
+                .flat_map(|outputs| [(Output::Kubeconfig, &outputs.kubeconfig), (Output::Metadata, &outputs.metadata)]);
+            secrets.extend(texts.map(|(output, text)| Secret {
+                metadata: metadata(output),
+                data: content(output, text.expose().into()),
+                ..Default::default()
+            }));
+            let report = ClusterReport {
+                spec: state.accepted.clone().unwrap_or_default(),
+                blueprint: cluster.blueprint.clone(),
+                inventory: cluster.inventory.clone(),
+                history: cluster.history.clone(),
+            };
+            reports.push(ConfigMap {
+                metadata: metadata(Output::Report),
+                binary_data: content(Output::Report, report.pack()?),
+                ..Default::default()
+            });
+        }
+        tokio::try_join!(
+            self.synchronise(manifest, secrets, |secret| &secret.data),
+            self.synchronise(manifest, reports, |report| &report.binary_data)
+        )?;
+        Ok(())
+    }
+
+    /// Makes `wanted` the manifest's only objects of their kind. It writes only what differs.
+    async fn synchronise<K>(
+        &self,
+        manifest: &ManifestKey,
+        wanted: Vec<K>,
+        content: fn(&K) -> &Option<BTreeMap<String, ByteString>>,
+    ) -> Result<()>
+    where
+        K: Resource<Scope = NamespaceResourceScope, DynamicType = ()> + Clone + Debug + Serialize + DeserializeOwned,
+    {
+        let api = Api::<K>::namespaced(self.client.clone(), &self.namespace);
+        let failed = |verb: &str, name: &str| format!("cannot {verb} {} {}/{name}", K::kind(&()), self.namespace);
+        let listed =
+            api.list(&ListParams::default().labels(&selector(manifest))).await.with_context(|| failed("list", "*"))?;
+        let mut present: BTreeMap<String, K> = listed.into_iter().map(|object| (object.name_any(), object)).collect();
+        for object in wanted {
+            let name = object.name_any();
+            if present.remove(&name).is_none_or(|present| content(&present) != content(&object)) {
+                api.patch(&name, &PatchParams::apply("keelson").force(), &Patch::Apply(&object))
+                    .await
+                    .with_context(|| failed("write", &name))?;
+            }
+        }
+        for name in present.keys() {
+            api.delete(name, &Default::default()).await.with_context(|| failed("delete", name))?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,201 @@
+//! One look at one manifest.
+
+use std::{sync::Arc, time::Duration};
+
+use anyhow::{Context, Result};
+use keelson_manifest::SecretUse;
+use keelson_model::{
+    names::ManifestKey,
+    state::{ManifestState, Submission},
+};
+use keelson_resources::{FINALIZER, status::Status};
+use kube::{
+    Api, ResourceExt,
+    api::{DynamicObject, Patch, PatchParams},
+    runtime::controller::Action,
+};
+use serde_json::json;
+
+use crate::{
+    Operator,
+    credentials::Secrets,
+    status::{self, Refusal, RefusalReason},
+    triggers::SecretKeys,
+};
+
+const DEADLINE: Duration = Duration::from_mins(2);
+/// Only a safety net: every change also arrives as a trigger.
+const RESYNC: Duration = Duration::from_mins(5);
+const RETRY: Duration = Duration::from_secs(3);
+
+#[derive(Debug, thiserror::Error)]
+#[error("{0:#}")]
+pub struct Failure(anyhow::Error);
+
+pub async fn reconcile(cached: Arc<DynamicObject>, operator: Arc<Operator>) -> Result<Action, Failure> {
+    let key = ManifestKey { namespace: cached.namespace().unwrap_or_default(), name: cached.name_any() };
+    tokio::time::timeout(DEADLINE, operator.reconcile(&key))
+        .await
+        .context("the API server is too slow")
+        .flatten()
+        .map_err(Failure)?;
+    Ok(Action::requeue(RESYNC))
+}
+
+pub fn on_error(manifest: Arc<DynamicObject>, failure: &Failure, _: Arc<Operator>) -> Action {
+    tracing::warn!(manifest = %format_args!("{}/{}", manifest.namespace().unwrap_or_default(), manifest.name_any()), "{failure}");
+    Action::requeue(RETRY)
+}
+
+impl Operator {
+    async fn reconcile(&self, key: &ManifestKey) -> Result<()> {
+        let api = self.manifests(Some(&key.namespace));
+        // Not from the cache: a stale copy of a deleted manifest would build its clusters again.
+        let manifest =
+            api.get_opt(&key.name).await?.filter(|manifest| !is_deleting(manifest) || has_finalizer(manifest));
+        let Some(manifest) = manifest else {
+            self.triggers.watch_secrets(key, SecretKeys::new());
+            return Ok(());
+        };
+        if !has_finalizer(&manifest) {
+            set_finalizers(&api, &manifest, manifest.finalizers().iter().cloned().chain([FINALIZER.to_owned()]))
+                .await?;
+        }
+
+        let (submission, refusal, used) = self.prepare(key, &manifest).await?;
+        let before = Status::of(&manifest);
+        let state = match self.manager.submit(&submission).await {
+            Ok(state) => state,
+            Err(error) => {
+                let message = format!("the manager cannot take the manifest: {}", error.message());
+                self.report(
+                    &api,
+                    &manifest,
+                    &before,
+                    status::without_manager(&before, submission.generation, refusal, &message),
+                )
+                .await?;
+                anyhow::bail!(message);
+            }
+        };
+        self.watch_secrets(key, used, &state);
+
+        let is_gone = submission.deleting && state.accepted.is_none() && state.clusters.is_empty();
+        // A manager that knows nothing of the manifest is no proof that its clusters are gone.
+        if state.accepted.is_some() || is_gone {
+            self.publish_outputs(key, &state).await?;
+        }
+        if is_gone {
+            tracing::info!(manifest = %key, "every cluster is destroyed");
+            self.triggers.watch_secrets(key, SecretKeys::new());
+            return set_finalizers(
+                &api,
+                &manifest,
+                manifest.finalizers().iter().filter(|name| *name != FINALIZER).cloned(),
+            )
+            .await;
+        }
+        self.report(&api, &manifest, &before, status::describe(&before, &submission, refusal, &state, &self.namespace))
+            .await
+    }
+
+    /// Validates the manifest and reads its Secrets. A spec with any fault is kept from the manager.
+    async fn prepare(
+        &self,
+        key: &ManifestKey,
+        manifest: &DynamicObject,
+    ) -> Result<(Submission, Option<Refusal>, SecretKeys)> {
+        let spec = &manifest.data["spec"];
+        let checked = keelson_manifest::check(spec);
+        let uses = checked.spec.as_ref().map(|spec| spec.secret_uses()).unwrap_or_default();
+        let used = keys_of(&uses);
+        let mut wanted = self.triggers.secrets_of(key);
+        merge(&mut wanted, used.clone());
+        // Watched before they are read, so that no edit falls between the two.
+        self.triggers.watch_secrets(key, wanted.clone());
+        let secrets = Secrets::read(&self.client, &wanted).await?;
+
+        // The manager has copies, so a deletion needs no Secret.
+        let lacks = if is_deleting(manifest) { Vec::new() } else { secrets.lacks(&uses) };
+        let refusal = match lacks.first() {
+            _ if checked.spec.is_none() => Some(Refusal::new(RefusalReason::InvalidManifest, checked.errors())),
+            Some(first) => {
+                let reason =
+                    if first.is_absent { RefusalReason::SecretNotFound } else { RefusalReason::SecretIncomplete };
+                Some(Refusal::new(reason, lacks.iter().map(|lack| &lack.problem)))
+            }
+            None => None,
+        };
+        let submission = Submission {
+            manifest: key.clone(),
+            uid: manifest.uid().unwrap_or_default(),
+            generation: manifest.metadata.generation.unwrap_or_default(),
+            spec: refusal.is_none().then(|| spec.clone()),
+            deleting: is_deleting(manifest),
+            credentials: secrets.credentials(&wanted, &uses),
+        };
+        Ok((submission, refusal, used))
+    }
+
+    fn watch_secrets(&self, key: &ManifestKey, mut secrets: SecretKeys, state: &ManifestState) {
+        merge(&mut secrets, state.secrets_in_use.iter().cloned());
+        merge(&mut secrets, self.output_secrets(state).map(|secret| (secret, Default::default())));
+        self.triggers.watch_secrets(key, secrets);
+    }
+
+    async fn report(
+        &self,
+        api: &Api<DynamicObject>,
+        manifest: &DynamicObject,
+        before: &Status,
+        status: Status,
+    ) -> Result<()> {
+        if status != *before {
+            let resource = keelson_resources::input_manifest();
+            let applied = json!({"apiVersion": resource.api_version, "kind": resource.kind, "status": status});
+            let options = PatchParams::apply("keelson").force();
+            api.patch_status(&manifest.name_any(), &options, &Patch::Apply(applied))
+                .await
+                .context("cannot write the status")?;
+            self.publish_events(manifest, before, &status).await;
+        }
+        Ok(())
+    }
+}
+
+fn keys_of(uses: &[SecretUse]) -> SecretKeys {
+    let keys =
+        |used: &SecretUse| used.required_keys.iter().chain(used.optional_keys).map(|key| (*key).to_owned()).collect();
+    let mut secrets = SecretKeys::new();
+    merge(&mut secrets, uses.iter().map(|used| (used.secret_ref.clone(), keys(used))));
+    secrets
+}
+
+fn merge(
+    secrets: &mut SecretKeys,
+    more: impl IntoIterator<Item = (keelson_manifest::SecretRef, std::collections::BTreeSet<String>)>,
+) {
+    for (secret, keys) in more {
+        secrets.entry(secret).or_default().extend(keys);
+    }
+}
+
+fn is_deleting(manifest: &DynamicObject) -> bool {
+    manifest.metadata.deletion_timestamp.is_some()
+}
+
+fn has_finalizer(manifest: &DynamicObject) -> bool {
+    manifest.finalizers().iter().any(|name| name == FINALIZER)
+}
+
+async fn set_finalizers(
+    api: &Api<DynamicObject>,
+    manifest: &DynamicObject,
+    finalizers: impl Iterator<Item = String>,
+) -> Result<()> {
+    let patch = json!({"metadata": {"resourceVersion": manifest.resource_version(), "finalizers": finalizers.collect::<Vec<_>>()}});
+    api.patch(&manifest.name_any(), &PatchParams::default(), &Patch::Merge(patch))
+        .await
+        .context("cannot change the finalizers")?;
+    Ok(())
+}

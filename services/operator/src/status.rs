@@ -1,0 +1,121 @@
+//! A manifest's state and conditions.
+
+use std::fmt::Display;
+
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
+use keelson_model::{
+    state::{ManifestState, Submission},
+    work::name_some,
+};
+use keelson_resources::status::{ACCEPTED, READY, Status};
+
+use crate::cluster_status;
+
+const LISTED_LINES: usize = 20;
+
+/// Why the manifest's spec is not in force.
+pub struct Refusal {
+    reason: RefusalReason,
+    message: String,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub enum RefusalReason {
+    InvalidManifest,
+    SecretNotFound,
+    SecretIncomplete,
+}
+
+impl Refusal {
+    pub fn new(reason: RefusalReason, problems: impl IntoIterator<Item = impl Display>) -> Self {
+        Self { reason, message: list_some(problems).join("\n") }
+    }
+}
+
+/// The first lines, and a count of the rest.
+pub fn list_some(lines: impl IntoIterator<Item = impl Display>) -> Vec<String> {
+    let mut lines = lines.into_iter();
+    let mut listed: Vec<String> = lines.by_ref().take(LISTED_LINES).map(|line| line.to_string()).collect();
+    listed.extend(Some(lines.count()).filter(|rest| *rest > 0).map(|rest| format!("and {rest} more")));
+    listed
+}
+
+pub fn describe(
+    before: &Status,
+    submission: &Submission,
+    refusal: Option<Refusal>,
+    state: &ManifestState,
+    namespace: &str,
+) -> Status {
+    let refusal = refusal.or_else(|| {
+        (!state.refusals.is_empty()).then(|| Refusal::new(RefusalReason::InvalidManifest, &state.refusals))
+    });
+    let mut status = Status {
+        clusters: state
+            .clusters
+            .iter()
+            .map(|(name, cluster)| (name.clone(), cluster_status::describe(cluster, namespace)))
+            .collect(),
+        observed_generation: Some(submission.generation),
+        warnings: list_some(&state.warnings),
+        ..Status::default()
+    };
+    let unready = || status.clusters.iter().filter(|(_, cluster)| cluster.state != "DONE");
+    let failed = unready().any(|(_, cluster)| cluster.state == "ERROR");
+    let summary = name_some(
+        unready().map(|(name, cluster)| format!("{name}: {}", cluster.message.lines().next().unwrap_or("in progress"))),
+    );
+    let (overall, reason, message) = match &refusal {
+        _ if submission.deleting => ("SCHEDULED_FOR_DELETION", "Deleting".to_owned(), summary),
+        Some(refusal) => ("ERROR", format!("{:?}", refusal.reason), refusal.message.clone()),
+        None if failed => ("ERROR", "WorkflowFailed".to_owned(), summary),
+        None if !summary.is_empty() => ("IN_PROGRESS", "InProgress".to_owned(), summary),
+        None => ("WATCHING_FOR_CHANGES", "Ready".to_owned(), "every cluster matches the manifest".to_owned()),
+    };
+    let is_ready = if reason == READY { "True" } else { "False" };
+    overall.clone_into(&mut status.state);
+    status.conditions = vec![
+        accepted(before, submission.generation, refusal.as_ref()),
+        condition(before, submission.generation, READY, is_ready, &reason, &message),
+    ];
+    status
+}
+
+/// What is known of the clusters stays, since a silent manager says nothing about them.
+pub fn without_manager(before: &Status, generation: i64, refusal: Option<Refusal>, message: &str) -> Status {
+    let unknown = |kind| condition(before, generation, kind, "Unknown", "ManagerUnavailable", message);
+    let accepted = match (refusal, before.condition(ACCEPTED)) {
+        (Some(refusal), _) => accepted(before, generation, Some(&refusal)),
+        (None, Some(earlier)) if earlier.observed_generation == Some(generation) => earlier.clone(),
+        (None, _) => unknown(ACCEPTED),
+    };
+    Status { conditions: vec![accepted, unknown(READY)], observed_generation: Some(generation), ..before.clone() }
+}
+
+fn accepted(before: &Status, generation: i64, refusal: Option<&Refusal>) -> Condition {
+    match refusal {
+        Some(refusal) => {
+            condition(before, generation, ACCEPTED, "False", &format!("{:?}", refusal.reason), &refusal.message)
+        }
+        None => condition(before, generation, ACCEPTED, "True", "Accepted", "the spec is in force"),
+    }
+}
+
+fn condition(before: &Status, generation: i64, kind: &str, status: &str, reason: &str, message: &str) -> Condition {
+    let unchanged = before.condition(kind).filter(|earlier| earlier.status == status);
+    Condition {
+        type_: kind.to_owned(),
+        status: status.to_owned(),
+        reason: reason.to_owned(),
+        message: message.to_owned(),
+        observed_generation: Some(generation),
+        last_transition_time: unchanged
+            .map_or_else(|| time(Timestamp::now()), |earlier| earlier.last_transition_time.clone()),
+    }
+}
+
+/// In whole seconds, as the API server returns it, or every status would differ from the stored one.
+pub fn time(at: Timestamp) -> Time {
+    Time(Timestamp::from_second(at.as_second()).unwrap_or(at))
+}

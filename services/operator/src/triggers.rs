@@ -1,0 +1,131 @@
+//! What, besides an edit, makes the operator look at a manifest: the manager, and its Secrets.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::{
+        Mutex, MutexGuard, PoisonError,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
+};
+
+use anyhow::{Result, ensure};
+use futures::{Stream, StreamExt, TryStreamExt};
+use k8s_openapi::api::core::v1::Secret;
+use keelson_manifest::SecretRef;
+use keelson_model::names::ManifestKey;
+use keelson_protocol::ManagerClient;
+use kube::{
+    Api, Client, ResourceExt,
+    api::{DynamicObject, PartialObjectMeta},
+    runtime::{
+        WatchStreamExt,
+        reflector::{ObjectRef, Store},
+        watcher,
+    },
+};
+use tokio::sync::broadcast;
+use tokio_stream::wrappers::BroadcastStream;
+
+const BACKLOG: usize = 4096;
+const RECONNECT_PAUSE: Duration = Duration::from_millis(500);
+
+/// The keys that are read from each Secret. None are read from an output, which is only watched.
+pub type SecretKeys = BTreeMap<SecretRef, BTreeSet<String>>;
+
+#[derive(Clone)]
+enum Trigger {
+    One(ManifestKey),
+    All,
+}
+
+pub struct Triggers {
+    sender: broadcast::Sender<Trigger>,
+    secrets: Mutex<BTreeMap<ManifestKey, SecretKeys>>,
+    manager_answers: AtomicBool,
+}
+
+impl Default for Triggers {
+    fn default() -> Self {
+        Self {
+            sender: broadcast::Sender::new(BACKLOG),
+            secrets: Mutex::default(),
+            manager_answers: AtomicBool::new(false),
+        }
+    }
+}
+
+impl Triggers {
+    pub fn subscribe(&self, manifests: Store<DynamicObject>) -> impl Stream<Item = ObjectRef<DynamicObject>> + use<> {
+        BroadcastStream::new(self.sender.subscribe()).flat_map(move |trigger| {
+            let reference = |namespace: &str, name: &str| {
+                ObjectRef::new_with(name, keelson_resources::input_manifest()).within(namespace)
+            };
+            futures::stream::iter(match trigger {
+                Ok(Trigger::One(key)) => vec![reference(&key.namespace, &key.name)],
+                // An error means that triggers were missed.
+                Ok(Trigger::All) | Err(_) => manifests
+                    .state()
+                    .iter()
+                    .map(|manifest| reference(&manifest.namespace().unwrap_or_default(), &manifest.name_any()))
+                    .collect(),
+            })
+        })
+    }
+
+    fn secrets(&self) -> MutexGuard<'_, BTreeMap<ManifestKey, SecretKeys>> {
+        self.secrets.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn secrets_of(&self, manifest: &ManifestKey) -> SecretKeys {
+        self.secrets().get(manifest).cloned().unwrap_or_default()
+    }
+
+    pub fn watch_secrets(&self, manifest: &ManifestKey, secrets: SecretKeys) {
+        if secrets.is_empty() {
+            self.secrets().remove(manifest);
+        } else {
+            self.secrets().insert(manifest.clone(), secrets);
+        }
+    }
+
+    pub fn check_manager(&self) -> Result<()> {
+        ensure!(
+            self.manager_answers.load(Ordering::Relaxed),
+            "the manager does not answer; check MANAGER_HOSTNAME and MANAGER_PORT"
+        );
+        Ok(())
+    }
+
+    pub async fn follow_manager(&self, manager: &ManagerClient) {
+        loop {
+            if let Ok(mut changes) = manager.watch().await {
+                self.manager_answers.store(true, Ordering::Relaxed);
+                let _ = self.sender.send(Trigger::All);
+                while let Ok(Some(manifest)) = changes.try_next().await {
+                    let _ = self.sender.send(Trigger::One(manifest));
+                }
+            }
+            self.manager_answers.store(false, Ordering::Relaxed);
+            tokio::time::sleep(RECONNECT_PAUSE).await;
+        }
+    }
+
+    /// Watches names only, so the operator never holds the cluster's other Secrets.
+    pub async fn follow_secrets(&self, client: &Client) {
+        let secrets = watcher(Api::<PartialObjectMeta<Secret>>::all(client.clone()), watcher::Config::default());
+        let mut secrets = secrets.default_backoff().touched_objects().boxed();
+        while let Some(secret) = secrets.next().await {
+            match secret {
+                Ok(secret) => {
+                    let touched =
+                        SecretRef { name: secret.name_any(), namespace: secret.namespace().unwrap_or_default() };
+                    for (manifest, _) in self.secrets().iter().filter(|(_, secrets)| secrets.contains_key(&touched)) {
+                        let _ = self.sender.send(Trigger::One(manifest.clone()));
+                    }
+                }
+                Err(error) => tracing::warn!("cannot watch Secrets, and will try again: {error}"),
+            }
+        }
+    }
+}
