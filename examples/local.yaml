@@ -29,6 +29,8 @@ spec:
         serverType: container
         image: keelson-node:local
         count: 1
+        # One control node is not redundant. Naming a cell says that this is on purpose.
+        cell: local
       - name: compute
         providerSpec:
           name: docker

@@ -1,17 +1,20 @@
 //! The one binary: the commands that users run, and `keelson serve` for the six services.
 
 mod access;
+mod init;
 mod management;
 mod manifest_file;
 mod output;
+mod plan;
 mod serve;
 mod stack;
 mod status;
+mod validate;
 
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::{management::Connection, serve::Service};
 
@@ -31,10 +34,22 @@ enum Command {
     Up(stack::Up),
     /// Remove the local stack of this folder, with its nodes and data
     Down,
+    /// Write a commented starter manifest and its Secret
+    Init(init::Options),
+    /// Check a file, offline
+    Validate(validate::Options),
+    /// Show what applying a file would create, change, replace and destroy
+    Plan(plan::Options),
     /// Show each cluster's nodes, what is being done, and what is waited for
     Status(status::Options),
     /// Print a cluster's admin kubeconfig
     Kubeconfig(access::ClusterName),
+    /// Print the output of a cluster's recent tasks, with secrets removed
+    Logs(access::Logs),
+    /// Log in to a node with its key and its pinned host key
+    Ssh(access::Ssh),
+    /// Print the script that completes keelson's commands in a shell
+    Completions { shell: clap_complete::Shell },
     /// Print the CustomResourceDefinitions
     Crd,
     /// Run one of the six services
@@ -45,7 +60,14 @@ enum Command {
 
 #[tokio::main]
 async fn main() -> ExitCode {
-    match run(Cli::parse()).await {
+    let cli = match Cli::try_parse() {
+        Ok(cli) => cli,
+        // Not clap's own exit code 2, which `plan --detailed-exitcode` uses for changes.
+        Err(error) => {
+            return if error.print().is_ok() && !error.use_stderr() { ExitCode::SUCCESS } else { ExitCode::FAILURE };
+        }
+    };
+    match run(cli).await {
         Ok(code) => code,
         Err(error) if output::is_closed_pipe(&error) => ExitCode::SUCCESS,
         Err(error) => {
@@ -59,6 +81,16 @@ async fn run(Cli { command, connection }: Cli) -> Result<ExitCode> {
     match command {
         Command::Up(options) => stack::up(options).await?,
         Command::Down => stack::down().await?,
+        Command::Init(options) => init::run(&options, connection.namespace.as_deref())?,
+        Command::Validate(options) => return validate::run(options),
+        Command::Plan(options) => return plan::run(&connection, options).await,
+        Command::Logs(options) => access::logs(&connection.open().await?, &options).await?,
+        Command::Ssh(options) => return access::ssh(&connection.open().await?, &options).await,
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "keelson", &mut script);
+            output::print(String::from_utf8(script)?.trim_end())?;
+        }
         Command::Status(options) => status::run(&connection.open().await?, options).await?,
         Command::Kubeconfig(cluster) => access::kubeconfig(&connection.open().await?, &cluster).await?,
         Command::Crd => keelson_resources::crds()

@@ -114,12 +114,7 @@ impl Management {
     }
 
     pub async fn report(&self, cluster: &ClusterStatus) -> Result<ClusterReport> {
-        let content = self
-            .output::<ConfigMap>(cluster, Output::Report)
-            .await?
-            .binary_data
-            .and_then(|mut data| data.remove(Output::Report.key()));
-        ClusterReport::unpack(&content.unwrap_or_default().0)
+        ClusterReport::unpack(&self.output::<ConfigMap>(cluster, Output::Report).await?)
     }
 
     async fn output<K>(&self, cluster: &ClusterStatus, output: Output) -> Result<K>

@@ -8,7 +8,10 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 use console::style;
-use keelson_manifest::file::{self, MAX_BYTES, Report};
+use keelson_manifest::{
+    FieldPath, Problem,
+    file::{self, LocatedProblem, MAX_BYTES, Report},
+};
 
 pub struct ManifestFile {
     pub bytes: Vec<u8>,
@@ -20,9 +23,9 @@ impl ManifestFile {
     pub fn read(path: &Path) -> Result<Self> {
         let is_stdin = path == Path::new("-");
         let name = if is_stdin { "<stdin>".to_owned() } else { path.display().to_string() };
-        let mut bytes = Vec::new();
         let source: io::Result<Box<dyn Read>> =
             if is_stdin { Ok(Box::new(io::stdin())) } else { File::open(path).map(|file| Box::new(file) as _) };
+        let mut bytes = Vec::new();
         // One byte past the limit is enough to refuse it, however long it goes on.
         source
             .and_then(|source| source.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes))
@@ -30,12 +33,49 @@ impl ManifestFile {
         Ok(Self { report: file::read(&name, &bytes), bytes })
     }
 
-    /// Prints the errors, and fails if there is one or the file has no InputManifest.
+    /// Makes it an error that an otherwise sound file has no InputManifest.
+    pub fn expect_manifest(&mut self) {
+        if self.report.is_valid() && self.report.manifests.is_empty() {
+            let remedy = "add one with apiVersion claudie.io/v1beta1, or start from `keelson init`";
+            self.add(1, Problem::error(FieldPath::default(), "the file holds no InputManifest", remedy));
+        }
+    }
+
+    pub fn add(&mut self, line: usize, problem: Problem) {
+        self.report.problems.push(LocatedProblem {
+            file: self.report.file.clone(),
+            line,
+            column: 1,
+            problem,
+            snippet: None,
+        });
+    }
+
+    pub fn print_problems(&self) {
+        for located in &self.report.problems {
+            let text = located.to_string();
+            let (message, snippet) = text.split_at(text.find('\n').unwrap_or(text.len()));
+            let message = style(message).for_stderr();
+            eprintln!("{}{snippet}", if located.problem.is_error() { message.red() } else { message.yellow() });
+        }
+    }
+
+    pub fn verdict(&self) -> String {
+        let count = |number: usize, noun: &str| format!("{number} {noun}{}", if number == 1 { "" } else { "s" });
+        let Report { file, .. } = &self.report;
+        match (self.report.errors().count(), self.report.warnings().count()) {
+            (0, 0) => format!("{file} is valid"),
+            (0, warnings) => format!("{file} is valid, with {}", count(warnings, "warning")),
+            (errors, _) => format!("{file} is not valid: {}", count(errors, "error")),
+        }
+    }
+
+    /// Prints the problems and fails, if any is an error.
     pub fn require_valid(&self) -> Result<()> {
-        let Report { file, manifests, .. } = &self.report;
-        self.report.errors().for_each(|error| eprintln!("{}", style(error).for_stderr().red()));
-        ensure!(self.report.is_valid(), "{file} is not valid; correct the fields above");
-        ensure!(!manifests.is_empty(), "{file} holds no InputManifest; check its apiVersion and kind");
+        if !self.report.is_valid() {
+            self.print_problems();
+        }
+        ensure!(self.report.is_valid(), self.verdict());
         Ok(())
     }
 }

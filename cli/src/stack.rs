@@ -40,8 +40,11 @@ fn here() -> Result<Stack> {
 
 pub async fn up(options: Up) -> Result<()> {
     // Checked first, so that a slip in the file does not cost a whole start.
-    let file = options.filename.as_deref().map(ManifestFile::read).transpose()?;
-    file.iter().try_for_each(ManifestFile::require_valid)?;
+    let mut file = options.filename.as_deref().map(ManifestFile::read).transpose()?;
+    if let Some(file) = &mut file {
+        file.expect_manifest();
+        file.require_valid()?;
+    }
     let stack = here()?;
     stack.up(UpOptions { binary: std::env::current_exe()? }).await?;
 

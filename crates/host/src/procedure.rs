@@ -21,11 +21,11 @@ pub struct Step {
     pub script: &'static str,
 }
 
-/// A step from the calling crate's `scripts` folder.
+/// A step from the calling crate's `scripts` folder. Earlier files define what the last one calls.
 #[macro_export]
 macro_rules! step {
-    ($verb:literal, $file:literal) => {
-        $crate::Step { verb: $verb, script: include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/", $file)) }
+    ($verb:literal, $($file:literal),+) => {
+        $crate::Step { verb: $verb, script: concat!($(include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/", $file))),+) }
     };
 }
 

@@ -48,13 +48,20 @@ pub fn generate(folder: &Path, draft: &Path) -> Result<()> {
     etcd.issue("apiserver", None, &[], &[ClientAuth])?.save(&files, "etcd-client")?;
 
     let operator = cluster.issue(OPERATOR, None, &[], &[ClientAuth])?;
-    write(&holder("operator")?, "kubeconfig", &kubeconfig("apiserver:6443", &cluster.certificate(), &operator))?;
+    let files = holder("operator")?;
+    write(&files, "kubeconfig", &kubeconfig("apiserver:6443", &cluster.certificate(), &operator))?;
+    cluster.issue("webhook", None, &["operator"], &[ServerAuth])?.save(&files, "tls")?;
 
     let files = holder("admin")?;
     write(&files, "ca.crt", &cluster.certificate())?;
     cluster.issue("keelson-admin", Some("system:masters"), &[], &[ClientAuth])?.save(&files, "client")?;
 
     fs::rename(draft, folder).with_context(|| format!("cannot create {}", folder.display()))
+}
+
+/// The authority of the API server and the webhook, in base64.
+pub fn ca_bundle(folder: &Path) -> Result<String> {
+    Ok(BASE64_STANDARD.encode(files::read(&folder.join("admin/ca.crt"))?))
 }
 
 pub fn admin_kubeconfig(folder: &Path, api_port: u16) -> Result<String> {

@@ -44,7 +44,6 @@ fn tunables(service: &str) -> Vec<String> {
             "CLAUDIE_NAMESPACES",
             "CLAUDIE_TEMPLATES_REFERENCE_COMMIT",
             "CLAUDIE_TEMPLATES_REFERENCE_HTTPS_URL",
-            "WEBHOOK_CERT_DIR",
             "WEBHOOK_PATH",
             "WEBHOOK_TLS_PORT",
         ],
@@ -141,6 +140,16 @@ impl Settings {
         Ok(Self { variables, uses_minio, offline, metrics_port, ignored })
     }
 
+    /// Where the management API server finds the operator's webhook.
+    pub fn webhook_url(&self) -> String {
+        let setting = |name: &str, default| self.variables.get(name).map_or(default, String::as_str);
+        format!(
+            "https://operator:{}{}",
+            setting("WEBHOOK_TLS_PORT", "9443"),
+            setting("WEBHOOK_PATH", "/validate-manifest")
+        )
+    }
+
     /// The whole environment of a service: the user's tuning, then the stack's wiring over it.
     pub fn environment(&self, service: &str, credentials: &Credentials, nodes_network: &str) -> Variables {
         let mut environment: Variables = tunables(service)
@@ -158,6 +167,7 @@ impl Settings {
         match service {
             "operator" => {
                 set("NAMESPACE", NAMESPACE);
+                set("WEBHOOK_CERT_DIR", "/run/keelson");
                 set("KUBECONFIG", "/run/keelson/kubeconfig");
             }
             "manager" => {

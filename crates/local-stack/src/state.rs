@@ -84,6 +84,10 @@ impl State {
         files::write(&self.path(KUBECONFIG), kubeconfig, files::PRIVATE)
     }
 
+    pub fn ca_bundle(&self) -> Result<String> {
+        pki::ca_bundle(&self.path(PKI))
+    }
+
     pub fn credentials(&self) -> Result<Credentials> {
         Credentials::load(&self.path(CREDENTIALS))
     }

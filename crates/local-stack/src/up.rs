@@ -65,6 +65,7 @@ impl Stack {
         project.start(&[]).await?;
         services_image.drop_superseded(&cache).await?;
         try_join_all(SERVICES.map(|service| self.wait_for_service(service))).await?;
+        self.register_webhook(&settings).await?;
         eprintln!("The stack {} is up", self.project());
         Ok(())
     }
@@ -89,6 +90,14 @@ impl Stack {
             apply().input(definitions).text().await.context("cannot install the CRDs")
         },)?;
         established.text().await.context("the API server does not serve the CRDs").map(drop)
+    }
+
+    async fn register_webhook(&self, settings: &Settings) -> Result<()> {
+        let webhook = include_str!("../../../docker/webhook.yaml")
+            .replace("@CA_BUNDLE@", &self.state.ca_bundle()?)
+            .replace("@URL@", &serde_json::to_string(&settings.webhook_url())?);
+        let apply = self.kubectl_with(["apply", "--server-side", "--force-conflicts", "--filename=-"]);
+        apply.input(webhook).text().await.context("cannot register the webhook").map(drop)
     }
 
     async fn wait_for_service(&self, service: &str) -> Result<()> {

@@ -18,10 +18,12 @@ pub enum Rule {
     BuiltInLabel,
     NoEffect,
     NotActedOn,
+    /// Raised by a preview of the change, which the validator alone cannot make.
+    DestructiveChange,
 }
 
 impl Rule {
-    pub const ALL: [Self; 11] = [
+    pub const ALL: [Self; 12] = [
         Self::StatefulNodeWithoutZoneRedundancy,
         Self::EvenEtcdMembers,
         Self::QuorumInOneFailureDomain,
@@ -33,6 +35,7 @@ impl Rule {
         Self::BuiltInLabel,
         Self::NoEffect,
         Self::NotActedOn,
+        Self::DestructiveChange,
     ];
 
     pub fn id(self) -> &'static str {
@@ -48,6 +51,7 @@ impl Rule {
             Self::BuiltInLabel => "built-in-label",
             Self::NoEffect => "no-effect",
             Self::NotActedOn => "not-acted-on",
+            Self::DestructiveChange => "destructive-change",
         }
     }
 }

@@ -72,6 +72,8 @@ pub struct DynamicOrigin {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Node {
     pub name: NodeName,
+    /// Tells this node from an earlier one that had its name or its host.
+    pub incarnation: String,
     pub origin: Origin,
     /// On the WireGuard mesh; also the Node's InternalIP.
     pub address: Ipv4Addr,

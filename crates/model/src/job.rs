@@ -38,6 +38,7 @@ pub struct Login {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Target {
     pub login: Login,
+    pub incarnation: String,
     pub role: Role,
     pub profile: NodeProfile,
     pub mesh_address: Ipv4Addr,

@@ -17,14 +17,22 @@ const DEFAULT_SSH_PORT: u16 = 22;
 pub struct ClusterSpec {
     pub name: String,
     pub version: KubernetesVersion,
+    /// The manifest names only the minor, so a running cluster keeps whichever patch it has.
+    pub any_patch: bool,
     pub network: Ipv4Net,
     pub cni: Cni,
     pub deletion_protection: bool,
     pub paused: bool,
     /// In the order in which they get addresses: dynamic before static, control before compute.
     pub pools: Vec<PoolSpec>,
-    /// The credentials of each provider that a pool uses, by provider name.
-    pub providers: BTreeMap<String, SecretRef>,
+    /// By name.
+    pub providers: BTreeMap<String, ProviderAccess>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct ProviderAccess {
+    pub provider_type: ProviderType,
+    pub secret_ref: SecretRef,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -79,14 +87,17 @@ impl ClusterSpec {
         spec.kubernetes.clusters.iter().filter_map(|cluster| Self::resolve(spec, cluster)).collect()
     }
 
+    pub fn is_met_by(&self, version: &KubernetesVersion) -> bool {
+        self.version == *version || (self.any_patch && self.version.minor() == version.minor())
+    }
+
     fn resolve(spec: &Spec, cluster: &Cluster) -> Option<Self> {
         let control = cluster.pools.control.iter().map(|name| (name, Role::Control));
         let compute = cluster.pools.compute.iter().map(|name| (name, Role::Compute));
-        let (mut pools, mut static_pools, mut providers) = (Vec::new(), Vec::new(), BTreeMap::new());
+        let (mut pools, mut static_pools) = (Vec::new(), Vec::new());
         for (name, role) in control.chain(compute) {
             if let Some(pool) = spec.node_pools.dynamic.iter().find(|pool| pool.name == *name) {
                 let provider = spec.providers.iter().find(|provider| provider.name == pool.provider_spec.name)?;
-                providers.insert(provider.name.clone(), provider.secret_ref.clone());
                 pools.push(PoolSpec::from_dynamic(pool, role, provider.provider_type));
             } else {
                 let pool = spec.node_pools.r#static.iter().find(|pool| pool.name == *name)?;
@@ -96,13 +107,27 @@ impl ClusterSpec {
         pools.append(&mut static_pools);
         Some(Self {
             name: cluster.name.to_lowercase(),
-            version: cluster.version.parse().ok()?,
+            // Not `parse`: a minor that has lost its support since it was admitted still names a running cluster.
+            version: cluster.version.clone().try_into().ok()?,
+            any_patch: cluster.version.split('.').count() == 2,
             network: cluster.network.parse().ok()?,
             cni: spec.cni(cluster),
             deletion_protection: cluster.deletion_protection,
             paused: cluster.paused,
             pools,
-            providers,
+            providers: spec
+                .providers
+                .iter()
+                .map(|provider| {
+                    (
+                        provider.name.clone(),
+                        ProviderAccess {
+                            provider_type: provider.provider_type,
+                            secret_ref: provider.secret_ref.clone(),
+                        },
+                    )
+                })
+                .collect(),
         })
     }
 }
@@ -148,6 +173,13 @@ impl PoolSpec {
             profile: pool.node_profile.unwrap_or_default(),
             metadata: NodeMetadata::from_manifest(&pool.labels, &pool.annotations, &pool.taints),
             machines: Machines::Static(hosts.collect()),
+        }
+    }
+
+    pub fn hosts(&self) -> &[StaticHost] {
+        match &self.machines {
+            Machines::Dynamic { .. } => &[],
+            Machines::Static(hosts) => hosts,
         }
     }
 

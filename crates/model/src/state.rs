@@ -11,6 +11,7 @@ use crate::{
     blueprint::Blueprint,
     inventory::Inventory,
     names::ManifestKey,
+    spec::ClusterSpec,
     work::{Step, Subject, Wait, Work},
 };
 
@@ -46,6 +47,7 @@ pub struct ManifestState {
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct ClusterState {
+    pub spec: ClusterSpec,
     pub blueprint: Blueprint,
     pub inventory: Inventory,
     /// Every wanted node is ready and up to date, and no other is left.

@@ -77,6 +77,8 @@ pub fn kubeconfig(cluster: &str, server: &str, ca_certificate: &str, client: &Id
         "kind": "Config",
         "clusters": [{"name": cluster, "cluster": {
             "server": server,
+            // Every API server's certificate has this name, so a machine's address may change.
+            "tls-server-name": "kubernetes",
             "certificate-authority-data": BASE64_STANDARD.encode(ca_certificate),
         }}],
         "users": [{"name": user, "user": {

@@ -7,6 +7,8 @@ mod allocation;
 mod lifecycle;
 mod mesh;
 mod pools;
+pub mod preview;
+pub mod rehearsal;
 mod retirement;
 mod schedule;
 
@@ -73,8 +75,8 @@ pub fn plan(input: &Input) -> Plan {
     let held = Held::by(input.active);
 
     if spec.paused {
-        let way_out = "list the cluster in the manifest with `paused: false`";
-        schedule.wait(Subject::Cluster, WaitReason::Paused, "the cluster is paused", way_out);
+        let Wait { subject, reason, blocker, way_out } = paused();
+        schedule.wait(subject, reason, blocker, way_out);
         let ready = !input.removal_requested
             && lifecycle::is_ready(&blueprint, inventory)
             && pools::match_spec(&blueprint, input);
@@ -87,12 +89,12 @@ pub fn plan(input: &Input) -> Plan {
         blueprint.destroying = true;
     }
 
-    if !blueprint.destroying {
-        pools::follow_spec(&mut blueprint, input, &mut schedule);
-    }
+    let understaffed =
+        if blueprint.destroying { BTreeSet::new() } else { pools::follow_spec(&mut blueprint, input, &mut schedule) };
+    pools::follow_credentials(&mut blueprint, spec);
     retirement::settle(&mut blueprint, inventory, &held);
     mesh::revise(&mut blueprint, inventory);
-    lifecycle::advance(&mut blueprint, inventory, &mut schedule);
+    lifecycle::advance(&mut blueprint, inventory, &understaffed, &mut schedule);
 
     let phase = if blueprint.destroying && blueprint.pools.is_empty() && input.active.is_empty() {
         Phase::Gone
@@ -102,6 +104,15 @@ pub fn plan(input: &Input) -> Plan {
         Phase::Converging
     };
     schedule.finish(blueprint, phase)
+}
+
+fn paused() -> Wait {
+    Wait {
+        subject: Subject::Cluster,
+        reason: WaitReason::Paused,
+        blocker: "the cluster is paused".to_owned(),
+        way_out: "list the cluster in the manifest with `paused: false`".to_owned(),
+    }
 }
 
 /// Where a new cluster starts.

@@ -2,18 +2,21 @@
 
 use std::collections::BTreeSet;
 
+use jiff::SignedDuration;
 use keelson_model::{
     Digest,
     blueprint::{Blueprint, Fate, Node, Pool, Retirement},
     inventory::{Inventory, NodeFacts},
     job::Software,
     metadata::NodeMetadata,
-    names::{NodeName, StackId},
+    names::{NodeName, PoolId, StackId},
     spec::Role,
     work::{Step, Subject, WaitReason, name_some},
 };
 
 use crate::{mesh, retirement, schedule::Schedule};
+
+const REFRESH_WHILE_FAILING: SignedDuration = SignedDuration::from_mins(2);
 
 pub fn software(blueprint: &Blueprint) -> Software {
     Software { version: blueprint.version.clone(), cni: blueprint.cni }
@@ -61,7 +64,12 @@ impl Goal {
     }
 }
 
-pub fn advance(blueprint: &mut Blueprint, inventory: &Inventory, schedule: &mut Schedule) {
+pub fn advance(
+    blueprint: &mut Blueprint,
+    inventory: &Inventory,
+    understaffed: &BTreeSet<PoolId>,
+    schedule: &mut Schedule,
+) {
     let etcd_is_changing = blueprint.control_nodes().any(|(_, node)| {
         [Step::Init, Step::Join, Step::LeaveEtcd]
             .into_iter()
@@ -71,6 +79,7 @@ pub fn advance(blueprint: &mut Blueprint, inventory: &Inventory, schedule: &mut 
         blueprint,
         inventory,
         gateways: gateways(blueprint, inventory).into_iter().map(|(_, node)| node).collect(),
+        understaffed,
         schedule,
         etcd_is_changing,
         founder: blueprint.founder.clone(),
@@ -80,8 +89,8 @@ pub fn advance(blueprint: &mut Blueprint, inventory: &Inventory, schedule: &mut 
     for pool in &blueprint.pools {
         pass.advance_pool(pool);
     }
-    pass.provision();
     pass.observe();
+    pass.provision();
 
     let Pass { founder, joining, .. } = pass;
     blueprint.founder = founder;
@@ -94,6 +103,7 @@ struct Pass<'a, 's> {
     blueprint: &'a Blueprint,
     inventory: &'a Inventory,
     gateways: Vec<&'a Node>,
+    understaffed: &'a BTreeSet<PoolId>,
     schedule: &'a mut Schedule<'s>,
     /// etcd takes one change of membership at a time.
     etcd_is_changing: bool,
@@ -191,7 +201,7 @@ impl<'a> Pass<'a, '_> {
     }
 
     /// The nodes that must be ready before those of `pool` give up their work.
-    fn unready_successors(&self, pool: &Pool, reason: Retirement) -> Vec<&'a NodeName> {
+    fn unready_successors(&self, pool: &Pool, reason: Retirement) -> Vec<String> {
         let takes_over = |other: &Pool| {
             other.role == pool.role
                 && match reason {
@@ -208,11 +218,19 @@ impl<'a> Pass<'a, '_> {
             let waits_until_ready = reason == Retirement::Replaced || pool.role == Role::Control;
             facts.metadata.is_none() || facts.ready.is_none() || (waits_until_ready && facts.ready == Some(false))
         };
-        let nodes = self.blueprint.pools.iter().filter(|other| takes_over(other)).flat_map(|other| &other.nodes);
-        nodes.filter(|node| node.fate == Fate::Keep && is_arriving(node)).map(|node| &node.name).collect()
+        let mut unready = Vec::new();
+        for other in self.blueprint.pools.iter().filter(|other| takes_over(other)) {
+            let arriving = other.nodes.iter().filter(|node| node.fate == Fate::Keep && is_arriving(node));
+            unready.extend(arriving.map(|node| node.name.to_string()));
+            // A pool's own surplus is what frees addresses, so it never waits for them.
+            if self.understaffed.contains(&other.id) && (reason != Retirement::Surplus || pool.role == Role::Control) {
+                unready.push(format!("the missing nodes of pool {}", other.name));
+            }
+        }
+        unready
     }
 
-    fn drain(&mut self, node: &Node, unready_successors: &[&NodeName]) {
+    fn drain(&mut self, node: &Node, unready_successors: &[String]) {
         let facts = self.inventory.of(node);
         if facts.joined && !unready_successors.is_empty() {
             let blocker = format!("it keeps its work until these nodes are ready: {}", name_some(unready_successors));
@@ -237,7 +255,11 @@ impl<'a> Pass<'a, '_> {
     }
 
     fn provision(&mut self) {
-        let refresh = self.schedule.intervals().refresh;
+        let mut refresh = self.schedule.intervals().refresh;
+        // A machine that does not answer may have vanished or changed its address.
+        if self.schedule.is_failing() {
+            refresh = refresh.min(REFRESH_WHILE_FAILING);
+        }
         for stack in self.blueprint.stacks.keys() {
             let checked_at = self.inventory.provisioned_at.get(stack).filter(|_| !self.blueprint.destroying);
             if self.unfinished_stacks.contains(stack)
@@ -260,7 +282,7 @@ impl<'a> Pass<'a, '_> {
         let (mut unseen, mut unready) = (false, false);
         for (_, node) in self.blueprint.nodes().filter(|(_, node)| node.fate == Fate::Keep) {
             let facts = self.inventory.of(node);
-            unseen |= facts.metadata.is_some() && facts.ready.is_none();
+            unseen |= facts.joined && facts.metadata.is_some() && facts.ready.is_none();
             if facts.ready == Some(false) {
                 unready = true;
                 let way_out = format!("see `kubectl describe node {}` in the cluster", node.name);

@@ -16,14 +16,17 @@ use crate::{
     schedule::Schedule,
 };
 
-pub fn follow_spec(blueprint: &mut Blueprint, input: &Input, schedule: &mut Schedule) {
+/// Returns the pools that lack nodes which others must wait for.
+pub fn follow_spec(blueprint: &mut Blueprint, input: &Input, schedule: &mut Schedule) -> BTreeSet<PoolId> {
     let spec = input.spec;
     follow_cluster_settings(blueprint, spec, input.inventory, schedule);
     let mut staffing = Staffing {
         cluster: blueprint.id.clone(),
+        seed: input.seed,
         allocator: Allocator::new(blueprint, input.inventory),
         hosts_in_use: blueprint.nodes().filter_map(|(_, node)| Some(node.host()?.endpoint.clone())).collect(),
         exhausted: false,
+        understaffed: BTreeSet::new(),
         schedule,
     };
 
@@ -49,11 +52,13 @@ pub fn follow_spec(blueprint: &mut Blueprint, input: &Input, schedule: &mut Sche
             blueprint.pools.push(pool);
         }
     }
-    if staffing.exhausted {
+    let Staffing { exhausted, understaffed, .. } = staffing;
+    if exhausted {
         let blocker = format!("{} or the pod range has no address left for a new node", blueprint.network);
         schedule.wait(Subject::Cluster, WaitReason::AddressesExhausted, blocker, "lower a pool's count to free one");
     }
-    follow_providers(blueprint, spec);
+    add_stacks(blueprint, spec);
+    understaffed
 }
 
 /// Whether following the spec would change nothing.
@@ -79,7 +84,7 @@ fn follow_cluster_settings(
         blueprint.version = spec.version.clone();
         let first_control = spec.pools.iter().find(|pool| pool.role == Role::Control);
         blueprint.profile = first_control.map(|pool| pool.profile).unwrap_or_default();
-    } else if blueprint.version != spec.version {
+    } else if !spec.is_met_by(&blueprint.version) {
         let blocker = format!("the cluster runs {}, and this release of Keelson cannot upgrade it", blueprint.version);
         schedule.wait(
             Subject::Cluster,
@@ -90,20 +95,36 @@ fn follow_cluster_settings(
     }
 }
 
-fn follow_providers(blueprint: &mut Blueprint, spec: &ClusterSpec) {
-    // Only pools of the spec count: a provider may have changed its type under a retiring pool.
+fn add_stacks(blueprint: &mut Blueprint, spec: &ClusterSpec) {
     for template in spec.pools.iter().filter_map(PoolSpec::template) {
-        if let Some(secret_ref) = spec.providers.get(&template.provider) {
-            let stack = Stack {
+        if let Some(provider) = spec.providers.get(&template.provider) {
+            blueprint.stacks.entry(template.stack()).or_insert_with(|| Stack {
                 provider: template.provider.clone(),
                 provider_type: template.provider_type,
                 region: template.region.clone(),
-                secret_ref: secret_ref.clone(),
-            };
-            blueprint.stacks.insert(template.stack(), stack);
+                secret_ref: provider.secret_ref.clone(),
+            });
         }
     }
     drop_unused_stacks(blueprint);
+}
+
+/// How machines are reached follows the spec even while they go, or a revoked key would block their removal.
+pub fn follow_credentials(blueprint: &mut Blueprint, spec: &ClusterSpec) {
+    for stack in blueprint.stacks.values_mut() {
+        if let Some(provider) =
+            spec.providers.get(&stack.provider).filter(|provider| provider.provider_type == stack.provider_type)
+        {
+            stack.secret_ref = provider.secret_ref.clone();
+        }
+    }
+    let hosts: BTreeMap<&str, &StaticHost> =
+        spec.pools.iter().flat_map(PoolSpec::hosts).map(|host| (&*host.endpoint, host)).collect();
+    for node in blueprint.nodes_mut() {
+        if let Some(&host) = node.host().and_then(|host| hosts.get(&*host.endpoint)) {
+            node.origin = Origin::Host(host.clone());
+        }
+    }
 }
 
 pub fn drop_unused_stacks(blueprint: &mut Blueprint) {
@@ -147,9 +168,11 @@ fn whole_nodes(pool: &mut Pool) -> impl Iterator<Item = &mut Node> {
 /// Adds nodes to pools and marks the surplus.
 struct Staffing<'a, 'b> {
     cluster: ClusterId,
+    seed: u64,
     allocator: Allocator,
     hosts_in_use: BTreeSet<String>,
     exhausted: bool,
+    understaffed: BTreeSet<PoolId>,
     schedule: &'a mut Schedule<'b>,
 }
 
@@ -173,13 +196,15 @@ impl Staffing<'_, '_> {
         let mut missing: BTreeMap<&str, &StaticHost> = hosts.iter().map(|host| (&*host.endpoint, host)).collect();
         for node in whole_nodes(pool) {
             match node.host().and_then(|host| missing.remove(&*host.endpoint)) {
-                Some(host) => (node.fate, node.origin) = (Fate::Keep, Origin::Host(host.clone())),
+                Some(_) => node.fate = Fate::Keep,
                 None => node.fate = Fate::Retire(Retirement::Surplus),
             }
         }
         let mut last_index = 0;
         for host in hosts.iter().filter(|host| missing.contains_key(&*host.endpoint)) {
             if self.hosts_in_use.contains(&host.endpoint) {
+                // Not for workers: the host's old node may be among those that would wait.
+                self.understaffed.extend((pool.role == Role::Control).then(|| pool.id.clone()));
                 let blocker = format!("host {} has not finished leaving the cluster", host.endpoint);
                 self.schedule.wait(
                     Subject::Cluster,
@@ -196,11 +221,13 @@ impl Staffing<'_, '_> {
     fn add(&mut self, pool: &mut Pool, last_index: &mut usize, origin: impl FnOnce(usize) -> Origin) {
         let Some((address, pod_range)) = self.allocator.addresses() else {
             self.exhausted = true;
+            self.understaffed.insert(pool.id.clone());
             return;
         };
         *last_index = self.allocator.index(&pool.id, *last_index);
         pool.nodes.push(Node {
             name: pool.id.node(*last_index),
+            incarnation: allocation::hash(self.seed, &address.to_string()),
             origin: origin(*last_index),
             address,
             pod_range,

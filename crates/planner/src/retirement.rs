@@ -10,13 +10,15 @@ use keelson_model::{
 use crate::{Held, pools};
 
 /// A static host that is dead for good must not keep its cluster from shrinking or being deleted.
-const CLEANING_ATTEMPTS: u32 = 3;
+/// With back-off these attempts take over two minutes, which outlasts a reboot.
+const CLEANING_ATTEMPTS: u32 = 7;
 
 pub fn settle(blueprint: &mut Blueprint, inventory: &Inventory, held: &Held) {
     let destroying = blueprint.destroying;
+    let has_heir = blueprint.control_nodes().any(|(_, node)| node.fate == Fate::Keep && inventory.of(node).joined);
     for pool in &mut blueprint.pools {
         for node in &mut pool.nodes {
-            node.fate = if destroying { Fate::Remove } else { next_fate(node, pool.role, inventory, held) };
+            node.fate = if destroying { Fate::Remove } else { next_fate(node, pool.role, has_heir, inventory, held) };
         }
         pool.nodes.retain(|node| {
             let idle = held.steps(&(&node.name).into()).next().is_none();
@@ -35,7 +37,7 @@ pub fn settle(blueprint: &mut Blueprint, inventory: &Inventory, held: &Held) {
     pools::drop_unused_stacks(blueprint);
 }
 
-fn next_fate(node: &Node, role: Role, inventory: &Inventory, held: &Held) -> Fate {
+fn next_fate(node: &Node, role: Role, has_heir: bool, inventory: &Inventory, held: &Held) -> Fate {
     let facts = inventory.of(node);
     let subject = Subject::from(&node.name);
     match node.fate {
@@ -44,6 +46,7 @@ fn next_fate(node: &Node, role: Role, inventory: &Inventory, held: &Held) -> Fat
         Fate::Retire(_) if held.steps(&subject).any(|step| matches!(step, Step::Init | Step::Join)) => node.fate,
         Fate::Retire(_) if held.locks(Lock::KubernetesObject, &subject) => node.fate,
         Fate::Retire(_) if !inventory.initialised => Fate::Remove,
+        Fate::Retire(_) if role == Role::Control && !has_heir => node.fate,
         Fate::Retire(_) if facts.drained && role == Role::Control => Fate::LeaveEtcd,
         Fate::Retire(_) if facts.drained => Fate::Remove,
         Fate::LeaveEtcd if facts.left_etcd => Fate::Remove,

@@ -109,6 +109,10 @@ impl<'a> Schedule<'a> {
         self.waits.push(Wait { subject, reason, blocker: blocker.into(), way_out: way_out.into() });
     }
 
+    pub fn is_failing(&self) -> bool {
+        self.waits.iter().any(|wait| wait.reason == WaitReason::StepFailed)
+    }
+
     pub fn is_waiting(&self) -> bool {
         !self.waits.is_empty()
     }
@@ -152,7 +156,9 @@ fn obsolete(active: &[Work], blueprint: &Blueprint) -> Vec<usize> {
         match step {
             Step::Provision | Step::Reset | Step::Release => true,
             _ if blueprint.destroying => false,
-            Step::Prepare | Step::Init | Step::Join | Step::Label => fate == Fate::Keep,
+            Step::Prepare | Step::Label => fate == Fate::Keep,
+            // kubeadm would go on without its worker, and could add a member after the node was judged to be none.
+            Step::Init | Step::Join => true,
             Step::Connect => fate != Fate::Remove,
             Step::Drain => fate != Fate::Keep,
             Step::Observe | Step::LeaveEtcd | Step::Forget => true,

@@ -21,6 +21,35 @@ pub struct Operator {
     /// Empty means all.
     pub watched_namespaces: Vec<String>,
     pub runners: u16,
+    pub webhook: Webhook,
+}
+
+#[derive(Debug, Clone)]
+pub struct Webhook {
+    pub port: u16,
+    pub certificate_folder: PathBuf,
+    pub path: String,
+}
+
+impl Settings for Webhook {
+    fn read(reader: &mut Reader) -> Self {
+        let is_path =
+            |path: &str| path.starts_with('/') && path.chars().all(|c| c.is_ascii_alphanumeric() || "/-_.".contains(c));
+        let path = reader.parsed(
+            "WEBHOOK_PATH",
+            "/validate-manifest",
+            "The webhook's path.",
+            "a path such as /validate",
+            |path| is_path(path).then(|| path.to_owned()),
+        );
+        Self {
+            port: reader.port("WEBHOOK_TLS_PORT", 9443, "The webhook's port."),
+            certificate_folder: reader
+                .text("WEBHOOK_CERT_DIR", "./tls", "The folder with the webhook's `tls.crt` and `tls.key`.")
+                .into(),
+            path: path.unwrap_or_default(),
+        }
+    }
 }
 
 impl Settings for Operator {
@@ -46,6 +75,7 @@ impl Settings for Operator {
                 "Keelson's namespace, which gets the output Secrets. Without it, that of the kubeconfig.",
             ),
             watched_namespaces,
+            webhook: Webhook::read(reader),
             runners: reader.count(
                 "OPERATOR_RUNNER_COUNT",
                 3,

@@ -15,5 +15,5 @@ act() {
     /etc/sysctl.d/90-keelson.conf /etc/modules-load.d/keelson.conf /etc/containerd/conf.d/keelson.toml
   rm -rf --one-file-system /var/lib/cni/networks/keelson-mesh
   systemctl daemon-reload
-  rm /var/lib/keelson/cluster
+  rm -f /var/lib/keelson/{incarnation,cluster}
 }

@@ -35,6 +35,7 @@ pub fn procedure(target: &Target, software: &Software) -> Result<Procedure> {
         .with("PROGRAMS", programs)
         .with("VERSION", &software.version)
         .with("CNI", software.cni)
+        .with("INCARNATION", &target.incarnation)
         .with("ROLE", target.role)
         .with("KERNEL_PARAMETERS", render!("sysctl.conf", values)?)
         .with("CONTAINERD_CONFIG", render!("containerd.toml", values)?)
@@ -57,7 +58,13 @@ mod tests {
             private_key: Secret::new("key"),
             host_key: None,
         };
-        let target = Target { login, role: Role::Control, profile, mesh_address: [192, 168, 2, 1].into() };
+        let target = Target {
+            login,
+            incarnation: "abcdefg".into(),
+            role: Role::Control,
+            profile,
+            mesh_address: [192, 168, 2, 1].into(),
+        };
         procedure(&target, &Software { version: "1.34.3".parse().unwrap(), cni: Cni::Mesh }).unwrap().expose()
     }
 

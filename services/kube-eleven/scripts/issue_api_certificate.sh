@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# A join knows only the names that the cluster had at its start, and keeps a certificate that it finds.
+# kubeadm keeps a certificate that it finds, so each node's can name that node's own address.
 is_done() { [[ -e /var/lib/keelson/joined ]]; }
 
 act() {

@@ -2,6 +2,7 @@
 is_done() { ! is_ours; }
 
 act() {
+  unmount_volumes
   # The member has left etcd by now, or the whole cluster is going, so kubeadm need not ask the API.
   rm -f /etc/kubernetes/admin.conf
   durable_kubeadm '' reset --force --cleanup-tmp-dir --skip-phases remove-etcd-member --cri-socket unix:///run/containerd/containerd.sock

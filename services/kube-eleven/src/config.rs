@@ -14,6 +14,15 @@ const API_VERSION: &str = "kubeadm.k8s.io/v1beta4";
 const PATCHES: &str = "/var/lib/keelson/patches";
 
 pub fn init(target: &Target, setup: &ClusterSetup) -> String {
+    init_with_names(target, setup, &[])
+}
+
+/// For issuing one node's API certificate. Names in the cluster's own configuration would be demanded of every node's.
+pub fn api_certificate(target: &Target, setup: &ClusterSetup) -> String {
+    init_with_names(target, setup, &[&target.login.address])
+}
+
+fn init_with_names(target: &Target, setup: &ClusterSetup, names: &[&str]) -> String {
     let mut init = json!({
         "apiVersion": API_VERSION,
         "kind": "InitConfiguration",
@@ -30,7 +39,7 @@ pub fn init(target: &Target, setup: &ClusterSetup) -> String {
         "kubernetesVersion": setup.version,
         "controlPlaneEndpoint": format!("127.0.0.1:{API_PROXY_PORT}"),
         "encryptionAlgorithm": "ECDSA-P256",
-        "apiServer": {"certSANs": [target.login.address]},
+        "apiServer": {"certSANs": names},
         "networking": {"serviceSubnet": SERVICE_RANGE, "dnsDomain": "cluster.local"},
     });
     let mut proxy = json!({"apiVersion": "kubeproxy.config.k8s.io/v1alpha1", "kind": "KubeProxyConfiguration", "clusterCIDR": POD_RANGE});

@@ -39,6 +39,10 @@ struct Health {
 pub async fn remove_member(task: &Task, target: &Target, gateways: &[Login]) -> Result<()> {
     let node = &target.login.node;
     let etcd = Etcd { task, subject: node.into(), gateway: Host::connect_to_any(gateways).await? };
+    // The fence waits for a join that is still running there. A host that does not answer runs none.
+    if let Ok(host) = Host::connect(&target.login).await {
+        host.run(task, &etcd.subject, &Procedure::fenced([])).await?;
+    }
     let MemberList { members } = etcd.ask("member list").await?;
     if let Some(leaving) = members.iter().find(|member| member.is_at(target.mesh_address)) {
         let health: Vec<Health> = etcd.ask("endpoint health --cluster").await?;

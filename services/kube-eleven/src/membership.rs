@@ -11,12 +11,14 @@ use keelson_model::{
 
 use crate::config;
 
-const CLEAR: Step = step!("clear a failed attempt", "clear_failed_attempt.sh");
+const CLEAR: Step = step!("clear the remains of an earlier join", "unmount_volumes.sh", "clear_remains.sh");
+const CERTIFICATE: Step = step!("issue the API server's certificate", "issue_api_certificate.sh");
 const CONFIGURE: Step = step!("write kubeadm's configuration", "write_configuration.sh");
 const AUTHORITIES: Step = step!("write the certificate authorities", "write_authorities.sh");
 
 pub fn init(target: &Target, setup: &ClusterSetup) -> Result<Procedure> {
-    let mut steps = vec![CONFIRM_OWNER, CLEAR, CONFIGURE, AUTHORITIES, step!("run kubeadm init", "run_kubeadm.sh")];
+    let mut steps =
+        vec![CONFIRM_OWNER, CLEAR, CONFIGURE, AUTHORITIES, CERTIFICATE, step!("run kubeadm init", "run_kubeadm.sh")];
     let procedure = if setup.profile == NodeProfile::Container {
         steps.push(step!("replace the Corefile", "replace_corefile.sh"));
         Procedure::fenced(steps).with("COREFILE_PATCH", config::corefile_without_upstream())
@@ -27,6 +29,7 @@ pub fn init(target: &Target, setup: &ClusterSetup) -> Result<Procedure> {
         with_files(procedure, target, setup)
             .with("COMMAND", "init")
             .with("KUBEADM_CONFIG", config::init(target, setup)),
+        target,
         setup,
     )
 }
@@ -36,9 +39,8 @@ pub fn join(target: &Target, setup: &ClusterSetup, token: &Secret) -> Result<Pro
     let procedure = match target.role {
         Role::Compute => Procedure::fenced([CONFIRM_OWNER, CLEAR, CONFIGURE, run]),
         Role::Control => {
-            let certificate = step!("issue the API server's certificate", "issue_api_certificate.sh");
-            let procedure = Procedure::fenced([CONFIRM_OWNER, CLEAR, CONFIGURE, AUTHORITIES, certificate, run]);
-            with_authorities(procedure, setup)?.with("CERTIFICATE_CONFIG", config::init(target, setup))
+            let procedure = Procedure::fenced([CONFIRM_OWNER, CLEAR, CONFIGURE, AUTHORITIES, CERTIFICATE, run]);
+            with_authorities(procedure, target, setup)?
         }
     };
     Ok(with_files(procedure, target, setup)
@@ -47,8 +49,7 @@ pub fn join(target: &Target, setup: &ClusterSetup, token: &Secret) -> Result<Pro
 }
 
 pub fn reset(target: &Target) -> Procedure {
-    let steps = [step!("unmount the pods' volumes", "unmount_volumes.sh"), step!("run kubeadm reset", "reset_node.sh")];
-    Procedure::fenced(steps).with("ROLE", target.role)
+    Procedure::fenced([step!("run kubeadm reset", "unmount_volumes.sh", "reset_node.sh")]).with("ROLE", target.role)
 }
 
 fn with_files(procedure: Procedure, target: &Target, setup: &ClusterSetup) -> Procedure {
@@ -58,9 +59,10 @@ fn with_files(procedure: Procedure, target: &Target, setup: &ClusterSetup) -> Pr
         .with("DISCOVERY", config::discovery(setup))
 }
 
-fn with_authorities(procedure: Procedure, setup: &ClusterSetup) -> Result<Procedure> {
+fn with_authorities(procedure: Procedure, target: &Target, setup: &ClusterSetup) -> Result<Procedure> {
     let keys = setup.authorities.as_ref().context("the job for a control node holds no certificate authorities")?;
     Ok(procedure
+        .with("CERTIFICATE_CONFIG", config::api_certificate(target, setup))
         .with("CA_CERTIFICATE", &keys.kubernetes.certificate)
         .with_secret("CA_KEY", &keys.kubernetes.key)
         .with("FRONT_PROXY_CERTIFICATE", &keys.front_proxy.certificate)
@@ -99,7 +101,7 @@ mod tests {
         let target = |role| {
             let (node, address, username) = ("pool-01".into(), "192.0.2.1".into(), "root".into());
             let login = Login { node, address, port: 22, username, private_key: Secret::new("key"), host_key: None };
-            Target { login, role, profile, mesh_address: [192, 168, 2, 1].into() }
+            Target { login, incarnation: "abcdefg".into(), role, profile, mesh_address: [192, 168, 2, 1].into() }
         };
         let worker = join(&target(Role::Compute), &setup, &Secret::new("abcdef.token")).unwrap().expose();
         assert!(!worker.contains("ca key"), "a worker must not get the cluster's keys");

@@ -1,6 +1,6 @@
 //! Decides whether a submitted spec replaces the one in force.
 
-use keelson_manifest::{FieldPath, Problem, ProviderType, Severity, Spec};
+use keelson_manifest::{FieldPath, Problem, ProviderType, SecretRef, Severity, Spec};
 
 pub struct Admission {
     pub spec: Option<Spec>,
@@ -9,12 +9,21 @@ pub struct Admission {
 }
 
 /// The webhook can be absent or bypassed, so the manager runs the same validator again.
-pub fn admit(submitted: &serde_json::Value, in_force: Option<&Spec>, docker_provider: bool) -> Admission {
+pub fn admit(
+    submitted: &serde_json::Value,
+    in_force: Option<&Spec>,
+    docker_provider: bool,
+    has_secret: impl Fn(&SecretRef) -> bool,
+) -> Admission {
     let checked = keelson_manifest::check(submitted);
     let mut problems = checked.problems;
     let mut refusals = Vec::new();
     if let Some(spec) = &checked.spec {
         problems.extend(in_force.into_iter().flat_map(|old| keelson_manifest::check_update(old, spec)));
+        let unread = spec.secret_uses().into_iter().filter(|used| !has_secret(&used.secret_ref));
+        problems.extend(unread.map(|used| {
+            Problem::error(used.path, "the Secret could never be read", "create it").with_value(used.secret_ref)
+        }));
         let docker =
             spec.providers.iter().enumerate().filter(|(_, provider)| provider.provider_type == ProviderType::Docker);
         refusals.extend(docker.filter(|_| !docker_provider).map(|(index, _)| {

@@ -131,6 +131,7 @@ impl Jobs<'_> {
         let target = |&(pool, node): &(&Pool, &Node)| {
             Ok(Target {
                 login: self.login(pool, node)?,
+                incarnation: node.incarnation.clone(),
                 role: pool.role,
                 profile: pool.profile,
                 mesh_address: node.address,

@@ -143,9 +143,12 @@ impl Manager {
             return Ok(Some((before.clone(), stored)));
         }
         let in_force = before.map(|record| &record.spec);
+        let mut credentials = stored.clone();
+        credentials.extend(submission.credentials.iter().cloned());
         let mut admitted = None;
         if let Some(submitted) = &submission.spec {
-            let admission = admit(submitted, in_force, self.docker_provider);
+            let admission =
+                admit(submitted, in_force, self.docker_provider, |secret| credentials.0.contains_key(secret));
             (admitted, state.refusals, state.warnings) = (admission.spec, admission.refusals, admission.warnings);
         }
         let Some(spec) = admitted.or_else(|| in_force.cloned()) else {
@@ -159,8 +162,6 @@ impl Manager {
 
         let mut needed: BTreeSet<SecretRef> = spec.secret_uses().into_iter().map(|used| used.secret_ref).collect();
         needed.extend(clusters.iter().flat_map(|cluster| cluster.blueprint.secret_refs()));
-        let mut credentials = stored.clone();
-        credentials.extend(submission.credentials.iter().cloned());
         let rotated =
             credentials.0.iter().any(|(secret, keys)| needed.contains(secret) && stored.0.get(secret) != Some(keys));
         credentials.0.retain(|secret, _| needed.contains(secret));
@@ -197,7 +198,17 @@ impl Manager {
             if cluster.intent.revision >= manifest.revision {
                 intents.remove(&cluster.key.name);
             } else {
-                intents.entry(cluster.key.name.clone()).or_insert_with(|| intent(cluster.intent.spec.clone(), true));
+                // By name, so that a cluster whose spec this release cannot resolve is never taken for removed.
+                let is_listed = manifest
+                    .spec
+                    .kubernetes
+                    .clusters
+                    .iter()
+                    .any(|listed| listed.name.to_lowercase() == cluster.key.name);
+                let removal_requested = manifest.deleting || !is_listed;
+                intents
+                    .entry(cluster.key.name.clone())
+                    .or_insert_with(|| intent(cluster.intent.spec.clone(), removal_requested));
             }
         }
         for (name, intent) in &intents {

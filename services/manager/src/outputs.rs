@@ -21,6 +21,7 @@ pub fn state(
     Ok(ClusterState {
         outputs: outputs(&record, sealer, credentials)?,
         tasks: record.tasks.iter().map(|task| task.state(now)).collect(),
+        spec: record.intent.spec,
         blueprint: record.blueprint,
         inventory: record.inventory,
         ready: record.ready,

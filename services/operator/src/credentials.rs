@@ -13,8 +13,8 @@ use crate::triggers::SecretKeys;
 
 const READS_AT_ONCE: usize = 16;
 
-/// The Secrets that exist, of those that were asked for.
-pub struct Secrets(BTreeMap<SecretRef, BTreeMap<String, ByteString>>);
+/// The Secrets that exist, of those that were asked for, or why the API server refused them.
+pub struct Secrets(BTreeMap<SecretRef, Result<BTreeMap<String, ByteString>, String>>);
 
 pub struct Lack {
     pub problem: Problem,
@@ -29,11 +29,11 @@ impl Secrets {
         let reads = futures::stream::iter(references).map(|reference| {
             let secrets = Api::<Secret>::namespaced(client.clone(), &reference.namespace);
             async move {
-                let secret = secrets
-                    .get_opt(&reference.name)
-                    .await
-                    .with_context(|| format!("cannot read Secret {reference}"))?;
-                anyhow::Ok(secret.map(|secret| (reference, secret.data.unwrap_or_default())))
+                match secrets.get_opt(&reference.name).await {
+                    Ok(secret) => Ok(secret.map(|secret| (reference, Ok(secret.data.unwrap_or_default())))),
+                    Err(kube::Error::Api(status)) if status.code == 403 => Ok(Some((reference, Err(status.message)))),
+                    Err(error) => Err(error).with_context(|| format!("cannot read Secret {reference}")),
+                }
             }
         });
         let found: Vec<_> = reads.buffer_unordered(READS_AT_ONCE).try_collect().await?;
@@ -41,7 +41,9 @@ impl Secrets {
     }
 
     fn value(&self, secret: &SecretRef, key: &str) -> Option<&str> {
-        let text = str::from_utf8(&self.0.get(secret)?.get(key)?.0).ok().filter(|text| !text.trim().is_empty())?;
+        let text = str::from_utf8(&self.0.get(secret)?.as_ref().ok()?.get(key)?.0)
+            .ok()
+            .filter(|text| !text.trim().is_empty())?;
         // A token made with `echo` ends in a newline by mistake, and a PEM key by rule.
         Some(if key == "privatekey" { text } else { text.trim() })
     }
@@ -61,6 +63,10 @@ impl Secrets {
                     "the Secret does not exist".to_owned(),
                     format!("create it, with the keys {}", required_keys.join(", ")),
                 );
+                continue;
+            }
+            if let Some(Err(refusal)) = self.0.get(secret_ref) {
+                lack(false, refusal.clone(), "let the operator read the Secret, or move it".to_owned());
                 continue;
             }
             for key in required_keys.iter().filter(|key| self.value(secret_ref, key).is_none()) {
@@ -105,8 +111,11 @@ mod tests {
 
     fn secrets(data: &[(&str, &[u8])]) -> Secrets {
         Secrets(
-            [(reference(), data.iter().map(|(key, value)| (key.to_string(), ByteString(value.to_vec()))).collect())]
-                .into(),
+            [(
+                reference(),
+                Ok(data.iter().map(|(key, value)| (key.to_string(), ByteString(value.to_vec()))).collect()),
+            )]
+            .into(),
         )
     }
 

@@ -1,5 +1,6 @@
 //! Hands InputManifests to the manager, and turns its answers into status, events and Secrets.
 
+mod admission;
 mod cluster_status;
 mod credentials;
 mod events;
@@ -7,6 +8,7 @@ mod outputs;
 mod reconcile;
 mod status;
 mod triggers;
+mod webhook;
 
 use std::{sync::Arc, time::Duration};
 
@@ -51,6 +53,7 @@ pub async fn serve(settings: keelson_settings::Operator) -> Result<()> {
         namespaces => namespaces.iter().map(|namespace| Some(&**namespace)).collect(),
     };
 
+    webhook::serve(&settings.webhook, Arc::clone(&operator)).await?;
     let (checked, manifests) = (Arc::clone(&operator), operator.manifests(scopes.first().copied().flatten()));
     keelson_telemetry::serve(&settings.telemetry, Routes::default(), move || {
         let (operator, manifests) = (Arc::clone(&checked), manifests.clone());

@@ -50,7 +50,8 @@ impl Operator {
                 ..Default::default()
             }));
             let report = ClusterReport {
-                spec: state.accepted.clone().unwrap_or_default(),
+                manifest: state.accepted.clone().unwrap_or_default(),
+                spec: cluster.spec.clone(),
                 blueprint: cluster.blueprint.clone(),
                 inventory: cluster.inventory.clone(),
                 history: cluster.history.clone(),

@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
 use keelson_manifest::SecretUse;
 use keelson_model::{
     names::ManifestKey,
@@ -64,28 +64,15 @@ impl Operator {
 
         let (submission, refusal, used) = self.prepare(key, &manifest).await?;
         let before = Status::of(&manifest);
-        let state = match self.manager.submit(&submission).await {
+        let state = match self.exchange(&submission, used).await {
             Ok(state) => state,
             Err(error) => {
-                let message = format!("the manager cannot take the manifest: {}", error.message());
-                self.report(
-                    &api,
-                    &manifest,
-                    &before,
-                    status::without_manager(&before, submission.generation, refusal, &message),
-                )
-                .await?;
-                anyhow::bail!(message);
+                let unknown = status::unknown(&before, submission.generation, refusal, &format!("{error:#}"));
+                self.report(&api, &manifest, &before, unknown).await?;
+                return Err(error);
             }
         };
-        self.watch_secrets(key, used, &state);
-
-        let is_gone = submission.deleting && state.accepted.is_none() && state.clusters.is_empty();
-        // A manager that knows nothing of the manifest is no proof that its clusters are gone.
-        if state.accepted.is_some() || is_gone {
-            self.publish_outputs(key, &state).await?;
-        }
-        if is_gone {
+        if is_gone(&submission, &state) {
             tracing::info!(manifest = %key, "every cluster is destroyed");
             self.triggers.watch_secrets(key, SecretKeys::new());
             return set_finalizers(
@@ -97,6 +84,17 @@ impl Operator {
         }
         self.report(&api, &manifest, &before, status::describe(&before, &submission, refusal, &state, &self.namespace))
             .await
+    }
+
+    async fn exchange(&self, submission: &Submission, used: SecretKeys) -> Result<ManifestState> {
+        let answer = self.manager.submit(submission).await;
+        let state = answer.map_err(|error| anyhow!("the manager cannot take the manifest: {}", error.message()))?;
+        self.watch_secrets(&submission.manifest, used, &state);
+        // A manager that knows nothing of the manifest is no proof that its clusters are gone.
+        if state.accepted.is_some() || is_gone(submission, &state) {
+            self.publish_outputs(&submission.manifest, &state).await?;
+        }
+        Ok(state)
     }
 
     /// Validates the manifest and reads its Secrets. A spec with any fault is kept from the manager.
@@ -163,7 +161,7 @@ impl Operator {
     }
 }
 
-fn keys_of(uses: &[SecretUse]) -> SecretKeys {
+pub fn keys_of(uses: &[SecretUse]) -> SecretKeys {
     let keys =
         |used: &SecretUse| used.required_keys.iter().chain(used.optional_keys).map(|key| (*key).to_owned()).collect();
     let mut secrets = SecretKeys::new();
@@ -178,6 +176,10 @@ fn merge(
     for (secret, keys) in more {
         secrets.entry(secret).or_default().extend(keys);
     }
+}
+
+fn is_gone(submission: &Submission, state: &ManifestState) -> bool {
+    submission.deleting && state.accepted.is_none() && state.clusters.is_empty()
 }
 
 fn is_deleting(manifest: &DynamicObject) -> bool {

@@ -82,9 +82,9 @@ pub fn describe(
     status
 }
 
-/// What is known of the clusters stays, since a silent manager says nothing about them.
-pub fn without_manager(before: &Status, generation: i64, refusal: Option<Refusal>, message: &str) -> Status {
-    let unknown = |kind| condition(before, generation, kind, "Unknown", "ManagerUnavailable", message);
+/// What is known of the clusters stays, since a failed call says nothing about them.
+pub fn unknown(before: &Status, generation: i64, refusal: Option<Refusal>, message: &str) -> Status {
+    let unknown = |kind| condition(before, generation, kind, "Unknown", "ReconcileFailed", message);
     let accepted = match (refusal, before.condition(ACCEPTED)) {
         (Some(refusal), _) => accepted(before, generation, Some(&refusal)),
         (None, Some(earlier)) if earlier.observed_generation == Some(generation) => earlier.clone(),

@@ -1,5 +1,7 @@
 //! Refuses a saved plan that would delete or replace anything that the task did not name.
 
+use std::collections::BTreeSet;
+
 use anyhow::{Result, ensure};
 use keelson_model::{job::ProvisionJob, work::name_some};
 use serde::Deserialize;
@@ -45,6 +47,18 @@ pub fn check(plan: &SavedPlan, job: &ProvisionJob) -> Result<()> {
         "tofu's plan would destroy or replace {}, which this change does not call for, so none of it was applied; \
          undo what changed at the provider or in its Secret",
         name_some(surplus)
+    );
+
+    let creates = |resource: &&ResourceChange| resource.change.actions == ["create"];
+    let created: BTreeSet<&str> =
+        plan.resource_changes.iter().filter(creates).filter_map(|resource| resource.index.as_ref()?.as_str()).collect();
+    let established: Vec<&str> =
+        job.machines.iter().filter(|(_, machine)| machine.established).map(|(name, _)| &**name).collect();
+    // One machine may vanish. When all do at once, tofu is more likely looking in the wrong place.
+    ensure!(
+        established.is_empty() || !established.iter().all(|name| created.contains(name)),
+        "the provider shows none of {}, so nothing was applied; check that its Secret still names the same account or engine",
+        name_some(&established)
     );
     Ok(())
 }

@@ -1,8 +1,9 @@
 # shellcheck shell=bash
-# Only a node that never became a member gets here with files, and such a node has run no workload.
+# They come from an attempt that failed, or from a node that was given up while its host was down.
 is_done() { [[ -e /var/lib/keelson/joined || ! -e /var/lib/keelson/kubeadm.yaml ]]; }
 
 act() {
+  unmount_volumes
   durable_kubeadm '' reset --force --cleanup-tmp-dir --cri-socket unix:///run/containerd/containerd.sock
-  rm /var/lib/keelson/kubeadm.yaml
+  rm -f /var/lib/keelson/{kubeadm.yaml,corefile-replaced}
 }

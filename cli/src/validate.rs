@@ -1,0 +1,60 @@
+//! `keelson validate`. It works offline, and needs no Secrets.
+
+use std::{path::PathBuf, process::ExitCode};
+
+use anyhow::Result;
+use clap::{Args, builder::PossibleValuesParser, builder::TypedValueParser};
+use keelson_manifest::Rule;
+use serde_json::json;
+
+use crate::{
+    manifest_file::ManifestFile,
+    output::{self, Format},
+};
+
+#[derive(Args)]
+pub struct Options {
+    /// A file with InputManifests; - is standard input. May be given several times
+    #[arg(short = 'f', long, value_name = "FILE", required = true)]
+    filename: Vec<PathBuf>,
+    #[command(flatten)]
+    rules: Rules,
+    /// Print data instead of text
+    #[arg(short, long, value_name = "FORMAT")]
+    output: Option<Format>,
+}
+
+#[derive(Args)]
+pub struct Rules {
+    /// Make the warnings of a rule errors. May be given several times
+    #[arg(long, value_name = "RULE", value_delimiter = ',', value_parser = rule_parser())]
+    pub deny: Vec<Rule>,
+}
+
+fn rule_parser() -> impl TypedValueParser<Value = Rule> {
+    PossibleValuesParser::new(Rule::ALL.iter().map(|rule| rule.id())).try_map(|id| id.parse::<Rule>())
+}
+
+pub fn run(options: Options) -> Result<ExitCode> {
+    let mut files = options.filename.iter().map(|path| ManifestFile::read(path)).collect::<Result<Vec<_>>>()?;
+    for file in &mut files {
+        file.report.deny(&options.rules.deny);
+        if file.report.templates.is_empty() {
+            file.expect_manifest();
+        }
+    }
+    let is_valid = files.iter().all(|file| file.report.is_valid());
+    match options.output {
+        Some(format) => {
+            let problems: Vec<_> = files.iter().flat_map(|file| &file.report.problems).collect();
+            format.print(&json!({"valid": is_valid, "problems": problems}))?;
+        }
+        None => {
+            for file in &files {
+                file.print_problems();
+                output::print(file.verdict())?;
+            }
+        }
+    }
+    Ok(if is_valid { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}

@@ -1,0 +1,94 @@
+//! Says how two things differ, in the manifest's own words.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use keelson_model::{
+    blueprint::{Blueprint, Fate, Node, Pool},
+    metadata::NodeMetadata,
+    spec::ClusterSpec,
+};
+use serde_json::{Value, json};
+
+use super::Existing;
+
+type Fields = BTreeMap<String, Value>;
+
+fn between(old: Fields, new: Fields) -> Vec<String> {
+    let show =
+        |value: &Value| value.as_str().filter(|text| !text.is_empty()).map_or_else(|| value.to_string(), str::to_owned);
+    let names: BTreeSet<&String> = old.keys().chain(new.keys()).collect();
+    let difference = |name: &String| match [&old, &new].map(|fields| fields.get(name).filter(|value| !value.is_null()))
+    {
+        [Some(old), Some(new)] if old != new => Some(format!("{name} changes from {} to {}", show(old), show(new))),
+        [None, Some(new)] => Some(format!("{name} is set to {}", show(new))),
+        [Some(_), None] => Some(format!("{name} is removed")),
+        _ => None,
+    };
+    names.into_iter().filter_map(difference).collect()
+}
+
+fn fields(object: Value) -> Fields {
+    serde_json::from_value(object).unwrap_or_default()
+}
+
+pub fn of_cluster(before: &Existing, spec: &ClusterSpec, after: &Blueprint) -> Vec<String> {
+    let settings = |settings: &ClusterSpec, blueprint: &Blueprint| {
+        let mut fields = fields(
+            json!({"version": blueprint.version, "deletionProtection": settings.deletion_protection, "paused": settings.paused}),
+        );
+        let lasting = settings
+            .providers
+            .iter()
+            .filter(|(name, _)| before.spec.providers.contains_key(*name) && spec.providers.contains_key(*name));
+        fields.extend(lasting.map(|(name, provider)| {
+            (format!("the Secret of provider {name}"), provider.secret_ref.to_string().into())
+        }));
+        fields
+    };
+    between(settings(&before.spec, &before.blueprint), settings(spec, after))
+}
+
+pub fn of_machines(old: &Pool, new: &Pool) -> Vec<String> {
+    let machine = |pool: &Pool| {
+        fields(pool.template().map_or(json!({"kind": "static"}), |template| {
+            json!({
+                "kind": "dynamic",
+                "providerSpec.name": template.provider,
+                "providerType": template.provider_type,
+                "providerSpec.region": template.region,
+                "providerSpec.zone": template.zone,
+                "providerSpec.externalNetworkName": template.external_network,
+                "serverType": template.server_type,
+                "image": template.image,
+                "storageDiskSize": template.storage_disk_gb,
+                "machineSpec": template.machine_spec,
+                "spot": template.spot,
+                "nodeProfile": pool.profile,
+            })
+        }))
+    };
+    between(machine(old), machine(new))
+}
+
+pub fn of_metadata(old: &NodeMetadata, new: &NodeMetadata) -> Vec<String> {
+    let entries = |metadata: &NodeMetadata| -> Fields {
+        let labels = metadata.labels.iter().map(|(key, value)| (format!("label {key}"), json!(value)));
+        let annotations = metadata.annotations.iter().map(|(key, value)| (format!("annotation {key}"), json!(value)));
+        let taints = metadata.taints.iter().map(|taint| {
+            (format!("taint {}:{}", taint.key, taint.effect), json!(taint.value.as_deref().unwrap_or_default()))
+        });
+        labels.chain(annotations).chain(taints).collect()
+    };
+    between(entries(old), entries(new))
+}
+
+pub fn of_node(old: &Node, new: &Node) -> Vec<String> {
+    let login = |node: &Node| {
+        fields(json!(node.host().map(|host| json!({"sshPort": host.ssh_port, "username": host.username, "secretRef": host.secret_ref.to_string()}))))
+    };
+    let mut differences = between(login(old), login(new));
+    differences.extend(
+        (old.fate != Fate::Keep && new.fate == Fate::Keep).then(|| "it was retiring and is kept after all".to_owned()),
+    );
+    differences
+}

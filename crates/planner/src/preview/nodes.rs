@@ -1,0 +1,92 @@
+//! Which nodes come, go and are replaced between two blueprints.
+
+use std::collections::BTreeSet;
+
+use keelson_model::{
+    blueprint::{Blueprint, Fate, Node, Pool},
+    inventory::Inventory,
+};
+
+use super::{Action, Changes, UNKNOWN_HASH, differences};
+
+/// A static node's name passes to another host once it is free, so the name alone is no identity.
+fn identity(node: &Node) -> (&str, Option<&str>) {
+    (node.name.as_str(), node.host().map(|host| &*host.endpoint))
+}
+
+pub fn compare(before: &Blueprint, inventory: &Inventory, after: &Blueprint, is_live: bool, changes: &mut Changes) {
+    let whole: BTreeSet<_> =
+        before.nodes().filter(|(_, node)| node.fate.is_whole()).map(|(_, node)| identity(node)).collect();
+    let kept: BTreeSet<_> = after.nodes().map(|(_, node)| identity(node)).filter(|node| whole.contains(node)).collect();
+    let members: BTreeSet<_> =
+        before.nodes().filter(|(_, node)| inventory.of(node).joined).map(|(_, node)| identity(node)).collect();
+    let mut leaving: Vec<(&Pool, &Node)> = before.nodes().filter(|(_, node)| !kept.contains(&identity(node))).collect();
+    let shown = |pool: &Pool, node: &Node| match &pool.dynamic {
+        Some(origin) if !(is_live && before.pools.iter().any(|known| known.id == pool.id)) => {
+            format!("node/{}", node.name.as_str().replace(&origin.hash, UNKNOWN_HASH))
+        }
+        _ => format!("node/{}", node.name),
+    };
+
+    for pool in &after.pools {
+        let same = before.pools.iter().find(|old| old.id == pool.id && old.role == pool.role);
+        let is_successor = |old: &Pool| old.name == pool.name && old.role == pool.role && old.id != pool.id;
+        if let Some(old) = same.filter(|old| old.nodes.iter().any(|node| kept.contains(&identity(node)))) {
+            changes.update(
+                format!("pool/{}", pool.name),
+                Some(&pool.name),
+                differences::of_metadata(&old.metadata, &pool.metadata),
+            );
+        }
+        for node in &pool.nodes {
+            if kept.contains(&identity(node)) && members.contains(&identity(node)) {
+                let old = same.and_then(|old| old.nodes.iter().find(|old| old.name == node.name));
+                changes.update(
+                    shown(pool, node),
+                    Some(&pool.name),
+                    old.map(|old| differences::of_node(old, node)).unwrap_or_default(),
+                );
+            } else if let Some(position) = leaving.iter().position(|(old, _)| is_successor(old)) {
+                let (old_pool, old) = leaving.remove(position);
+                changes.add(
+                    Action::Replace,
+                    shown(old_pool, old),
+                    Some(&pool.name),
+                    differences::of_machines(old_pool, pool).join(", "),
+                );
+            } else {
+                changes.add(Action::Create, shown(pool, node), Some(&pool.name), describe(pool, node));
+            }
+        }
+    }
+    for (pool, node) in leaving {
+        let cause = match after.pools.iter().find(|new| new.name == pool.name && new.role == pool.role) {
+            _ if after.destroying => "goes with the cluster".to_owned(),
+            _ if node.fate != Fate::Keep => "is already on its way out".to_owned(),
+            None => format!("goes with pool {}, which the cluster no longer lists as {}", pool.name, pool.role),
+            Some(_) if pool.dynamic.is_none() => format!("is no longer listed in pool {}", pool.name),
+            Some(new) => {
+                let count = pool.nodes.iter().filter(|node| node.fate == Fate::Keep).count();
+                format!("goes as pool {} shrinks from {count} to {}", pool.name, new.nodes.len())
+            }
+        };
+        let reason = match node.host() {
+            Some(host) => format!("this {} node {cause}; host {} is cleaned", pool.role, host.endpoint),
+            None => format!("this {} node {cause}", pool.role),
+        };
+        changes.add(Action::Destroy, shown(pool, node), Some(&pool.name), reason);
+    }
+}
+
+fn describe(pool: &Pool, node: &Node) -> String {
+    let place = match (pool.template(), node.host()) {
+        (Some(template), _) => format!(
+            "{} at {} in {}",
+            template.server_type,
+            template.provider,
+            template.zone.as_ref().unwrap_or(&template.region)
+        ),
+        (None, host) => format!("host {}", host.map_or("", |host| &host.endpoint)),
+    };
+    format!("{} node, {place}", pool.role)
+}

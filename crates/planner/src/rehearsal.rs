@@ -1,0 +1,108 @@
+//! Plays the planner's tasks through as if each succeeded, to see where a spec leads.
+
+use std::collections::BTreeSet;
+
+use jiff::{SignedDuration, Timestamp};
+use keelson_model::{
+    Digest,
+    blueprint::{Blueprint, Fate},
+    inventory::{Inventory, Machine},
+    metadata::NodeMetadata,
+    report::{Finding, NodeFinding, Outcome},
+    spec::ClusterSpec,
+    work::{Step, Subject, Work},
+};
+
+use crate::{Input, Intervals, Plan, plan, software};
+
+/// Time stands still in a rehearsal, so nothing ever falls due.
+const NEVER: Intervals = Intervals { recheck: SignedDuration::MAX, refresh: SignedDuration::MAX };
+const NOW: Timestamp = Timestamp::UNIX_EPOCH;
+
+/// The first plan that has no task left. `inventory` ends up as it would be by then.
+pub fn rehearse(
+    spec: &ClusterSpec,
+    removal_requested: bool,
+    blueprint: &Blueprint,
+    inventory: &mut Inventory,
+    seed: u64,
+) -> Plan {
+    inventory.setbacks.clear();
+    inventory.nodes.values_mut().filter(|facts| facts.ready == Some(false)).for_each(|facts| facts.ready = None);
+    inventory.dns_ready.iter_mut().for_each(|dns| dns.value = true);
+    let mut blueprint = blueprint.clone();
+    loop {
+        let next = plan(&Input {
+            spec,
+            removal_requested,
+            blueprint: &blueprint,
+            inventory,
+            active: &[],
+            intervals: NEVER,
+            now: NOW,
+            seed,
+        });
+        inventory.prune(&next.blueprint);
+        if next.tasks.is_empty() && next.blueprint == blueprint {
+            return next;
+        }
+        for work in &next.tasks {
+            work.subjects.iter().for_each(|subject| inventory.begin(work.step, subject));
+            success_of(work, &next.blueprint, inventory).into_iter().for_each(|finding| inventory.learn(finding, NOW));
+            work.subjects.iter().for_each(|subject| inventory.conclude(work.step, subject.clone(), Outcome::Done, NOW));
+        }
+        blueprint = next.blueprint;
+    }
+}
+
+/// What a worker reports when all of `work` goes well.
+pub fn success_of(work: &Work, blueprint: &Blueprint, inventory: &Inventory) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    let stacks: BTreeSet<_> = work
+        .subjects
+        .iter()
+        .filter_map(|subject| if let Subject::Stack(stack) = subject { Some(stack) } else { None })
+        .collect();
+    for pool in &blueprint.pools {
+        let metadata = Digest::of(&NodeMetadata::of_pool(pool));
+        for node in &pool.nodes {
+            let facts = inventory.of(node);
+            let is_touched = match work.step {
+                Step::Provision => pool.stack().is_some_and(|stack| stacks.contains(stack)),
+                Step::Observe => facts.joined && node.fate.is_whole(),
+                _ => work.subjects.contains(&(&node.name).into()),
+            };
+            if !is_touched {
+                continue;
+            }
+            let name = || node.full_name().to_owned();
+            let mut found = |finding| findings.push(Finding::Node(node.name.clone(), finding));
+            match work.step {
+                Step::Provision if node.fate == Fate::Remove => found(NodeFinding::Released),
+                Step::Provision => found(NodeFinding::Machine(facts.machine.clone().unwrap_or(Machine {
+                    id: name(),
+                    address: name(),
+                    ssh_port: 22,
+                }))),
+                Step::Prepare => {
+                    found(NodeFinding::HostKey(name()));
+                    found(NodeFinding::WireguardKey(facts.wireguard_key.clone().unwrap_or_else(name)));
+                    found(NodeFinding::Prepared(software(blueprint).digest(pool.profile)));
+                }
+                Step::Connect => found(NodeFinding::Connected(blueprint.mesh.revision)),
+                Step::Init | Step::Join => found(NodeFinding::Joined),
+                Step::Label => found(NodeFinding::Labelled(metadata.clone())),
+                Step::Observe => found(NodeFinding::Ready(true)),
+                Step::Drain => found(NodeFinding::Drained),
+                Step::LeaveEtcd => found(NodeFinding::LeftEtcd),
+                Step::Reset => found(NodeFinding::Reset),
+                Step::Release => found(NodeFinding::Released),
+                Step::Forget => found(NodeFinding::Forgotten),
+            }
+        }
+    }
+    findings.extend(stacks.into_iter().cloned().map(Finding::Provisioned));
+    findings.extend((work.step == Step::Init).then_some(Finding::Initialised));
+    findings.extend((work.step == Step::Observe).then_some(Finding::DnsReady(true)));
+    findings
+}

@@ -1,0 +1,25 @@
+# `keelson up` fills in the two @NAMES@.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata:
+  name: claudie-webhook
+  labels:
+    app.kubernetes.io/part-of: claudie
+webhooks:
+  - name: validate-manifest.claudie.io
+    admissionReviewVersions: [v1]
+    clientConfig:
+      url: @URL@
+      caBundle: @CA_BUNDLE@
+    failurePolicy: Fail
+    sideEffects: None
+    timeoutSeconds: 10
+    rules:
+      - apiGroups: [claudie.io]
+        apiVersions: [v1beta1]
+        resources: [inputmanifests]
+        operations: [CREATE, UPDATE, DELETE]
+      - apiGroups: [claudie.io]
+        apiVersions: [v1beta1]
+        resources: [templategitreferences]
+        operations: [CREATE, UPDATE]

@@ -1,0 +1,65 @@
+//! Scenarios that use Keelson as a user does, through `kubectl` and `keelson`, on the Compose stack.
+//!
+//! They look behind the scenes, at containers, records and state objects, only to check.
+
+mod checks;
+mod cluster;
+mod installation;
+mod manifest;
+mod scenarios;
+
+use std::{process::ExitCode, time::Instant};
+
+use anyhow::{Result, bail};
+use tokio::signal::unix::{SignalKind, signal};
+
+use crate::{installation::Installation, scenarios::Scenario};
+
+#[tokio::main]
+async fn main() -> ExitCode {
+    match run(&std::env::args().skip(1).collect::<Vec<_>>()).await {
+        Ok(true) => ExitCode::SUCCESS,
+        Ok(false) => ExitCode::FAILURE,
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+async fn run(names: &[String]) -> Result<bool> {
+    let chosen = scenarios::choose(names)?;
+    let mut failed = 0;
+    for scenario in &chosen {
+        let started = Instant::now();
+        eprintln!("== {}", scenario.name);
+        let outcome = play(scenario).await?;
+        let seconds = started.elapsed().as_secs();
+        match outcome {
+            Ok(()) => eprintln!("== {} passed in {seconds} s", scenario.name),
+            Err(error) => {
+                failed += 1;
+                eprintln!("== {} FAILED after {seconds} s: {error:#}", scenario.name);
+            }
+        }
+    }
+    println!("scenarios: {} passed, {failed} failed", chosen.len() - failed);
+    Ok(failed == 0)
+}
+
+/// Each scenario gets a stack of its own. The outer error is an interruption.
+async fn play(scenario: &Scenario) -> Result<Result<()>> {
+    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    let installation = Installation::new()?;
+    let outcome = tokio::select! {
+        outcome = (scenario.run)(&installation) => Some(outcome),
+        _ = interrupt.recv() => None,
+        _ = terminate.recv() => None,
+    };
+    if matches!(outcome, Some(Err(_))) {
+        installation.print_diagnostics().await;
+    }
+    let removal = installation.down().await;
+    let Some(outcome) = outcome else { bail!("interrupted") };
+    Ok(outcome.and(removal))
+}

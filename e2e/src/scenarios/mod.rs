@@ -1,0 +1,39 @@
+mod admission;
+mod bad_input;
+mod lifecycle;
+mod replacement;
+mod static_pools;
+
+use anyhow::{Result, ensure};
+use futures::{FutureExt, future::LocalBoxFuture};
+
+use crate::installation::Installation;
+
+pub struct Scenario {
+    pub name: &'static str,
+    /// Part of `./dev test`.
+    core: bool,
+    pub run: fn(&Installation) -> LocalBoxFuture<'_, Result<()>>,
+}
+
+static SCENARIOS: &[Scenario] = &[
+    Scenario { name: "lifecycle", core: true, run: |keelson| lifecycle::run(keelson).boxed_local() },
+    Scenario { name: "bad-input", core: true, run: |keelson| bad_input::run(keelson).boxed_local() },
+    Scenario { name: "admission", core: true, run: |keelson| admission::run(keelson).boxed_local() },
+    Scenario { name: "static-pools", core: true, run: |keelson| static_pools::run(keelson).boxed_local() },
+    Scenario { name: "replacement", core: false, run: |keelson| replacement::run(keelson).boxed_local() },
+];
+
+pub fn choose(names: &[String]) -> Result<Vec<&'static Scenario>> {
+    let is_named =
+        |scenario: &Scenario, name: &str| name == scenario.name || name == "all" || (name == "core" && scenario.core);
+    let known = SCENARIOS.iter().map(|scenario| scenario.name).collect::<Vec<_>>().join(", ");
+    ensure!(!names.is_empty(), "name a scenario: core, all, {known}");
+    for name in names {
+        ensure!(
+            SCENARIOS.iter().any(|scenario| is_named(scenario, name)),
+            "there is no scenario {name}; there are core, all, {known}"
+        );
+    }
+    Ok(SCENARIOS.iter().filter(|scenario| names.iter().any(|name| is_named(scenario, name))).collect())
+}

@@ -1,0 +1,109 @@
+//! What the webhook says to a change: the validator's findings, and a warning for what it destroys.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use k8s_openapi::api::core::v1::ConfigMap;
+use keelson_manifest::{Problem, Spec, check, check_template, check_update};
+use keelson_model::names::ManifestKey;
+use keelson_planner::preview::{Existing, preview};
+use keelson_resources::{outputs::selector, report::ClusterReport};
+use kube::{
+    Api,
+    api::{DynamicObject, ListParams},
+    core::admission::AdmissionRequest,
+};
+use serde_json::Value;
+use tokio::{task::spawn_blocking, time::timeout};
+
+use crate::{Operator, credentials::Secrets, reconcile::keys_of, status::list_some};
+
+/// The API server waits ten seconds in all. What is looked up only adds to the answer, so it may fail.
+const LOOKUP_DEADLINE: Duration = Duration::from_secs(3);
+
+#[derive(Default)]
+pub struct Verdict {
+    pub errors: Vec<String>,
+    pub warnings: Vec<String>,
+}
+
+impl Verdict {
+    fn of(problems: Vec<Problem>) -> Self {
+        let (errors, warnings): (Vec<_>, Vec<_>) = problems.into_iter().partition(Problem::is_error);
+        Self { errors: errors.iter().map(Problem::to_string).collect(), warnings: list_some(warnings) }
+    }
+}
+
+impl Operator {
+    pub(crate) async fn admit(&self, request: &AdmissionRequest<DynamicObject>) -> Verdict {
+        let [old, new] = [&request.old_object, &request.object]
+            .map(|object| object.as_ref().map(|object| object.data["spec"].clone()));
+        // Finalizers and labels must stay editable on an object whose spec is no longer valid.
+        if old == new {
+            return Verdict::default();
+        }
+        if request.kind.kind != keelson_resources::input_manifest().kind {
+            return Verdict::of(new.map(|spec| check_template(&spec).problems).unwrap_or_default());
+        }
+        let Some(new) = new else { return admit_deletion(&old.unwrap_or_default()) };
+
+        let key = ManifestKey { namespace: request.namespace.clone().unwrap_or_default(), name: request.name.clone() };
+        let reports = timeout(LOOKUP_DEADLINE, self.reports(&key)).await.ok().and_then(Result::ok).unwrap_or_default();
+        let Ok((mut verdict, spec)) = spawn_blocking(move || admit_spec(&new, old.as_ref(), reports)).await else {
+            return Verdict {
+                errors: vec!["the validator did not finish; try again".to_owned()],
+                warnings: Vec::new(),
+            };
+        };
+        // Only a warning: a file may list the Secret after the manifest, and a dry run creates neither.
+        let uses = spec.map(|spec| spec.secret_uses()).unwrap_or_default();
+        if let Ok(Ok(secrets)) = timeout(LOOKUP_DEADLINE, Secrets::read(&self.client, &keys_of(&uses))).await {
+            verdict.warnings.extend(list_some(secrets.lacks(&uses).iter().map(|lack| &lack.problem)));
+        }
+        verdict
+    }
+
+    async fn reports(&self, manifest: &ManifestKey) -> Result<Vec<ClusterReport>> {
+        let reports = Api::<ConfigMap>::namespaced(self.client.clone(), &self.namespace);
+        reports
+            .list(&ListParams::default().labels(&selector(manifest)))
+            .await?
+            .iter()
+            .map(ClusterReport::unpack)
+            .collect()
+    }
+}
+
+/// Reads the flag without validating, since an invalid manifest is protected all the same.
+fn admit_deletion(spec: &Value) -> Verdict {
+    let clusters = spec["kubernetes"]["clusters"].as_array().into_iter().flatten().enumerate();
+    let protected = clusters.filter(|(_, cluster)| cluster["deletionProtection"] == true).map(|(index, cluster)| {
+        format!(
+            "spec.kubernetes.clusters[{index}].deletionProtection = true: deleting the manifest would destroy cluster {}; \
+             first apply it with deletionProtection: false",
+            cluster["name"].as_str().unwrap_or_default()
+        )
+    });
+    Verdict { errors: protected.collect(), warnings: Vec::new() }
+}
+
+/// Judges against the clusters as they are, or failing that as the old spec would have made them.
+fn admit_spec(new: &Value, old: Option<&Value>, reports: Vec<ClusterReport>) -> (Verdict, Option<Spec>) {
+    let mut checked = check(new);
+    let in_force = reports.first().map(|report| report.manifest.clone()).or_else(|| check(old?).spec);
+    let (Some(spec), Some(in_force)) = (&checked.spec, in_force) else {
+        return (Verdict::of(checked.problems), checked.spec);
+    };
+    checked.problems.extend(check_update(&in_force, spec));
+    let mut verdict = Verdict::of(checked.problems);
+    if verdict.errors.is_empty() {
+        let existing = if reports.is_empty() {
+            Existing::reached_by(&in_force)
+        } else {
+            reports.into_iter().map(ClusterReport::existing).collect()
+        };
+        // First, because the API server drops warnings beyond 4 KiB.
+        verdict.warnings.splice(..0, list_some(preview(spec, &existing).warnings()));
+    }
+    (verdict, checked.spec)
+}
