@@ -31,6 +31,6 @@ pub use crate::{
     readiness::wait_until_ready,
     settings::SERVICES,
     stack::Stack,
-    tools::Tofu,
+    tools::{HELM, KUBERNETES, PROMETHEUS, Tofu, Tool},
     up::UpOptions,
 };

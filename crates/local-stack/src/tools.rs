@@ -14,13 +14,14 @@ use crate::{Cache, Process, digest, files, prerequisites};
 const INSTALL_WITHIN: Duration = Duration::from_secs(30 * 60);
 const DOCKER_PROVIDER: &str = "kreuzwerker/docker";
 
-/// Packages that share one conda environment.
-pub(crate) struct Toolset {
+/// Pinned packages that share one conda environment.
+pub struct Tool {
     name: &'static str,
     packages: &'static [(&'static str, &'static str)],
 }
 
-pub(crate) const KUBERNETES: Toolset = Toolset {
+/// `kubectl`, and the programs of a node and of a control plane.
+pub const KUBERNETES: Tool = Tool {
     name: "kubernetes",
     packages: &[
         ("kubernetes-client", LOCAL_KUBERNETES),
@@ -30,13 +31,18 @@ pub(crate) const KUBERNETES: Toolset = Toolset {
     ],
 };
 
-pub(crate) const STORAGE: Toolset =
-    Toolset { name: "storage", packages: &[("mongodb", MONGODB), ("minio-server", MINIO)] };
+pub(crate) const STORAGE: Tool = Tool { name: "storage", packages: &[("mongodb", MONGODB), ("minio-server", MINIO)] };
 
-pub(crate) const TOFU: Toolset =
-    Toolset { name: "tofu", packages: &[("opentofu", OPENTOFU), ("terraform-provider-docker", TOFU_PROVIDER_DOCKER)] };
+pub(crate) const TOFU: Tool =
+    Tool { name: "tofu", packages: &[("opentofu", OPENTOFU), ("terraform-provider-docker", TOFU_PROVIDER_DOCKER)] };
 
-impl Toolset {
+/// `helm`.
+pub const HELM: Tool = Tool { name: "helm", packages: &[("kubernetes-helm", keelson_versions::HELM)] };
+
+/// `prometheus` and `promtool`.
+pub const PROMETHEUS: Tool = Tool { name: "prometheus", packages: &[("prometheus", keelson_versions::PROMETHEUS)] };
+
+impl Tool {
     fn specs(&self) -> Vec<String> {
         self.packages.iter().map(|(name, version)| format!("{name}={version}")).collect()
     }
@@ -44,6 +50,11 @@ impl Toolset {
     /// Changes whenever a pin does.
     pub fn id(&self) -> String {
         format!("{}-{}", self.name, digest::of_parts(self.specs()))
+    }
+
+    /// Installs the tool if need be, and returns the path of one of its programs.
+    pub async fn program(&self, cache: &Cache, name: &str) -> Result<PathBuf> {
+        Ok(self.install(cache).await?.join("bin").join(name))
     }
 
     /// Returns the environment's folder.
@@ -54,7 +65,7 @@ impl Toolset {
         if mark.exists() {
             return Ok(prefix);
         }
-        // One lock for all toolsets, since they share conda's package cache.
+        // One lock for all tools, since they share conda's package cache.
         let _lock = cache.lock("conda").await?;
         if mark.exists() {
             return Ok(prefix);

@@ -3,15 +3,19 @@
 mod debian;
 mod node;
 mod recipe;
+mod release;
 mod services;
 
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-pub use self::node::{BUSYBOX_IMAGE, NODE_IMAGE, node};
 use self::recipe::{Contents, Recipe};
 pub(crate) use self::services::{TOFU_MIRROR, services};
+pub use self::{
+    node::{BUSYBOX_IMAGE, NODE_IMAGE, node},
+    release::release,
+};
 use crate::{
     Cache, Process,
     tools::{KUBERNETES, STORAGE},
@@ -36,7 +40,8 @@ fn base_recipe<'a>(arguments: &'a [(&'static str, &'a str)]) -> Recipe<'a> {
     }
 }
 
-async fn base(cache: &Cache) -> Result<String> {
+/// Debian with CA certificates, the user `keelson` and the script `install-packages`.
+pub async fn base(cache: &Cache) -> Result<String> {
     let contents = async { debian::ensure(cache).await.map(|()| Contents::default()) };
     base_recipe(&[("PARENT", &debian::tag())]).ensure(cache, contents).await
 }
@@ -49,12 +54,7 @@ pub async fn servers(cache: &Cache) -> Result<String> {
         let mut contents = Contents::default();
         contents.program("root/usr/local/bin", kubernetes.join("bin/kube-apiserver"));
         contents.program("root/usr/local/bin", storage.join("bin/minio"));
-        let mongod = storage.join("bin/mongod");
-        // mongod looks for them in ../lib. Outside /usr/local, no other program picks them up.
-        for library in libraries_within(&storage, &mongod).await? {
-            contents.program("root/opt/mongodb/lib", library);
-        }
-        contents.program("root/opt/mongodb/bin", mongod);
+        add_mongod(&mut contents, &storage).await?;
         Ok(contents)
     };
     let recipe = Recipe {
@@ -65,6 +65,16 @@ pub async fn servers(cache: &Cache) -> Result<String> {
         inputs: &[&KUBERNETES.id(), &STORAGE.id()],
     };
     recipe.ensure(cache, contents).await
+}
+
+async fn add_mongod(contents: &mut Contents, storage: &Path) -> Result<()> {
+    let mongod = storage.join("bin/mongod");
+    // mongod looks for them in ../lib. Outside /usr/local, no other program picks them up.
+    for library in libraries_within(storage, &mongod).await? {
+        contents.program("root/opt/mongodb/lib", library);
+    }
+    contents.program("root/opt/mongodb/bin", mongod);
+    Ok(())
 }
 
 /// The libraries of a conda environment that `program` loads: a small part of all that it holds.

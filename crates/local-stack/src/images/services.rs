@@ -42,7 +42,7 @@ pub async fn services(cache: &Cache, binary: &Path) -> Result<ServicesImage> {
     Ok(ServicesImage { tag: recipe.ensure(cache, contents).await?, in_use })
 }
 
-async fn runtime(cache: &Cache) -> Result<String> {
+pub(super) async fn runtime(cache: &Cache) -> Result<String> {
     let contents = async {
         let (_, tofu) = tokio::try_join!(base(cache), Tofu::install(cache))?;
         let mut contents = Contents::default();
@@ -63,7 +63,7 @@ async fn runtime(cache: &Cache) -> Result<String> {
     recipe.ensure(cache, contents).await
 }
 
-async fn stripped(binary: &Path, workspace: &Path) -> Result<PathBuf> {
+pub(super) async fn stripped(binary: &Path, workspace: &Path) -> Result<PathBuf> {
     let copy = workspace.join("keelson");
     // Stripping only saves space, so a missing or unwilling `strip` is no reason to stop.
     if Process::new("strip").arg("-o").arg(&copy).arg(binary).text().await.is_err() {

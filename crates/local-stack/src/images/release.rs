@@ -1,0 +1,86 @@
+//! The images of an installation in Kubernetes: each holds only what its component runs.
+
+use std::{collections::BTreeMap, path::Path};
+
+use anyhow::Result;
+
+use super::{
+    Contents, Recipe, add_mongod, base,
+    services::{runtime, stripped},
+};
+use crate::{Cache, SERVICES, digest, tools::STORAGE};
+
+/// The local tag for each of the six services, `nats`, `mongodb` and `minio`. The services that
+/// need no tool share one image. None has an entrypoint, and all run as user and group 10001.
+pub async fn release(cache: &Cache, binary: &Path) -> Result<BTreeMap<&'static str, String>> {
+    let (base, with_tofu) = tokio::try_join!(base(cache), runtime(cache))?;
+    let (plain, terraformer, nats, mongodb, minio) = tokio::try_join!(
+        service(cache, "release-service", &base, binary),
+        service(cache, "release-terraformer", &with_tofu, binary),
+        nats(cache, &base),
+        mongodb(cache, &base),
+        minio(cache, &base),
+    )?;
+    let mut tags = BTreeMap::from(SERVICES.map(|name| (name, plain.clone())));
+    tags.extend([("terraformer", terraformer), ("nats", nats), ("mongodb", mongodb), ("minio", minio)]);
+    Ok(tags)
+}
+
+async fn service(cache: &Cache, name: &'static str, parent: &str, binary: &Path) -> Result<String> {
+    let contents = async {
+        let mut contents = Contents::default();
+        contents.program("", stripped(binary, &cache.workspace(&format!("{name}-binary"))?).await?);
+        Ok(contents)
+    };
+    let recipe = Recipe {
+        name,
+        dockerfile: include_str!("../../../../docker/release/service.Dockerfile"),
+        assets: &[],
+        arguments: &[("PARENT", parent)],
+        inputs: &[&digest::of_file(binary)?],
+    };
+    recipe.ensure(cache, contents).await
+}
+
+async fn nats(cache: &Cache, parent: &str) -> Result<String> {
+    let recipe = Recipe {
+        name: "release-nats",
+        dockerfile: include_str!("../../../../docker/release/nats.Dockerfile"),
+        assets: &[],
+        arguments: &[("PARENT", parent)],
+        inputs: &[],
+    };
+    recipe.ensure(cache, async { Ok(Contents::default()) }).await
+}
+
+async fn mongodb(cache: &Cache, parent: &str) -> Result<String> {
+    let contents = async {
+        let mut contents = Contents::default();
+        add_mongod(&mut contents, &STORAGE.install(cache).await?).await?;
+        Ok(contents)
+    };
+    let recipe = Recipe {
+        name: "release-mongodb",
+        dockerfile: include_str!("../../../../docker/release/mongodb.Dockerfile"),
+        assets: &[],
+        arguments: &[("PARENT", parent)],
+        inputs: &[&STORAGE.id()],
+    };
+    recipe.ensure(cache, contents).await
+}
+
+async fn minio(cache: &Cache, parent: &str) -> Result<String> {
+    let contents = async {
+        let mut contents = Contents::default();
+        contents.program("root/usr/local/bin", STORAGE.program(cache, "minio").await?);
+        Ok(contents)
+    };
+    let recipe = Recipe {
+        name: "release-minio",
+        dockerfile: include_str!("../../../../docker/release/minio.Dockerfile"),
+        assets: &[],
+        arguments: &[("PARENT", parent)],
+        inputs: &[&STORAGE.id()],
+    };
+    recipe.ensure(cache, contents).await
+}
