@@ -1,0 +1,72 @@
+# Generated: see manifests/README.md.
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: claudie-operator
+  namespace: claudie
+  labels: { app.kubernetes.io/part-of: claudie, app.kubernetes.io/name: claudie-operator }
+---
+# It has no rights in the cluster; a cloud role for the bucket can be bound to it.
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: terraformer
+  namespace: claudie
+  labels: { app.kubernetes.io/part-of: claudie, app.kubernetes.io/name: terraformer }
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: keelson-operator
+  labels: { app.kubernetes.io/part-of: claudie, app.kubernetes.io/name: claudie-operator }
+rules:
+  - apiGroups: [claudie.io]
+    resources: [inputmanifests, inputmanifests/status]
+    verbs: [get, list, watch, patch]
+  - apiGroups: [claudie.io]
+    resources: [templategitreferences]
+    verbs: [get, list, watch]
+  # A manifest may refer to a Secret in any namespace.
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [get, list, watch]
+  - apiGroups: [events.k8s.io]
+    resources: [events]
+    verbs: [create, patch]
+  - apiGroups: [authorization.k8s.io]
+    resources: [subjectaccessreviews]
+    verbs: [create]
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [validatingwebhookconfigurations]
+    resourceNames: [claudie-webhook]
+    verbs: [get, patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: keelson-operator
+  labels: { app.kubernetes.io/part-of: claudie, app.kubernetes.io/name: claudie-operator }
+roleRef: { apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: keelson-operator }
+subjects:
+  - { kind: ServiceAccount, name: claudie-operator, namespace: claudie }
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: keelson-operator
+  namespace: claudie
+  labels: { app.kubernetes.io/part-of: claudie, app.kubernetes.io/name: claudie-operator }
+rules:
+  - apiGroups: [""]
+    resources: [secrets, configmaps]
+    verbs: [get, list, watch, create, update, patch, delete]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: keelson-operator
+  namespace: claudie
+  labels: { app.kubernetes.io/part-of: claudie, app.kubernetes.io/name: claudie-operator }
+roleRef: { apiGroup: rbac.authorization.k8s.io, kind: Role, name: keelson-operator }
+subjects:
+  - { kind: ServiceAccount, name: claudie-operator, namespace: claudie }

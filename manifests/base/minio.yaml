@@ -1,0 +1,104 @@
+# Generated: see manifests/README.md.
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: minio
+  namespace: claudie
+  labels: { app.kubernetes.io/part-of: claudie, app.kubernetes.io/name: minio }
+spec:
+  podSelector:
+    matchLabels: { app.kubernetes.io/part-of: claudie, app.kubernetes.io/name: minio }
+  policyTypes: [Ingress, Egress]
+  ingress:
+    - ports: [{ port: client }]
+      from:
+        - podSelector:
+            matchLabels: { app.kubernetes.io/part-of: claudie }
+            matchExpressions:
+              - { key: app.kubernetes.io/name, operator: In, values: [terraformer] }
+---
+apiVersion: v1
+kind: PersistentVolumeClaim
+metadata:
+  name: minio
+  namespace: claudie
+  labels: { app.kubernetes.io/part-of: claudie, app.kubernetes.io/name: minio }
+  annotations: { helm.sh/resource-policy: keep }
+spec:
+  accessModes: [ReadWriteOnce]
+  resources: { requests: { storage: 4Gi } }
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: minio
+  namespace: claudie
+  labels: { app.kubernetes.io/part-of: claudie, app.kubernetes.io/name: minio }
+spec:
+  selector: { app.kubernetes.io/part-of: claudie, app.kubernetes.io/name: minio }
+  ports:
+    - { name: client, port: 9000, targetPort: client }
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: minio
+  namespace: claudie
+  labels: { app.kubernetes.io/part-of: claudie, app.kubernetes.io/name: minio }
+spec:
+  replicas: 1
+  # Two servers must never share the volume.
+  strategy: { type: Recreate }
+  selector:
+    matchLabels: { app.kubernetes.io/part-of: claudie, app.kubernetes.io/name: minio }
+  template:
+    metadata:
+      labels: { app.kubernetes.io/part-of: claudie, app.kubernetes.io/name: minio }
+    spec:
+      automountServiceAccountToken: false
+      # Kubernetes would otherwise set MANAGER_PORT and the like to URLs.
+      enableServiceLinks: false
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 10001
+        runAsGroup: 10001
+        fsGroup: 10001
+        fsGroupChangePolicy: OnRootMismatch
+        seccompProfile: { type: RuntimeDefault }
+      nodeSelector: { kubernetes.io/os: linux, kubernetes.io/arch: amd64 }
+      containers:
+        - name: minio
+          image: "keelson/minio:0.1.0"
+          resources: {"requests":{"cpu":"10m","memory":"192Mi"}}
+          terminationMessagePolicy: FallbackToLogsOnError
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: { drop: [ALL] }
+          ports:
+            - { name: client, containerPort: 9000 }
+          command: [minio, server, --quiet, --certs-dir=/tmp/certs, /data]
+          startupProbe:
+            httpGet: { port: client, path: /minio/health/live }
+            periodSeconds: 2
+            timeoutSeconds: 5
+            failureThreshold: 150
+          readinessProbe:
+            httpGet: { port: client, path: /minio/health/ready }
+            periodSeconds: 5
+            timeoutSeconds: 5
+          livenessProbe:
+            httpGet: { port: client, path: /minio/health/live }
+            periodSeconds: 20
+            timeoutSeconds: 10
+          env:
+            - { name: MINIO_UPDATE, value: "off" }
+            - { name: MINIO_BROWSER, value: "off" }
+            - { name: MINIO_ROOT_USER, valueFrom: { secretKeyRef: { name: minio-secret, key: AWS_ACCESS_KEY_ID } } }
+            - { name: MINIO_ROOT_PASSWORD, valueFrom: { secretKeyRef: { name: minio-secret, key: AWS_SECRET_ACCESS_KEY } } }
+          volumeMounts:
+            - { name: data, mountPath: /data }
+            - { name: tmp, mountPath: /tmp }
+      volumes:
+        - { name: data, persistentVolumeClaim: { claimName: minio } }
+        - { name: tmp, emptyDir: {} }

@@ -1,0 +1,682 @@
+# Generated: see manifests/README.md.
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: ansibler
+  namespace: claudie
+  labels: { app.kubernetes.io/part-of: claudie, app.kubernetes.io/name: ansibler }
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels: { app.kubernetes.io/part-of: claudie, app.kubernetes.io/name: ansibler }
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: kube-eleven
+  namespace: claudie
+  labels: { app.kubernetes.io/part-of: claudie, app.kubernetes.io/name: kube-eleven }
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels: { app.kubernetes.io/part-of: claudie, app.kubernetes.io/name: kube-eleven }
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: kuber
+  namespace: claudie
+  labels: { app.kubernetes.io/part-of: claudie, app.kubernetes.io/name: kuber }
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels: { app.kubernetes.io/part-of: claudie, app.kubernetes.io/name: kuber }
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: manager
+  namespace: claudie
+  labels: { app.kubernetes.io/part-of: claudie, app.kubernetes.io/name: manager }
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels: { app.kubernetes.io/part-of: claudie, app.kubernetes.io/name: manager }
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: claudie-operator
+  namespace: claudie
+  labels: { app.kubernetes.io/part-of: claudie, app.kubernetes.io/name: claudie-operator }
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels: { app.kubernetes.io/part-of: claudie, app.kubernetes.io/name: claudie-operator }
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: terraformer
+  namespace: claudie
+  labels: { app.kubernetes.io/part-of: claudie, app.kubernetes.io/name: terraformer }
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels: { app.kubernetes.io/part-of: claudie, app.kubernetes.io/name: terraformer }
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: ansibler
+  namespace: claudie
+  labels: { app.kubernetes.io/part-of: claudie, app.kubernetes.io/name: ansibler }
+spec:
+  selector: { app.kubernetes.io/part-of: claudie, app.kubernetes.io/name: ansibler }
+  ports:
+    - { name: grpc, port: 50053, targetPort: grpc }
+    - { name: metrics, port: 9090, targetPort: metrics }
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: kube-eleven
+  namespace: claudie
+  labels: { app.kubernetes.io/part-of: claudie, app.kubernetes.io/name: kube-eleven }
+spec:
+  selector: { app.kubernetes.io/part-of: claudie, app.kubernetes.io/name: kube-eleven }
+  ports:
+    - { name: grpc, port: 50054, targetPort: grpc }
+    - { name: metrics, port: 9090, targetPort: metrics }
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: kuber
+  namespace: claudie
+  labels: { app.kubernetes.io/part-of: claudie, app.kubernetes.io/name: kuber }
+spec:
+  selector: { app.kubernetes.io/part-of: claudie, app.kubernetes.io/name: kuber }
+  ports:
+    - { name: grpc, port: 50057, targetPort: grpc }
+    - { name: metrics, port: 9090, targetPort: metrics }
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: manager
+  namespace: claudie
+  labels: { app.kubernetes.io/part-of: claudie, app.kubernetes.io/name: manager }
+spec:
+  selector: { app.kubernetes.io/part-of: claudie, app.kubernetes.io/name: manager }
+  ports:
+    - { name: grpc, port: 50055, targetPort: grpc }
+    - { name: metrics, port: 9090, targetPort: metrics }
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: claudie-operator
+  namespace: claudie
+  labels: { app.kubernetes.io/part-of: claudie, app.kubernetes.io/name: claudie-operator }
+spec:
+  selector: { app.kubernetes.io/part-of: claudie, app.kubernetes.io/name: claudie-operator }
+  ports:
+    - { name: grpc, port: 50058, targetPort: grpc }
+    - { name: metrics, port: 9090, targetPort: metrics }
+    - { name: webhook, port: 443, targetPort: webhook }
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: terraformer
+  namespace: claudie
+  labels: { app.kubernetes.io/part-of: claudie, app.kubernetes.io/name: terraformer }
+spec:
+  selector: { app.kubernetes.io/part-of: claudie, app.kubernetes.io/name: terraformer }
+  ports:
+    - { name: grpc, port: 50052, targetPort: grpc }
+    - { name: metrics, port: 9090, targetPort: metrics }
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: ansibler
+  namespace: claudie
+  labels: { app.kubernetes.io/part-of: claudie, app.kubernetes.io/name: ansibler }
+spec:
+  replicas: 1
+  selector:
+    matchLabels: { app.kubernetes.io/part-of: claudie, app.kubernetes.io/name: ansibler }
+  template:
+    metadata:
+      labels: { app.kubernetes.io/part-of: claudie, app.kubernetes.io/name: ansibler }
+    spec:
+      automountServiceAccountToken: false
+      terminationGracePeriodSeconds: 60
+      # Kubernetes would otherwise set MANAGER_PORT and the like to URLs.
+      enableServiceLinks: false
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 10001
+        runAsGroup: 10001
+        fsGroup: 10001
+        fsGroupChangePolicy: OnRootMismatch
+        seccompProfile: { type: RuntimeDefault }
+      nodeSelector: { kubernetes.io/os: linux, kubernetes.io/arch: amd64 }
+      topologySpreadConstraints:
+        - maxSkew: 1
+          topologyKey: kubernetes.io/hostname
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels: { app.kubernetes.io/part-of: claudie, app.kubernetes.io/name: ansibler }
+      containers:
+        - name: ansibler
+          command: [keelson, serve, ansibler]
+          image: "keelson/ansibler:0.1.0"
+          resources: {"requests":{"cpu":"10m","memory":"32Mi"}}
+          terminationMessagePolicy: FallbackToLogsOnError
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: { drop: [ALL] }
+          ports:
+            - { name: grpc, containerPort: 50053 }
+            - { name: metrics, containerPort: 9090 }
+          startupProbe:
+            grpc: { port: 50053, service: "ansibler-liveness" }
+            periodSeconds: 2
+            timeoutSeconds: 5
+            failureThreshold: 150
+          readinessProbe:
+            grpc: { port: 50053, service: "ansibler-readiness" }
+            periodSeconds: 5
+            timeoutSeconds: 5
+          livenessProbe:
+            grpc: { port: 50053, service: "ansibler-liveness" }
+            periodSeconds: 20
+            timeoutSeconds: 10
+          env:
+            - { name: NAMESPACE, valueFrom: { fieldRef: { fieldPath: metadata.namespace } } }
+            - { name: KEELSON_TLS_DIR, value: /etc/keelson/tls }
+            - { name: NATS_CLUSTER_URL, value: "nats://nats.$(NAMESPACE).svc" }
+            - { name: NATS_USER, valueFrom: { secretKeyRef: { name: nats-secret, key: user } } }
+            - { name: NATS_PASSWORD, valueFrom: { secretKeyRef: { name: nats-secret, key: password } } }
+            - { name: ANSIBLER_ACK_WAIT_TIME, valueFrom: { configMapKeyRef: { name: env, key: ANSIBLER_ACK_WAIT_TIME, optional: true } } }
+            - { name: ANSIBLER_CONCURRENT_CLUSTERS, valueFrom: { configMapKeyRef: { name: env, key: ANSIBLER_CONCURRENT_CLUSTERS, optional: true } } }
+            - { name: ANSIBLER_DURABLE_NAME, valueFrom: { configMapKeyRef: { name: env, key: ANSIBLER_DURABLE_NAME, optional: true } } }
+            - { name: ANSIBLER_FORKS, valueFrom: { configMapKeyRef: { name: env, key: ANSIBLER_FORKS, optional: true } } }
+            - { name: ANSIBLER_HEALTHCHECK_LIVENESS_SERVICE_NAME, valueFrom: { configMapKeyRef: { name: env, key: ANSIBLER_HEALTHCHECK_LIVENESS_SERVICE_NAME, optional: true } } }
+            - { name: ANSIBLER_HEALTHCHECK_READINESS_SERVICE_NAME, valueFrom: { configMapKeyRef: { name: env, key: ANSIBLER_HEALTHCHECK_READINESS_SERVICE_NAME, optional: true } } }
+            - { name: ANSIBLER_PORT, valueFrom: { configMapKeyRef: { name: env, key: ANSIBLER_PORT, optional: true } } }
+            - { name: GOLANG_LOG, valueFrom: { configMapKeyRef: { name: env, key: GOLANG_LOG, optional: true } } }
+            - { name: KEELSON_LOG_FORMAT, valueFrom: { configMapKeyRef: { name: env, key: KEELSON_LOG_FORMAT, optional: true } } }
+            - { name: MANAGER_HOSTNAME, valueFrom: { configMapKeyRef: { name: env, key: MANAGER_HOSTNAME, optional: true } } }
+            - { name: MANAGER_PORT, valueFrom: { configMapKeyRef: { name: env, key: MANAGER_PORT, optional: true } } }
+            - { name: NATS_CLUSTER_JETSTREAM_NAME, valueFrom: { configMapKeyRef: { name: env, key: NATS_CLUSTER_JETSTREAM_NAME, optional: true } } }
+            - { name: NATS_CLUSTER_PORT, valueFrom: { configMapKeyRef: { name: env, key: NATS_CLUSTER_PORT, optional: true } } }
+            - { name: NATS_CLUSTER_SIZE, valueFrom: { configMapKeyRef: { name: env, key: NATS_CLUSTER_SIZE, optional: true } } }
+            - { name: PROMETHEUS_PORT, valueFrom: { configMapKeyRef: { name: env, key: PROMETHEUS_PORT, optional: true } } }
+            - { name: RUST_LOG, valueFrom: { configMapKeyRef: { name: env, key: RUST_LOG, optional: true } } }
+          volumeMounts:
+            - { name: tmp, mountPath: /tmp }
+            - { name: tls, mountPath: /etc/keelson/tls }
+      volumes:
+        - { name: tmp, emptyDir: {} }
+        - { name: tls, secret: { secretName: keelson-tls-ansibler, defaultMode: 288 } }
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: kube-eleven
+  namespace: claudie
+  labels: { app.kubernetes.io/part-of: claudie, app.kubernetes.io/name: kube-eleven }
+spec:
+  replicas: 1
+  selector:
+    matchLabels: { app.kubernetes.io/part-of: claudie, app.kubernetes.io/name: kube-eleven }
+  template:
+    metadata:
+      labels: { app.kubernetes.io/part-of: claudie, app.kubernetes.io/name: kube-eleven }
+    spec:
+      automountServiceAccountToken: false
+      terminationGracePeriodSeconds: 60
+      # Kubernetes would otherwise set MANAGER_PORT and the like to URLs.
+      enableServiceLinks: false
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 10001
+        runAsGroup: 10001
+        fsGroup: 10001
+        fsGroupChangePolicy: OnRootMismatch
+        seccompProfile: { type: RuntimeDefault }
+      nodeSelector: { kubernetes.io/os: linux, kubernetes.io/arch: amd64 }
+      topologySpreadConstraints:
+        - maxSkew: 1
+          topologyKey: kubernetes.io/hostname
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels: { app.kubernetes.io/part-of: claudie, app.kubernetes.io/name: kube-eleven }
+      containers:
+        - name: kube-eleven
+          command: [keelson, serve, kube-eleven]
+          image: "keelson/kube-eleven:0.1.0"
+          resources: {"requests":{"cpu":"10m","memory":"32Mi"}}
+          terminationMessagePolicy: FallbackToLogsOnError
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: { drop: [ALL] }
+          ports:
+            - { name: grpc, containerPort: 50054 }
+            - { name: metrics, containerPort: 9090 }
+          startupProbe:
+            grpc: { port: 50054, service: "kube-eleven-liveness" }
+            periodSeconds: 2
+            timeoutSeconds: 5
+            failureThreshold: 150
+          readinessProbe:
+            grpc: { port: 50054, service: "kube-eleven-readiness" }
+            periodSeconds: 5
+            timeoutSeconds: 5
+          livenessProbe:
+            grpc: { port: 50054, service: "kube-eleven-liveness" }
+            periodSeconds: 20
+            timeoutSeconds: 10
+          env:
+            - { name: NAMESPACE, valueFrom: { fieldRef: { fieldPath: metadata.namespace } } }
+            - { name: KEELSON_TLS_DIR, value: /etc/keelson/tls }
+            - { name: NATS_CLUSTER_URL, value: "nats://nats.$(NAMESPACE).svc" }
+            - { name: NATS_USER, valueFrom: { secretKeyRef: { name: nats-secret, key: user } } }
+            - { name: NATS_PASSWORD, valueFrom: { secretKeyRef: { name: nats-secret, key: password } } }
+            - { name: GOLANG_LOG, valueFrom: { configMapKeyRef: { name: env, key: GOLANG_LOG, optional: true } } }
+            - { name: KEELSON_LOG_FORMAT, valueFrom: { configMapKeyRef: { name: env, key: KEELSON_LOG_FORMAT, optional: true } } }
+            - { name: KUBE_ELEVEN_ACK_WAIT_TIME, valueFrom: { configMapKeyRef: { name: env, key: KUBE_ELEVEN_ACK_WAIT_TIME, optional: true } } }
+            - { name: KUBE_ELEVEN_CONCURRENT_CLUSTERS, valueFrom: { configMapKeyRef: { name: env, key: KUBE_ELEVEN_CONCURRENT_CLUSTERS, optional: true } } }
+            - { name: KUBE_ELEVEN_DURABLE_NAME, valueFrom: { configMapKeyRef: { name: env, key: KUBE_ELEVEN_DURABLE_NAME, optional: true } } }
+            - { name: KUBE_ELEVEN_HEALTHCHECK_LIVENESS_SERVICE_NAME, valueFrom: { configMapKeyRef: { name: env, key: KUBE_ELEVEN_HEALTHCHECK_LIVENESS_SERVICE_NAME, optional: true } } }
+            - { name: KUBE_ELEVEN_HEALTHCHECK_READINESS_SERVICE_NAME, valueFrom: { configMapKeyRef: { name: env, key: KUBE_ELEVEN_HEALTHCHECK_READINESS_SERVICE_NAME, optional: true } } }
+            - { name: KUBE_ELEVEN_PORT, valueFrom: { configMapKeyRef: { name: env, key: KUBE_ELEVEN_PORT, optional: true } } }
+            - { name: MANAGER_HOSTNAME, valueFrom: { configMapKeyRef: { name: env, key: MANAGER_HOSTNAME, optional: true } } }
+            - { name: MANAGER_PORT, valueFrom: { configMapKeyRef: { name: env, key: MANAGER_PORT, optional: true } } }
+            - { name: NATS_CLUSTER_JETSTREAM_NAME, valueFrom: { configMapKeyRef: { name: env, key: NATS_CLUSTER_JETSTREAM_NAME, optional: true } } }
+            - { name: NATS_CLUSTER_PORT, valueFrom: { configMapKeyRef: { name: env, key: NATS_CLUSTER_PORT, optional: true } } }
+            - { name: NATS_CLUSTER_SIZE, valueFrom: { configMapKeyRef: { name: env, key: NATS_CLUSTER_SIZE, optional: true } } }
+            - { name: PROMETHEUS_PORT, valueFrom: { configMapKeyRef: { name: env, key: PROMETHEUS_PORT, optional: true } } }
+            - { name: RUST_LOG, valueFrom: { configMapKeyRef: { name: env, key: RUST_LOG, optional: true } } }
+          volumeMounts:
+            - { name: tmp, mountPath: /tmp }
+            - { name: tls, mountPath: /etc/keelson/tls }
+      volumes:
+        - { name: tmp, emptyDir: {} }
+        - { name: tls, secret: { secretName: keelson-tls-kube-eleven, defaultMode: 288 } }
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: kuber
+  namespace: claudie
+  labels: { app.kubernetes.io/part-of: claudie, app.kubernetes.io/name: kuber }
+spec:
+  replicas: 1
+  selector:
+    matchLabels: { app.kubernetes.io/part-of: claudie, app.kubernetes.io/name: kuber }
+  template:
+    metadata:
+      labels: { app.kubernetes.io/part-of: claudie, app.kubernetes.io/name: kuber }
+    spec:
+      automountServiceAccountToken: false
+      terminationGracePeriodSeconds: 60
+      # Kubernetes would otherwise set MANAGER_PORT and the like to URLs.
+      enableServiceLinks: false
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 10001
+        runAsGroup: 10001
+        fsGroup: 10001
+        fsGroupChangePolicy: OnRootMismatch
+        seccompProfile: { type: RuntimeDefault }
+      nodeSelector: { kubernetes.io/os: linux, kubernetes.io/arch: amd64 }
+      topologySpreadConstraints:
+        - maxSkew: 1
+          topologyKey: kubernetes.io/hostname
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels: { app.kubernetes.io/part-of: claudie, app.kubernetes.io/name: kuber }
+      containers:
+        - name: kuber
+          command: [keelson, serve, kuber]
+          image: "keelson/kuber:0.1.0"
+          resources: {"requests":{"cpu":"10m","memory":"32Mi"}}
+          terminationMessagePolicy: FallbackToLogsOnError
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: { drop: [ALL] }
+          ports:
+            - { name: grpc, containerPort: 50057 }
+            - { name: metrics, containerPort: 9090 }
+          startupProbe:
+            grpc: { port: 50057, service: "kuber-liveness" }
+            periodSeconds: 2
+            timeoutSeconds: 5
+            failureThreshold: 150
+          readinessProbe:
+            grpc: { port: 50057, service: "kuber-readiness" }
+            periodSeconds: 5
+            timeoutSeconds: 5
+          livenessProbe:
+            grpc: { port: 50057, service: "kuber-liveness" }
+            periodSeconds: 20
+            timeoutSeconds: 10
+          env:
+            - { name: NAMESPACE, valueFrom: { fieldRef: { fieldPath: metadata.namespace } } }
+            - { name: KEELSON_TLS_DIR, value: /etc/keelson/tls }
+            - { name: NATS_CLUSTER_URL, value: "nats://nats.$(NAMESPACE).svc" }
+            - { name: NATS_USER, valueFrom: { secretKeyRef: { name: nats-secret, key: user } } }
+            - { name: NATS_PASSWORD, valueFrom: { secretKeyRef: { name: nats-secret, key: password } } }
+            - { name: GOLANG_LOG, valueFrom: { configMapKeyRef: { name: env, key: GOLANG_LOG, optional: true } } }
+            - { name: KEELSON_LOG_FORMAT, valueFrom: { configMapKeyRef: { name: env, key: KEELSON_LOG_FORMAT, optional: true } } }
+            - { name: KUBER_ACK_WAIT_TIME, valueFrom: { configMapKeyRef: { name: env, key: KUBER_ACK_WAIT_TIME, optional: true } } }
+            - { name: KUBER_CONCURRENT_CALLS, valueFrom: { configMapKeyRef: { name: env, key: KUBER_CONCURRENT_CALLS, optional: true } } }
+            - { name: KUBER_CONCURRENT_TASKS, valueFrom: { configMapKeyRef: { name: env, key: KUBER_CONCURRENT_TASKS, optional: true } } }
+            - { name: KUBER_CONCURRENT_WORKERS, valueFrom: { configMapKeyRef: { name: env, key: KUBER_CONCURRENT_WORKERS, optional: true } } }
+            - { name: KUBER_DURABLE_NAME, valueFrom: { configMapKeyRef: { name: env, key: KUBER_DURABLE_NAME, optional: true } } }
+            - { name: KUBER_HEALTHCHECK_LIVENESS_SERVICE_NAME, valueFrom: { configMapKeyRef: { name: env, key: KUBER_HEALTHCHECK_LIVENESS_SERVICE_NAME, optional: true } } }
+            - { name: KUBER_HEALTHCHECK_READINESS_SERVICE_NAME, valueFrom: { configMapKeyRef: { name: env, key: KUBER_HEALTHCHECK_READINESS_SERVICE_NAME, optional: true } } }
+            - { name: KUBER_PORT, valueFrom: { configMapKeyRef: { name: env, key: KUBER_PORT, optional: true } } }
+            - { name: KUBER_WORKERS, valueFrom: { configMapKeyRef: { name: env, key: KUBER_WORKERS, optional: true } } }
+            - { name: MANAGER_HOSTNAME, valueFrom: { configMapKeyRef: { name: env, key: MANAGER_HOSTNAME, optional: true } } }
+            - { name: MANAGER_PORT, valueFrom: { configMapKeyRef: { name: env, key: MANAGER_PORT, optional: true } } }
+            - { name: NATS_CLUSTER_JETSTREAM_NAME, valueFrom: { configMapKeyRef: { name: env, key: NATS_CLUSTER_JETSTREAM_NAME, optional: true } } }
+            - { name: NATS_CLUSTER_PORT, valueFrom: { configMapKeyRef: { name: env, key: NATS_CLUSTER_PORT, optional: true } } }
+            - { name: NATS_CLUSTER_SIZE, valueFrom: { configMapKeyRef: { name: env, key: NATS_CLUSTER_SIZE, optional: true } } }
+            - { name: PROMETHEUS_PORT, valueFrom: { configMapKeyRef: { name: env, key: PROMETHEUS_PORT, optional: true } } }
+            - { name: RUST_LOG, valueFrom: { configMapKeyRef: { name: env, key: RUST_LOG, optional: true } } }
+          volumeMounts:
+            - { name: tmp, mountPath: /tmp }
+            - { name: tls, mountPath: /etc/keelson/tls }
+      volumes:
+        - { name: tmp, emptyDir: {} }
+        - { name: tls, secret: { secretName: keelson-tls-kuber, defaultMode: 288 } }
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: manager
+  namespace: claudie
+  labels: { app.kubernetes.io/part-of: claudie, app.kubernetes.io/name: manager }
+spec:
+  replicas: 1
+  selector:
+    matchLabels: { app.kubernetes.io/part-of: claudie, app.kubernetes.io/name: manager }
+  template:
+    metadata:
+      labels: { app.kubernetes.io/part-of: claudie, app.kubernetes.io/name: manager }
+    spec:
+      automountServiceAccountToken: false
+      terminationGracePeriodSeconds: 60
+      # Kubernetes would otherwise set MANAGER_PORT and the like to URLs.
+      enableServiceLinks: false
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 10001
+        runAsGroup: 10001
+        fsGroup: 10001
+        fsGroupChangePolicy: OnRootMismatch
+        seccompProfile: { type: RuntimeDefault }
+      nodeSelector: { kubernetes.io/os: linux, kubernetes.io/arch: amd64 }
+      topologySpreadConstraints:
+        - maxSkew: 1
+          topologyKey: kubernetes.io/hostname
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels: { app.kubernetes.io/part-of: claudie, app.kubernetes.io/name: manager }
+      containers:
+        - name: manager
+          command: [keelson, serve, manager]
+          image: "keelson/manager:0.1.0"
+          resources: {"requests":{"cpu":"10m","memory":"32Mi"}}
+          terminationMessagePolicy: FallbackToLogsOnError
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: { drop: [ALL] }
+          ports:
+            - { name: grpc, containerPort: 50055 }
+            - { name: metrics, containerPort: 9090 }
+          startupProbe:
+            grpc: { port: 50055, service: "manager-liveness" }
+            periodSeconds: 2
+            timeoutSeconds: 5
+            failureThreshold: 150
+          readinessProbe:
+            grpc: { port: 50055, service: "manager-readiness" }
+            periodSeconds: 5
+            timeoutSeconds: 5
+          livenessProbe:
+            grpc: { port: 50055, service: "manager-liveness" }
+            periodSeconds: 20
+            timeoutSeconds: 10
+          env:
+            - { name: NAMESPACE, valueFrom: { fieldRef: { fieldPath: metadata.namespace } } }
+            - { name: KEELSON_TLS_DIR, value: /etc/keelson/tls }
+            - { name: NATS_CLUSTER_URL, value: "nats://nats.$(NAMESPACE).svc" }
+            - { name: NATS_USER, valueFrom: { secretKeyRef: { name: nats-secret, key: user } } }
+            - { name: NATS_PASSWORD, valueFrom: { secretKeyRef: { name: nats-secret, key: password } } }
+            - { name: DATABASE_URL, valueFrom: { secretKeyRef: { name: mongo-secret, key: database-url } } }
+            - { name: KEELSON_SEALING_KEY, valueFrom: { secretKeyRef: { name: keelson-sealing-key, key: key } } }
+            - { name: GOLANG_LOG, valueFrom: { configMapKeyRef: { name: env, key: GOLANG_LOG, optional: true } } }
+            - { name: KEELSON_DOCKER_PROVIDER, valueFrom: { configMapKeyRef: { name: env, key: KEELSON_DOCKER_PROVIDER, optional: true } } }
+            - { name: KEELSON_LEASE, valueFrom: { configMapKeyRef: { name: env, key: KEELSON_LEASE, optional: true } } }
+            - { name: KEELSON_LOG_FORMAT, valueFrom: { configMapKeyRef: { name: env, key: KEELSON_LOG_FORMAT, optional: true } } }
+            - { name: MANAGER_ACK_WAIT_TIME, valueFrom: { configMapKeyRef: { name: env, key: MANAGER_ACK_WAIT_TIME, optional: true } } }
+            - { name: MANAGER_DURABLE_NAME, valueFrom: { configMapKeyRef: { name: env, key: MANAGER_DURABLE_NAME, optional: true } } }
+            - { name: MANAGER_HEALTHCHECK_LIVENESS_SERVICE_NAME, valueFrom: { configMapKeyRef: { name: env, key: MANAGER_HEALTHCHECK_LIVENESS_SERVICE_NAME, optional: true } } }
+            - { name: MANAGER_HEALTHCHECK_READINESS_SERVICE_NAME, valueFrom: { configMapKeyRef: { name: env, key: MANAGER_HEALTHCHECK_READINESS_SERVICE_NAME, optional: true } } }
+            - { name: MANAGER_NOT_READY_RECHECK, valueFrom: { configMapKeyRef: { name: env, key: MANAGER_NOT_READY_RECHECK, optional: true } } }
+            - { name: MANAGER_PORT, valueFrom: { configMapKeyRef: { name: env, key: MANAGER_PORT, optional: true } } }
+            - { name: MANAGER_TICK_FOR_INFRA_REFRESH, valueFrom: { configMapKeyRef: { name: env, key: MANAGER_TICK_FOR_INFRA_REFRESH, optional: true } } }
+            - { name: NATS_CLUSTER_JETSTREAM_NAME, valueFrom: { configMapKeyRef: { name: env, key: NATS_CLUSTER_JETSTREAM_NAME, optional: true } } }
+            - { name: NATS_CLUSTER_PORT, valueFrom: { configMapKeyRef: { name: env, key: NATS_CLUSTER_PORT, optional: true } } }
+            - { name: NATS_CLUSTER_SIZE, valueFrom: { configMapKeyRef: { name: env, key: NATS_CLUSTER_SIZE, optional: true } } }
+            - { name: PROMETHEUS_PORT, valueFrom: { configMapKeyRef: { name: env, key: PROMETHEUS_PORT, optional: true } } }
+            - { name: RUST_LOG, valueFrom: { configMapKeyRef: { name: env, key: RUST_LOG, optional: true } } }
+          volumeMounts:
+            - { name: tmp, mountPath: /tmp }
+            - { name: tls, mountPath: /etc/keelson/tls }
+      volumes:
+        - { name: tmp, emptyDir: {} }
+        - { name: tls, secret: { secretName: keelson-tls-manager, defaultMode: 288 } }
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: claudie-operator
+  namespace: claudie
+  labels: { app.kubernetes.io/part-of: claudie, app.kubernetes.io/name: claudie-operator }
+spec:
+  replicas: 1
+  selector:
+    matchLabels: { app.kubernetes.io/part-of: claudie, app.kubernetes.io/name: claudie-operator }
+  template:
+    metadata:
+      labels: { app.kubernetes.io/part-of: claudie, app.kubernetes.io/name: claudie-operator }
+    spec:
+      serviceAccountName: claudie-operator
+      automountServiceAccountToken: true
+      terminationGracePeriodSeconds: 60
+      # Kubernetes would otherwise set MANAGER_PORT and the like to URLs.
+      enableServiceLinks: false
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 10001
+        runAsGroup: 10001
+        fsGroup: 10001
+        fsGroupChangePolicy: OnRootMismatch
+        seccompProfile: { type: RuntimeDefault }
+      nodeSelector: { kubernetes.io/os: linux, kubernetes.io/arch: amd64 }
+      topologySpreadConstraints:
+        - maxSkew: 1
+          topologyKey: kubernetes.io/hostname
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels: { app.kubernetes.io/part-of: claudie, app.kubernetes.io/name: claudie-operator }
+      containers:
+        - name: claudie-operator
+          command: [keelson, serve, operator]
+          image: "keelson/operator:0.1.0"
+          resources: {"requests":{"cpu":"10m","memory":"32Mi"}}
+          terminationMessagePolicy: FallbackToLogsOnError
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: { drop: [ALL] }
+          ports:
+            - { name: grpc, containerPort: 50058 }
+            - { name: metrics, containerPort: 9090 }
+            - { name: webhook, containerPort: 9443 }
+          startupProbe:
+            grpc: { port: 50058, service: "operator-liveness" }
+            periodSeconds: 2
+            timeoutSeconds: 5
+            failureThreshold: 150
+          readinessProbe:
+            grpc: { port: 50058, service: "operator-readiness" }
+            periodSeconds: 5
+            timeoutSeconds: 5
+          livenessProbe:
+            grpc: { port: 50058, service: "operator-liveness" }
+            periodSeconds: 20
+            timeoutSeconds: 10
+          env:
+            - { name: NAMESPACE, valueFrom: { fieldRef: { fieldPath: metadata.namespace } } }
+            - { name: KEELSON_TLS_DIR, value: /etc/keelson/tls }
+            - { name: KEELSON_MANAGE_SECRETS, value: "true" }
+            - { name: WEBHOOK_CERT_DIR, value: /etc/webhook/certs/ }
+            - { name: CLAUDIE_NAMESPACES, valueFrom: { configMapKeyRef: { name: env, key: CLAUDIE_NAMESPACES, optional: true } } }
+            - { name: GOLANG_LOG, valueFrom: { configMapKeyRef: { name: env, key: GOLANG_LOG, optional: true } } }
+            - { name: KEELSON_LOG_FORMAT, valueFrom: { configMapKeyRef: { name: env, key: KEELSON_LOG_FORMAT, optional: true } } }
+            - { name: MANAGER_HOSTNAME, valueFrom: { configMapKeyRef: { name: env, key: MANAGER_HOSTNAME, optional: true } } }
+            - { name: MANAGER_PORT, valueFrom: { configMapKeyRef: { name: env, key: MANAGER_PORT, optional: true } } }
+            - { name: OPERATOR_HEALTHCHECK_LIVENESS_SERVICE_NAME, valueFrom: { configMapKeyRef: { name: env, key: OPERATOR_HEALTHCHECK_LIVENESS_SERVICE_NAME, optional: true } } }
+            - { name: OPERATOR_HEALTHCHECK_READINESS_SERVICE_NAME, valueFrom: { configMapKeyRef: { name: env, key: OPERATOR_HEALTHCHECK_READINESS_SERVICE_NAME, optional: true } } }
+            - { name: OPERATOR_PORT, valueFrom: { configMapKeyRef: { name: env, key: OPERATOR_PORT, optional: true } } }
+            - { name: OPERATOR_RUNNER_COUNT, valueFrom: { configMapKeyRef: { name: env, key: OPERATOR_RUNNER_COUNT, optional: true } } }
+            - { name: PROMETHEUS_PORT, valueFrom: { configMapKeyRef: { name: env, key: PROMETHEUS_PORT, optional: true } } }
+            - { name: RUST_LOG, valueFrom: { configMapKeyRef: { name: env, key: RUST_LOG, optional: true } } }
+            - { name: WEBHOOK_PATH, valueFrom: { configMapKeyRef: { name: env, key: WEBHOOK_PATH, optional: true } } }
+            - { name: WEBHOOK_TLS_PORT, valueFrom: { configMapKeyRef: { name: env, key: WEBHOOK_TLS_PORT, optional: true } } }
+          volumeMounts:
+            - { name: tmp, mountPath: /tmp }
+            - { name: tls, mountPath: /etc/keelson/tls }
+            - { name: webhook, mountPath: /etc/webhook/certs }
+      volumes:
+        - { name: tmp, emptyDir: {} }
+        - { name: tls, emptyDir: { medium: Memory } }
+        - { name: webhook, emptyDir: { medium: Memory } }
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: terraformer
+  namespace: claudie
+  labels: { app.kubernetes.io/part-of: claudie, app.kubernetes.io/name: terraformer }
+spec:
+  replicas: 1
+  selector:
+    matchLabels: { app.kubernetes.io/part-of: claudie, app.kubernetes.io/name: terraformer }
+  template:
+    metadata:
+      labels: { app.kubernetes.io/part-of: claudie, app.kubernetes.io/name: terraformer }
+    spec:
+      serviceAccountName: terraformer
+      automountServiceAccountToken: false
+      # So that the pod's first process reaps the providers of a tofu that was killed.
+      shareProcessNamespace: true
+      terminationGracePeriodSeconds: 60
+      # Kubernetes would otherwise set MANAGER_PORT and the like to URLs.
+      enableServiceLinks: false
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 10001
+        runAsGroup: 10001
+        fsGroup: 10001
+        fsGroupChangePolicy: OnRootMismatch
+        seccompProfile: { type: RuntimeDefault }
+      nodeSelector: { kubernetes.io/os: linux, kubernetes.io/arch: amd64 }
+      topologySpreadConstraints:
+        - maxSkew: 1
+          topologyKey: kubernetes.io/hostname
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels: { app.kubernetes.io/part-of: claudie, app.kubernetes.io/name: terraformer }
+      containers:
+        - name: terraformer
+          command: [keelson, serve, terraformer]
+          image: "keelson/terraformer:0.1.0"
+          resources: {"requests":{"cpu":"10m","memory":"32Mi"}}
+          terminationMessagePolicy: FallbackToLogsOnError
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: { drop: [ALL] }
+          ports:
+            - { name: grpc, containerPort: 50052 }
+            - { name: metrics, containerPort: 9090 }
+          startupProbe:
+            grpc: { port: 50052, service: "terraformer-liveness" }
+            periodSeconds: 2
+            timeoutSeconds: 5
+            failureThreshold: 150
+          readinessProbe:
+            grpc: { port: 50052, service: "terraformer-readiness" }
+            periodSeconds: 5
+            timeoutSeconds: 5
+          livenessProbe:
+            grpc: { port: 50052, service: "terraformer-liveness" }
+            periodSeconds: 20
+            timeoutSeconds: 10
+          env:
+            - { name: NAMESPACE, valueFrom: { fieldRef: { fieldPath: metadata.namespace } } }
+            - { name: KEELSON_TLS_DIR, value: /etc/keelson/tls }
+            - { name: NATS_CLUSTER_URL, value: "nats://nats.$(NAMESPACE).svc" }
+            - { name: NATS_USER, valueFrom: { secretKeyRef: { name: nats-secret, key: user } } }
+            - { name: NATS_PASSWORD, valueFrom: { secretKeyRef: { name: nats-secret, key: password } } }
+            - { name: AWS_ACCESS_KEY_ID, valueFrom: { secretKeyRef: { name: minio-secret, key: AWS_ACCESS_KEY_ID } } }
+            - { name: AWS_SECRET_ACCESS_KEY, valueFrom: { secretKeyRef: { name: minio-secret, key: AWS_SECRET_ACCESS_KEY } } }
+            - { name: AWS_REGION, valueFrom: { configMapKeyRef: { name: env, key: AWS_REGION, optional: true } } }
+            - { name: BUCKET_NAME, valueFrom: { configMapKeyRef: { name: env, key: BUCKET_NAME, optional: true } } }
+            - { name: BUCKET_URL, valueFrom: { configMapKeyRef: { name: env, key: BUCKET_URL, optional: true } } }
+            - { name: GOLANG_LOG, valueFrom: { configMapKeyRef: { name: env, key: GOLANG_LOG, optional: true } } }
+            - { name: KEELSON_DOCKER_NETWORK, valueFrom: { configMapKeyRef: { name: env, key: KEELSON_DOCKER_NETWORK, optional: true } } }
+            - { name: KEELSON_DOCKER_PROVIDER, valueFrom: { configMapKeyRef: { name: env, key: KEELSON_DOCKER_PROVIDER, optional: true } } }
+            - { name: KEELSON_LOG_FORMAT, valueFrom: { configMapKeyRef: { name: env, key: KEELSON_LOG_FORMAT, optional: true } } }
+            - { name: KEELSON_TOFU_MIRROR, valueFrom: { configMapKeyRef: { name: env, key: KEELSON_TOFU_MIRROR, optional: true } } }
+            - { name: MANAGER_HOSTNAME, valueFrom: { configMapKeyRef: { name: env, key: MANAGER_HOSTNAME, optional: true } } }
+            - { name: MANAGER_PORT, valueFrom: { configMapKeyRef: { name: env, key: MANAGER_PORT, optional: true } } }
+            - { name: NATS_CLUSTER_JETSTREAM_NAME, valueFrom: { configMapKeyRef: { name: env, key: NATS_CLUSTER_JETSTREAM_NAME, optional: true } } }
+            - { name: NATS_CLUSTER_PORT, valueFrom: { configMapKeyRef: { name: env, key: NATS_CLUSTER_PORT, optional: true } } }
+            - { name: NATS_CLUSTER_SIZE, valueFrom: { configMapKeyRef: { name: env, key: NATS_CLUSTER_SIZE, optional: true } } }
+            - { name: PROMETHEUS_PORT, valueFrom: { configMapKeyRef: { name: env, key: PROMETHEUS_PORT, optional: true } } }
+            - { name: RUST_LOG, valueFrom: { configMapKeyRef: { name: env, key: RUST_LOG, optional: true } } }
+            - { name: TERRAFORMER_ACK_WAIT_TIME, valueFrom: { configMapKeyRef: { name: env, key: TERRAFORMER_ACK_WAIT_TIME, optional: true } } }
+            - { name: TERRAFORMER_CONCURRENT_CLUSTERS, valueFrom: { configMapKeyRef: { name: env, key: TERRAFORMER_CONCURRENT_CLUSTERS, optional: true } } }
+            - { name: TERRAFORMER_CONCURRENT_PROCESSES, valueFrom: { configMapKeyRef: { name: env, key: TERRAFORMER_CONCURRENT_PROCESSES, optional: true } } }
+            - { name: TERRAFORMER_DURABLE_NAME, valueFrom: { configMapKeyRef: { name: env, key: TERRAFORMER_DURABLE_NAME, optional: true } } }
+            - { name: TERRAFORMER_HEALTHCHECK_LIVENESS_SERVICE_NAME, valueFrom: { configMapKeyRef: { name: env, key: TERRAFORMER_HEALTHCHECK_LIVENESS_SERVICE_NAME, optional: true } } }
+            - { name: TERRAFORMER_HEALTHCHECK_READINESS_SERVICE_NAME, valueFrom: { configMapKeyRef: { name: env, key: TERRAFORMER_HEALTHCHECK_READINESS_SERVICE_NAME, optional: true } } }
+            - { name: TERRAFORMER_PORT, valueFrom: { configMapKeyRef: { name: env, key: TERRAFORMER_PORT, optional: true } } }
+            - { name: TERRAFORMER_TOFU_PARALLELISM, valueFrom: { configMapKeyRef: { name: env, key: TERRAFORMER_TOFU_PARALLELISM, optional: true } } }
+          volumeMounts:
+            - { name: tmp, mountPath: /tmp }
+            - { name: tls, mountPath: /etc/keelson/tls }
+      volumes:
+        - { name: tmp, emptyDir: {} }
+        - { name: tls, secret: { secretName: keelson-tls-terraformer, defaultMode: 288 } }

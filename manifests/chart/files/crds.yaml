@@ -1,0 +1,922 @@
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  labels:
+    app.kubernetes.io/part-of: claudie
+  name: inputmanifests.claudie.io
+spec:
+  group: claudie.io
+  names:
+    kind: InputManifest
+    plural: inputmanifests
+    singular: inputmanifest
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.state
+      name: Status
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+      name: Message
+      priority: 1
+      type: string
+    name: v1beta1
+    schema:
+      openAPIV3Schema:
+        description: Kubernetes clusters, and the machines that they run on.
+        properties:
+          spec:
+            description: The machines, clusters and load balancers to build.
+            properties:
+              kubernetes:
+                description: The Kubernetes clusters.
+                properties:
+                  clusters:
+                    description: The clusters, 100 at most. Removing or renaming one destroys it.
+                    items:
+                      description: A Kubernetes cluster.
+                      properties:
+                        cni:
+                          description: "The pod network: `cilium`, or `mesh`, which enforces no NetworkPolicy. The default is `mesh` with a `docker` pool, else `cilium`. It cannot change."
+                          enum:
+                          - cilium
+                          - mesh
+                          - null
+                          nullable: true
+                          type: string
+                        deletionProtection:
+                          description: >-
+                            Refuse to delete the manifest, and to drop or rename this cluster. Other
+                            updates go on.
+                          type: boolean
+                        installationProxy:
+                          description: An HTTP proxy through which the nodes download packages and images.
+                          nullable: true
+                          properties:
+                            endpoint:
+                              description: The URL of the proxy.
+                              nullable: true
+                              type: string
+                            mode:
+                              description: "`\"on\"`, `\"off\"`, or `default`, which is on while the cluster has a Hetzner pool. Quote the first two."
+                              enum:
+                              - "on"
+                              - "off"
+                              - default
+                              type: string
+                            noProxy:
+                              description: More hosts and ranges to reach without the proxy, separated by commas.
+                              nullable: true
+                              type: string
+                          required:
+                          - mode
+                          type: object
+                        name:
+                          description: >-
+                            The cluster's name, 28 characters at most. It is lower-cased. Renaming destroys
+                            the cluster and builds a new one.
+                          type: string
+                        network:
+                          description: >-
+                            The IPv4 range of the VPN, such as `192.168.2.0/24`. Nodes get the addresses
+                            after the one written. It cannot change.
+                          maxLength: 50
+                          type: string
+                          x-kubernetes-validations:
+                          - message: >-
+                              a cluster's network cannot change; restore it, or build a new cluster under
+                              another name
+                            rule: self == oldSelf
+                        paused:
+                          description: Start no new work on this cluster.
+                          type: boolean
+                        pools:
+                          description: The pools that give the cluster its nodes.
+                          properties:
+                            compute:
+                              description: The pools that run workloads.
+                              items:
+                                type: string
+                              type: array
+                            control:
+                              description: >-
+                                The pools that run the control plane and etcd. Together they need one node or
+                                more.
+                              items:
+                                type: string
+                              type: array
+                          type: object
+                        storage:
+                          description: "The storage system: `longhorn` or `none`. The default is `none` with a `docker` pool, else `longhorn`."
+                          enum:
+                          - longhorn
+                          - none
+                          - null
+                          nullable: true
+                          type: string
+                        version:
+                          description: >-
+                            The Kubernetes version, such as `v1.34.3`. A quoted `"1.34"` means the patch
+                            that Keelson pins.
+                          type: string
+                      required:
+                      - name
+                      - network
+                      - pools
+                      - version
+                      type: object
+                    maxItems: 100
+                    type: array
+                    x-kubernetes-list-map-keys:
+                    - name
+                    x-kubernetes-list-type: map
+                type: object
+              loadBalancers:
+                description: The load balancers in front of the Kubernetes clusters.
+                properties:
+                  clusters:
+                    description: The load balancers.
+                    items:
+                      description: Machines that forward ports to one Kubernetes cluster.
+                      properties:
+                        dns:
+                          description: The DNS name that points to its machines.
+                          properties:
+                            alternativeNames:
+                              description: More names inside the zone for the same machines. Not allowed with the API role.
+                              items:
+                                type: string
+                              type: array
+                            dnsZone:
+                              description: A zone that already exists at the provider.
+                              type: string
+                            hostname:
+                              description: The name inside the zone. The default is a random one.
+                              nullable: true
+                              type: string
+                            provider:
+                              description: The name of the entry in `providers` that hosts the zone.
+                              type: string
+                          required:
+                          - dnsZone
+                          - provider
+                          type: object
+                        name:
+                          description: The load balancer's name, 28 characters at most.
+                          type: string
+                        pools:
+                          description: The pools that give it its machines.
+                          items:
+                            type: string
+                          type: array
+                        roles:
+                          description: The names of the roles that it serves.
+                          items:
+                            type: string
+                          type: array
+                        targetedK8s:
+                          description: The name of the Kubernetes cluster behind it.
+                          type: string
+                      required:
+                      - dns
+                      - name
+                      - targetedK8s
+                      type: object
+                    type: array
+                  roles:
+                    description: The ports that load balancers can forward.
+                    items:
+                      description: One forwarded port.
+                      properties:
+                        name:
+                          description: The name by which load balancers refer to this role.
+                          minLength: 1
+                          type: string
+                        port:
+                          description: The port on the load balancer, from 1 to 64511.
+                          format: int32
+                          maximum: 65535.0
+                          minimum: 0.0
+                          type: integer
+                        protocol:
+                          description: The transport protocol.
+                          enum:
+                          - tcp
+                          - udp
+                          type: string
+                        settings:
+                          description: >-
+                            How traffic is forwarded. The default is the PROXY protocol without sticky
+                            sessions.
+                          nullable: true
+                          properties:
+                            proxyProtocol:
+                              description: Send a PROXY header, which carries the client's address, to the nodes. TCP only.
+                              type: boolean
+                            stickySessions:
+                              description: Send each client address to the same node.
+                              type: boolean
+                          required:
+                          - proxyProtocol
+                          - stickySessions
+                          type: object
+                        targetPools:
+                          description: The pools whose nodes receive the traffic.
+                          items:
+                            type: string
+                          minItems: 1
+                          type: array
+                        targetPort:
+                          description: >-
+                            The port on the nodes. With 6443, the load balancer becomes the cluster's API
+                            endpoint.
+                          format: int32
+                          maximum: 65535.0
+                          minimum: 0.0
+                          type: integer
+                      required:
+                      - name
+                      - port
+                      - protocol
+                      - targetPools
+                      - targetPort
+                      type: object
+                    type: array
+                type: object
+              nodePools:
+                description: The groups of machines that clusters and load balancers refer to by name.
+                properties:
+                  dynamic:
+                    description: >-
+                      Pools whose machines Keelson creates. Each reference to one gets machines of
+                      its own.
+                    items:
+                      description: A description of machines that Keelson creates.
+                      properties:
+                        annotations:
+                          additionalProperties:
+                            type: string
+                          description: Annotations for every node.
+                          type: object
+                        autoscaler:
+                          description: >-
+                            The range in which the number of machines follows demand. Give either this or
+                            `count`.
+                          nullable: true
+                          properties:
+                            max:
+                              description: The most machines, 1000 at most.
+                              format: int32
+                              type: integer
+                            min:
+                              description: The fewest machines, and the number that the pool starts with. The default is 0.
+                              format: int32
+                              type: integer
+                          type: object
+                        cell:
+                          description: >-
+                            The cell that this pool belongs to. Other cells give it redundancy, so it may
+                            sit in one zone.
+                          nullable: true
+                          type: string
+                        count:
+                          description: The number of machines, from 0 to 1000. Give either this or `autoscaler`.
+                          format: int32
+                          nullable: true
+                          type: integer
+                        image:
+                          description: >-
+                            The provider's name for the operating system image. A change replaces the
+                            machines.
+                          type: string
+                        labels:
+                          additionalProperties:
+                            type: string
+                          description: >-
+                            Labels for every node. Keys and values are lower-cased, with `-` for each
+                            space, `:` and `_`.
+                          type: object
+                        machineSpec:
+                          description: Processors, memory and GPUs, where `serverType` does not settle them.
+                          nullable: true
+                          properties:
+                            cpuCount:
+                              description: The number of processors (OCPUs on `oci`). Give it together with `memory`.
+                              format: int64
+                              type: integer
+                            memory:
+                              description: The memory in GB. Give it together with `cpuCount`.
+                              format: int64
+                              type: integer
+                            nvidiaGpu:
+                              description: "Deprecated: use `nvidiaGpuCount`. It is read when that is 0."
+                              format: int64
+                              type: integer
+                            nvidiaGpuCount:
+                              description: The number of NVIDIA GPUs.
+                              format: int64
+                              type: integer
+                            nvidiaGpuType:
+                              description: The accelerator type, such as `nvidia-tesla-t4`. Required for GPUs on `gcp`.
+                              nullable: true
+                              type: string
+                          type: object
+                        name:
+                          description: >-
+                            The name by which clusters refer to this pool, and the start of its nodes'
+                            names. 63 characters at most.
+                          type: string
+                        nodeProfile:
+                          description: >-
+                            Whether the nodes are a `machine` or a `container`. The default is `container`
+                            on `docker`, else `machine`.
+                          enum:
+                          - machine
+                          - container
+                          - null
+                          nullable: true
+                          type: string
+                        providerSpec:
+                          description: Where the machines are made. A change replaces them.
+                          properties:
+                            externalNetworkName:
+                              description: >-
+                                The external network for the router and the floating addresses. Required on
+                                `openstack`.
+                              nullable: true
+                              type: string
+                            name:
+                              description: The name of an entry in `providers`.
+                              type: string
+                            region:
+                              description: The provider's region. On `docker` it is only a name.
+                              type: string
+                            zone:
+                              description: >-
+                                The availability zone. Without one, the nodes are spread over the region. On
+                                `docker` it is only a label.
+                              nullable: true
+                              type: string
+                          required:
+                          - name
+                          - region
+                          type: object
+                        serverType:
+                          description: >-
+                            The provider's name for the machine size. On `docker`, write `container`. A
+                            change replaces the machines.
+                          type: string
+                        spot:
+                          description: >-
+                            Use machines that the cloud may reclaim. For aws, azure, gcp, oci and verda,
+                            and never for control nodes.
+                          type: boolean
+                        storageDiskSize:
+                          description: "The size in GB of each compute node's data disk: 0 for none, or 50 and up. The default is 50."
+                          format: int32
+                          nullable: true
+                          type: integer
+                        taints:
+                          description: Taints for every node.
+                          items:
+                            description: A Kubernetes taint.
+                            properties:
+                              effect:
+                                description: What happens to pods that do not tolerate the taint.
+                                enum:
+                                - NoSchedule
+                                - PreferNoSchedule
+                                - NoExecute
+                                type: string
+                              key:
+                                description: The taint's key.
+                                type: string
+                              timeAdded:
+                                description: "Ignored: Kubernetes sets the time itself."
+                                format: date-time
+                                nullable: true
+                                type: string
+                              value:
+                                description: The taint's value.
+                                nullable: true
+                                type: string
+                            required:
+                            - effect
+                            - key
+                            type: object
+                          type: array
+                      required:
+                      - image
+                      - name
+                      - providerSpec
+                      - serverType
+                      type: object
+                    type: array
+                  static:
+                    description: Pools of machines that already exist.
+                    items:
+                      description: Machines that already exist and are reached over SSH.
+                      properties:
+                        annotations:
+                          additionalProperties:
+                            type: string
+                          description: Annotations for every node.
+                          type: object
+                        cell:
+                          description: >-
+                            The cell that this pool belongs to. Other cells give it redundancy, so it may
+                            sit in one zone.
+                          nullable: true
+                          type: string
+                        labels:
+                          additionalProperties:
+                            type: string
+                          description: >-
+                            Labels for every node. Keys and values are lower-cased, with `-` for each
+                            space, `:` and `_`.
+                          type: object
+                        name:
+                          description: >-
+                            The name by which a cluster refers to this pool, and the start of its nodes'
+                            names. 63 characters at most.
+                          type: string
+                        nodeProfile:
+                          description: >-
+                            Whether the nodes are a `machine` (the default) or a `container`. It cannot
+                            change while the pool is in use.
+                          enum:
+                          - machine
+                          - container
+                          - null
+                          nullable: true
+                          type: string
+                        nodes:
+                          description: The machines, 1000 at most.
+                          items:
+                            description: One machine of a static pool.
+                            properties:
+                              endpoint:
+                                description: "The machine's IP address or host name. It is the node's identity: a new endpoint is a new node."
+                                type: string
+                              secretRef:
+                                description: The Secret whose key `privatekey` holds the SSH private key.
+                                properties:
+                                  name:
+                                    description: The name of the Secret.
+                                    type: string
+                                  namespace:
+                                    description: The namespace of the Secret.
+                                    type: string
+                                required:
+                                - name
+                                - namespace
+                                type: object
+                                x-kubernetes-map-type: atomic
+                              username:
+                                description: >-
+                                  The SSH user, who must be root or have sudo without a password. The default is
+                                  `root`.
+                                nullable: true
+                                type: string
+                            required:
+                            - endpoint
+                            - secretRef
+                            type: object
+                          type: array
+                        sshPort:
+                          description: The SSH port of every machine. The default is 22.
+                          format: int32
+                          maximum: 65535.0
+                          minimum: 1.0
+                          nullable: true
+                          type: integer
+                        taints:
+                          description: Taints for every node.
+                          items:
+                            description: A Kubernetes taint.
+                            properties:
+                              effect:
+                                description: What happens to pods that do not tolerate the taint.
+                                enum:
+                                - NoSchedule
+                                - PreferNoSchedule
+                                - NoExecute
+                                type: string
+                              key:
+                                description: The taint's key.
+                                type: string
+                              timeAdded:
+                                description: "Ignored: Kubernetes sets the time itself."
+                                format: date-time
+                                nullable: true
+                                type: string
+                              value:
+                                description: The taint's value.
+                                nullable: true
+                                type: string
+                            required:
+                            - effect
+                            - key
+                            type: object
+                          type: array
+                      required:
+                      - name
+                      type: object
+                    type: array
+                type: object
+              providers:
+                description: The accounts in which machines and DNS records are made.
+                items:
+                  description: An account at a cloud, or a Docker daemon.
+                  properties:
+                    name:
+                      description: >-
+                        The name by which pools and DNS settings refer to this provider. 63 characters
+                        at most.
+                      maxLength: 63
+                      minLength: 1
+                      type: string
+                    providerType:
+                      description: >-
+                        Which cloud this is. `docker` makes nodes as containers, and `cloudflare`
+                        serves DNS only.
+                      enum:
+                      - aws
+                      - azure
+                      - cloudflare
+                      - cloudrift
+                      - docker
+                      - exoscale
+                      - gcp
+                      - hetzner
+                      - oci
+                      - openstack
+                      - ovh
+                      - verda
+                      type: string
+                    secretRef:
+                      description: The Secret that holds the credentials. Its keys depend on `providerType`.
+                      properties:
+                        name:
+                          description: The name of the Secret.
+                          type: string
+                        namespace:
+                          description: The namespace of the Secret.
+                          type: string
+                      required:
+                      - name
+                      - namespace
+                      type: object
+                      x-kubernetes-map-type: atomic
+                    templates:
+                      description: >-
+                        A Git repository of OpenTofu templates, in the form of Claudie v0.15. Prefer
+                        `templatesRef`.
+                      nullable: true
+                      properties:
+                        path:
+                          description: The directory that holds the templates of this provider type.
+                          type: string
+                        repository:
+                          description: The full URL of the Git repository.
+                          type: string
+                        tag:
+                          description: A tag that is a semantic version. The default is the repository's HEAD.
+                          nullable: true
+                          type: string
+                      required:
+                      - path
+                      - repository
+                      type: object
+                    templatesRef:
+                      description: A TemplateGitReference whose OpenTofu templates replace the built-in ones.
+                      nullable: true
+                      properties:
+                        name:
+                          description: The name of the TemplateGitReference. Empty means the default templates.
+                          type: string
+                        namespace:
+                          description: Its namespace. The default is the namespace in which Keelson runs.
+                          nullable: true
+                          type: string
+                      required:
+                      - name
+                      type: object
+                  required:
+                  - name
+                  - providerType
+                  - secretRef
+                  type: object
+                type: array
+            type: object
+          status:
+            description: What Keelson has made of the manifest.
+            nullable: true
+            properties:
+              clusters:
+                additionalProperties:
+                  properties:
+                    id:
+                      description: The cluster's name with its hash. The names of the output Secrets start with it.
+                      type: string
+                    message:
+                      description: What is being done and waited for, one line each. Empty when done.
+                      type: string
+                    nodes:
+                      description: >-
+                        At most 100 nodes; on a larger cluster, those that are not simply ready come
+                        first.
+                      items:
+                        properties:
+                          activity:
+                            description: What a worker is doing for the node right now.
+                            nullable: true
+                            type: string
+                          address:
+                            description: The address on the WireGuard mesh.
+                            type: string
+                          name:
+                            type: string
+                          role:
+                            description: control or compute.
+                            type: string
+                          stage:
+                            description: >-
+                              Provisioning, Preparing, Connecting, Joining, Starting, Ready, NotReady,
+                              Retiring or Removing.
+                            type: string
+                        required:
+                        - address
+                        - name
+                        - role
+                        - stage
+                        type: object
+                      type: array
+                    outputNamespace:
+                      description: The namespace of the output Secrets.
+                      type: string
+                    phase:
+                      description: "The worker of the oldest task: None, Terraformer, Ansibler, KubeEleven or Kuber."
+                      type: string
+                    previous:
+                      description: The last three finished tasks, oldest first.
+                      items:
+                        properties:
+                          stage:
+                            description: TERRAFORMER, ANSIBLER, KUBE_ELEVEN or KUBER.
+                            type: string
+                          status:
+                            description: DONE or ERROR.
+                            type: string
+                          taskDescription:
+                            type: string
+                          timestamp:
+                            description: When the task ended.
+                            format: date-time
+                            type: string
+                        required:
+                        - stage
+                        - status
+                        - taskDescription
+                        - timestamp
+                        type: object
+                      type: array
+                    readyNodes:
+                      description: How many of the wanted nodes are ready.
+                      format: int32
+                      type: integer
+                    state:
+                      description: WAIT_FOR_PICKUP, IN_PROGRESS, DONE or ERROR.
+                      type: string
+                    version:
+                      description: The Kubernetes version that the cluster runs.
+                      type: string
+                    waits:
+                      description: What holds the cluster up; at most 20.
+                      items:
+                        properties:
+                          blocker:
+                            type: string
+                          reason:
+                            description: The kind of wait, as one fixed word.
+                            type: string
+                          since:
+                            description: >-
+                              Time is a wrapper around time.Time which supports correct marshaling to YAML
+                              and JSON.  Wrappers are provided for many of the factory methods that the time
+                              package offers.
+                            format: date-time
+                            type: string
+                          subject:
+                            description: The node, the machines or the cluster that waits.
+                            type: string
+                          wayOut:
+                            type: string
+                        required:
+                        - blocker
+                        - reason
+                        - since
+                        - subject
+                        - wayOut
+                        type: object
+                      type: array
+                    wantedNodes:
+                      format: int32
+                      type: integer
+                  required:
+                  - id
+                  - message
+                  - outputNamespace
+                  - phase
+                  - previous
+                  - readyNodes
+                  - state
+                  - version
+                  - wantedNodes
+                  type: object
+                description: By lower-cased cluster name.
+                type: object
+              conditions:
+                description: >-
+                  Accepted says whether the spec is in force. Ready says whether every cluster
+                  matches it.
+                items:
+                  description: >-
+                    Condition contains details for one aspect of the current state of this API
+                    Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: >-
+                        lastTransitionTime is the last time the condition transitioned from one status
+                        to another. This should be when the underlying condition changed.  If that is not
+                        known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: >-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: >-
+                        observedGeneration represents the .metadata.generation that the condition was
+                        set based upon. For instance, if .metadata.generation is currently 12, but the
+                        .status.conditions[x].observedGeneration is 9, the condition is out of date with
+                        respect to the current state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: >-
+                        reason contains a programmatic identifier indicating the reason for the
+                        condition's last transition. Producers of specific condition types may define expected
+                        values and meanings for this field, and whether the values are considered a
+                        guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              observedGeneration:
+                description: The generation that this status describes.
+                format: int64
+                nullable: true
+                type: integer
+              state:
+                description: >-
+                  WATCHING_FOR_CHANGES when nothing is left to do, else IN_PROGRESS, ERROR or
+                  SCHEDULED_FOR_DELETION.
+                type: string
+              warnings:
+                description: The validator's warnings about the spec.
+                items:
+                  type: string
+                type: array
+            type: object
+        title: InputManifest
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  labels:
+    app.kubernetes.io/part-of: claudie
+  name: templategitreferences.claudie.io
+spec:
+  group: claudie.io
+  names:
+    kind: TemplateGitReference
+    plural: templategitreferences
+    singular: templategitreference
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.endpoint.url
+      name: URL
+      type: string
+    - jsonPath: .spec.commit
+      name: Commit
+      type: string
+    name: v1beta1
+    schema:
+      openAPIV3Schema:
+        description: A revision of a git repository with templates.
+        properties:
+          spec:
+            description: Where in a git repository the templates are.
+            properties:
+              auth:
+                description: The credentials for a private repository.
+                nullable: true
+                properties:
+                  secretRef:
+                    description: The Secret with the key `token`, and optionally `username`.
+                    nullable: true
+                    properties:
+                      name:
+                        description: The name of the Secret.
+                        type: string
+                      namespace:
+                        description: The namespace of the Secret.
+                        type: string
+                    required:
+                    - name
+                    - namespace
+                    type: object
+                    x-kubernetes-map-type: atomic
+                type: object
+              commit:
+                description: A commit hash of 40 or 64 hex digits, else a tag, else a branch.
+                type: string
+              endpoint:
+                description: Where the repository is.
+                properties:
+                  protocol:
+                    description: How the repository is fetched.
+                    enum:
+                    - https
+                    type: string
+                  url:
+                    description: The host and path, with no scheme, such as `github.com/example/templates`.
+                    type: string
+                required:
+                - protocol
+                - url
+                type: object
+              paths:
+                description: The directories inside the repository.
+                properties:
+                  configK8s:
+                    description: Kubernetes configuration. Reserved.
+                    type: string
+                  configLb:
+                    description: Load balancer configuration. Reserved.
+                    type: string
+                  manifestsK8s:
+                    description: Kubernetes manifests. Reserved.
+                    type: string
+                  playbooks:
+                    description: Ansible playbooks. Reserved.
+                    type: string
+                  terraformer:
+                    description: The OpenTofu templates, with one subdirectory for each provider type.
+                    type: string
+                required:
+                - configK8s
+                - configLb
+                - manifestsK8s
+                - playbooks
+                - terraformer
+                type: object
+            required:
+            - commit
+            - endpoint
+            - paths
+            type: object
+        title: TemplateGitReference
+        type: object
+    served: true
+    storage: true

@@ -1,0 +1,62 @@
+apiVersion: v1
+kind: ServiceAccount
+{{ include "keelson.metadata" (list . "claudie-operator") }}
+---
+# It has no rights in the cluster; a cloud role for the bucket can be bound to it.
+apiVersion: v1
+kind: ServiceAccount
+{{ include "keelson.metadata" (list . "terraformer") }}
+  {{- with .Values.s3.serviceAccountAnnotations }}
+  annotations: {{ toJson . }}
+  {{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: keelson-operator
+  labels: {{ include "keelson.labels" "claudie-operator" }}
+rules:
+  - apiGroups: [claudie.io]
+    resources: [inputmanifests, inputmanifests/status]
+    verbs: [get, list, watch, patch]
+  - apiGroups: [claudie.io]
+    resources: [templategitreferences]
+    verbs: [get, list, watch]
+  # A manifest may refer to a Secret in any namespace.
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [get, list, watch]
+  - apiGroups: [events.k8s.io]
+    resources: [events]
+    verbs: [create, patch]
+  - apiGroups: [authorization.k8s.io]
+    resources: [subjectaccessreviews]
+    verbs: [create]
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [validatingwebhookconfigurations]
+    resourceNames: [claudie-webhook]
+    verbs: [get, patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: keelson-operator
+  labels: {{ include "keelson.labels" "claudie-operator" }}
+roleRef: { apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: keelson-operator }
+subjects:
+  - { kind: ServiceAccount, name: claudie-operator, namespace: {{ .Release.Namespace }} }
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+{{ include "keelson.metadata" (list . "keelson-operator" "claudie-operator") }}
+rules:
+  - apiGroups: [""]
+    resources: [secrets, configmaps]
+    verbs: [get, list, watch, create, update, patch, delete]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+{{ include "keelson.metadata" (list . "keelson-operator" "claudie-operator") }}
+roleRef: { apiGroup: rbac.authorization.k8s.io, kind: Role, name: keelson-operator }
+subjects:
+  - { kind: ServiceAccount, name: claudie-operator, namespace: {{ .Release.Namespace }} }

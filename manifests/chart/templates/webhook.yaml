@@ -1,0 +1,28 @@
+{{- $env := include "keelson.env" . | fromYaml -}}
+# The operator adds the caBundle.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata:
+  name: claudie-webhook
+  labels: {{ include "keelson.labels" "claudie-operator" }}
+webhooks:
+  - name: validate-manifest.claudie.io
+    admissionReviewVersions: [v1]
+    clientConfig:
+      service:
+        name: claudie-operator
+        namespace: {{ .Release.Namespace }}
+        port: 443
+        path: {{ quote $env.WEBHOOK_PATH }}
+    failurePolicy: Fail
+    sideEffects: None
+    timeoutSeconds: 10
+    rules:
+      - apiGroups: [claudie.io]
+        apiVersions: [v1beta1]
+        resources: [inputmanifests]
+        operations: [CREATE, UPDATE, DELETE]
+      - apiGroups: [claudie.io]
+        apiVersions: [v1beta1]
+        resources: [templategitreferences]
+        operations: [CREATE, UPDATE]

@@ -1,0 +1,58 @@
+# Laid over the ConfigMap `env`, whose defaults are in files/settings.yaml.
+env: {}
+
+images:
+  operator: keelson/operator:0.1.0
+  manager: keelson/manager:0.1.0
+  terraformer: keelson/terraformer:0.1.0
+  ansibler: keelson/ansibler:0.1.0
+  kube-eleven: keelson/kube-eleven:0.1.0
+  kuber: keelson/kuber:0.1.0
+  nats: keelson/nats:0.1.0
+  mongodb: keelson/mongodb:0.1.0
+  minio: keelson/minio:0.1.0
+
+# Names of Secrets.
+imagePullSecrets: []
+
+# NATS has env.NATS_CLUSTER_SIZE replicas; MongoDB and MinIO have one.
+replicas:
+  operator: 1
+  manager: 1
+  terraformer: 1
+  ansibler: 1
+  kube-eleven: 1
+  kuber: 1
+
+# docs/install.md has the measurements behind these.
+resources:
+  operator: { requests: { cpu: 10m, memory: 32Mi } }
+  manager: { requests: { cpu: 10m, memory: 32Mi } }
+  terraformer: { requests: { cpu: 10m, memory: 32Mi } }
+  ansibler: { requests: { cpu: 10m, memory: 32Mi } }
+  kube-eleven: { requests: { cpu: 10m, memory: 32Mi } }
+  kuber: { requests: { cpu: 10m, memory: 32Mi } }
+  nats: { requests: { cpu: 10m, memory: 32Mi } }
+  mongodb: { requests: { cpu: 50m, memory: 256Mi } }
+  minio: { requests: { cpu: 10m, memory: 192Mi } }
+
+# Empty means the cluster's default.
+storageClass: ""
+
+mongodb:
+  # Uses the server in `database-url` of the Secret `mongo-secret`, which you create.
+  external: false
+  storage: 10Gi
+
+nats:
+  # Uses the server at env.NATS_CLUSTER_URL, with `user` and `password` of the Secret `nats-secret`, which you create.
+  external: false
+  storage: 1Gi
+
+s3:
+  # Uses the server at env.BUCKET_URL, with the keys in the Secret `minio-secret`, which you create.
+  external: false
+  # Like `external`, with the role of the ServiceAccount `terraformer` in place of keys.
+  role: false
+  serviceAccountAnnotations: {}
+  storage: 4Gi
