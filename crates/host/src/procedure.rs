@@ -88,12 +88,14 @@ impl Procedure {
         }
         script.push_str(include_str!("../scripts/prelude.sh"));
         if self.fenced {
+            script.push_str("echo ::step lock the host\n");
             script.push_str(include_str!("../scripts/fence.sh"));
         }
         for step in &self.steps {
+            // A bare `echo` ends any line that a tool left open, which would hide the marker after it.
             writeln!(
                 script,
-                "echo ::step {}\n(\n{}\nif ! is_done; then echo ::act; act; fi\n)",
+                "echo; echo ::step {}\n(\n{}\nif ! is_done; then echo; echo ::act; act; fi\n)",
                 shlex::try_quote(step.verb)?,
                 step.script
             )?;
@@ -129,6 +131,7 @@ impl Host {
                 (verb, lines_of_step) = (next.to_owned(), 0);
             } else if line == "::act" {
                 task.doing(subject, &verb);
+                lines_of_step = 0;
                 output.push_back(format!("==> {verb}"));
             } else if !line.trim().is_empty() {
                 lines_of_step += 1;

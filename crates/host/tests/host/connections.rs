@@ -1,0 +1,108 @@
+//! Who is let in, and whom Keelson believes.
+
+use std::time::Duration;
+
+use keelson_host::{Host, Procedure, Step};
+use keelson_model::{Secret, job::Login};
+use keelson_testbed::Node;
+
+use crate::rig::{self, TELL_USER, failure, run};
+
+async fn user_of_steps(login: &Login) -> anyhow::Result<String> {
+    let facts = run(&Host::connect(login).await?, &Procedure::fenced([TELL_USER])).await?;
+    facts.get("user").map(str::to_owned)
+}
+
+/// Makes sshd show new keys of these kinds, and the keys that it has under these names already.
+async fn serve_host_keys(node: &Node, keys: &[(&str, &str)]) {
+    let mut script = String::from(": >/etc/ssh/sshd_config.d/keelson.conf\n");
+    for (name, kind) in keys {
+        script += &format!(
+            "[[ -e /etc/ssh/{name} ]] || ssh-keygen -q -t {kind} -N '' -f /etc/ssh/{name}
+             echo 'HostKey /etc/ssh/{name}' >>/etc/ssh/sshd_config.d/keelson.conf\n"
+        );
+    }
+    node.exec(&(script + "systemctl restart ssh")).await.unwrap();
+}
+
+#[tokio::test]
+async fn the_pinned_host_key_is_accepted_among_others_and_a_changed_one_is_refused() {
+    let (node, mut login) = rig::node().await;
+    let patience = Duration::from_secs(60);
+    serve_host_keys(&node, &[("first", "ecdsa")]).await;
+    let pinned = Host::connect_within(&login, patience).await.unwrap().key;
+    assert_eq!(pinned, node.exec("cut -d ' ' -f -2 /etc/ssh/first.pub").await.unwrap());
+    login.host_key = Some(pinned.clone());
+
+    serve_host_keys(&node, &[("preferred", "ed25519"), ("first", "ecdsa")]).await;
+    assert_eq!(Host::connect_within(&login, patience).await.unwrap().key, pinned);
+
+    for changed in [("second", "ecdsa"), ("preferred", "ed25519")] {
+        serve_host_keys(&node, &[changed]).await;
+        let refusal = failure(Host::connect_within(&login, patience).await);
+        assert!(refusal.contains("host key is not the one pinned"), "{refusal}");
+    }
+}
+
+#[tokio::test]
+async fn rsa_ecdsa_and_ed25519_keys_log_in_and_bad_ones_are_explained() {
+    let (node, login) = rig::node().await;
+    let with_new_key = async |flags: &str, authorised_in: &str| {
+        let script = format!(
+            "rm -f /tmp/key*; ssh-keygen -q -N '' -f /tmp/key {flags}; cat /tmp/key.pub >{authorised_in}; cat /tmp/key"
+        );
+        Login { private_key: Secret::new(node.exec(&script).await.unwrap()), ..login.clone() }
+    };
+
+    for flags in [
+        "-t rsa -b 2048",
+        "-t rsa -b 2048 -m PKCS8",
+        "-t ecdsa",
+        "-t ecdsa -b 384 -m PEM",
+        "-t ecdsa -b 521",
+        "-t ed25519",
+    ] {
+        let login = with_new_key(flags, "/root/.ssh/authorized_keys").await;
+        assert_eq!(user_of_steps(&login).await.unwrap_or_else(|error| panic!("{flags}: {error:#}")), "root");
+    }
+
+    let unknown = failure(Host::connect(&with_new_key("-t ed25519", "/dev/null").await).await);
+    assert!(unknown.contains("authorized_keys"), "{unknown}");
+    let locked = failure(Host::connect(&with_new_key("-t ed25519 -N passphrase", "/dev/null").await).await);
+    assert!(locked.contains("without a passphrase"), "{locked}");
+}
+
+#[tokio::test]
+async fn another_user_runs_steps_as_root_through_sudo() {
+    let (node, login) = rig::node().await;
+    let login = Login { username: "deploy".into(), ..login };
+    // Until the boot is over, only root may log in.
+    let add_user = "systemctl start systemd-user-sessions
+        useradd --create-home deploy
+        install -D --owner deploy --mode 600 /root/.ssh/authorized_keys /home/deploy/.ssh/authorized_keys";
+    node.exec(add_user).await.unwrap();
+
+    let refusal = failure(user_of_steps(&login).await);
+    assert!(refusal.starts_with("cannot start a root shell") && refusal.contains("sudo"), "{refusal}");
+
+    node.exec("echo 'deploy ALL=(ALL) NOPASSWD: ALL' >/etc/sudoers.d/deploy").await.unwrap();
+    assert_eq!(user_of_steps(&login).await.unwrap(), "root");
+}
+
+#[tokio::test]
+async fn the_tunnel_carries_bytes_both_ways() {
+    const MEASURE: Step = Step { verb: "measure", script: r#"is_done() { false; }; act() { fact size "${#TEXT}"; }"# };
+    let (_node, login) = rig::node().await;
+    let host = Host::connect(&login).await.unwrap();
+
+    // SSH through the tunnel, to the node's own sshd, would notice any byte that is lost or changed.
+    let tunnel = host.tunnel(22).await.unwrap();
+    let (address, port) = (tunnel.address.ip().to_string(), tunnel.address.port());
+    assert!(tunnel.address.ip().is_loopback());
+    let inner = Host::connect(&Login { address, port, host_key: Some(host.key.clone()), ..login }).await.unwrap();
+    let facts = run(&inner, &Procedure::unfenced([MEASURE]).with("TEXT", "x".repeat(200_000))).await.unwrap();
+    assert_eq!(facts.get("size").unwrap(), "200000");
+
+    let closed = failure(host.tunnel(6443).await);
+    assert!(closed.contains("cannot reach port 6443"), "{closed}");
+}

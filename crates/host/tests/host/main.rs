@@ -1,0 +1,6 @@
+//! Connections and procedures against a real sshd.
+#![cfg(test)]
+
+mod connections;
+mod procedures;
+mod rig;

@@ -1,0 +1,90 @@
+//! What steps get, when they act, and how they fail.
+
+use keelson_host::{Procedure, Step};
+use keelson_model::{report::Report, work::Subject};
+
+use crate::rig::{self, failure, run, task};
+
+const COUNT: Step = Step { verb: "count", script: r#"is_done() { false; }; act() { echo "$EPOCH" >>/tmp/runs; }"# };
+
+#[tokio::test]
+async fn values_arrive_as_text() {
+    const WRITE: Step =
+        Step { verb: "write", script: r#"is_done() { false; }; act() { printf '[%s]' "$TEXT" >/tmp/text; }"# };
+    let (node, host) = rig::host().await;
+    let write = async |text: &str| run(&host, &Procedure::fenced([WRITE]).with("TEXT", text)).await;
+
+    for text in [
+        "it's \"quoted\" \\ and \\n",
+        "$(touch /tmp/ran) `touch /tmp/ran` ${HOME} $HOME",
+        "'; touch /tmp/ran; '",
+        "one\n}\ntouch /tmp/ran\n\n",
+        "~ * !! {a,b} # \t\r é",
+        "",
+    ] {
+        write(text).await.unwrap();
+        assert_eq!(node.exec("cat /tmp/text; test ! -e /tmp/ran").await.unwrap(), format!("[{text}]"));
+    }
+    assert!(failure(write("a\0b").await).starts_with("TEXT holds a NUL byte"));
+}
+
+#[tokio::test]
+async fn an_old_epoch_is_refused_before_any_step() {
+    let (node, host) = rig::host().await;
+    let fenced = Procedure::fenced([COUNT]);
+    let run_as =
+        async |cluster, epoch, procedure| host.run(&task(cluster, epoch).0, &Subject::Cluster, procedure).await;
+
+    run_as("prod", 10, &fenced).await.unwrap();
+    assert_eq!(
+        failure(run_as("prod", 9, &fenced).await),
+        "cannot lock the host: a newer task (epoch 10) has taken this host over from epoch 9"
+    );
+    run_as("prod", 10, &fenced).await.unwrap();
+    // Epochs count within a cluster, and a gateway serves tasks of any age.
+    run_as("successor", 1, &fenced).await.unwrap();
+    let unfenced = Procedure::unfenced([COUNT]);
+    run_as("prod", 2, &unfenced).await.unwrap();
+
+    assert_eq!(node.exec("xargs </tmp/runs").await.unwrap(), "10 10 1 2");
+}
+
+#[tokio::test]
+async fn a_step_whose_check_passes_does_not_act() {
+    const CONFIGURE: Step = Step {
+        verb: "configure",
+        script: r#"is_done() { has_content /etc/sample/file "$TEXT"; }
+                   act() { put_file /etc/sample/file 600 "$TEXT"; echo "$TEXT" >>/tmp/runs; }"#,
+    };
+    let (node, host) = rig::host().await;
+
+    for (text, acts) in [("one", true), ("one", false), ("two", true)] {
+        let (task, mut reports) = task("prod", 1);
+        host.run(&task, &Subject::Cluster, &Procedure::fenced([CONFIGURE]).with("TEXT", text)).await.unwrap();
+        assert_eq!(reports.try_recv().ok(), acts.then(|| Report::Output(Subject::Cluster, "==> configure".into())));
+    }
+    assert_eq!(node.exec("xargs </tmp/runs").await.unwrap(), "one two");
+}
+
+#[tokio::test]
+async fn a_failure_names_its_step_and_last_lines_and_ends_the_procedure() {
+    const CHAT: Step = Step { verb: "chat", script: "is_done() { false; }; act() { echo earlier; }" };
+    const MUMBLE: Step = Step { verb: "mumble", script: "is_done() { false; }; act() { printf 'no line break'; }" };
+    const LOUD: Step = Step {
+        verb: "install it",
+        script: "is_done() { false; }; act() { seq 50; echo disk full >&2; false; touch /tmp/runs; }",
+    };
+    const QUIET: Step = Step { verb: "start it", script: "is_done() { printf inactive; false; }; act() { exit 3; }" };
+    const MUTE: Step = Step { verb: "stop it", script: "is_done() { false; }; act() { exit 3; }" };
+    let (node, host) = rig::host().await;
+
+    for (steps, expected) in [
+        ([CHAT, LOUD, COUNT], "cannot install it: 48 49 50 disk full"),
+        ([CHAT, MUTE, COUNT], "cannot stop it: exit status 3"),
+        ([MUMBLE, MUTE, COUNT], "cannot stop it: exit status 3"),
+        ([CHAT, QUIET, COUNT], "cannot start it: exit status 3"),
+    ] {
+        assert_eq!(failure(run(&host, &Procedure::fenced(steps)).await), expected);
+    }
+    node.exec("test ! -e /tmp/runs").await.unwrap();
+}
