@@ -1,0 +1,7 @@
+//! Real tofu making containers on an internal network, with its state in real MinIO.
+#![cfg(test)]
+
+mod faults;
+mod fencing;
+mod machines;
+mod rig;

@@ -1,0 +1,148 @@
+//! A terraformer with a bucket and a network of its own.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use keelson_bucket::Bucket;
+use keelson_local_stack::docker::{self, Kind};
+use keelson_manifest::ProviderType;
+use keelson_model::{
+    Secret,
+    inventory::Machine,
+    job::{MachinePool, ProvisionJob, WantedMachine},
+    names::ManifestKey,
+    report::{Finding, NodeFinding, Report},
+    spec::MachineTemplate,
+    work::Subject,
+};
+use keelson_settings::Settings;
+use keelson_terraformer::Terraformer;
+use keelson_testbed::{Minio, Network, Tofu};
+use keelson_worker::{Handler, Task};
+use tokio_util::sync::CancellationToken;
+
+pub struct Rig {
+    pub settings: keelson_settings::Terraformer,
+    pub bucket: Bucket,
+    /// Its name is also the cluster's id, which keeps the containers of tests apart.
+    pub network: Network,
+    /// The epoch of the latest run.
+    pub epoch: u64,
+    image: String,
+    tofu: Tofu,
+    _minio: Minio,
+}
+
+/// What a run reported of each node.
+#[derive(Debug, Default)]
+pub struct Found {
+    pub machines: BTreeMap<String, Machine>,
+    pub released: Vec<String>,
+}
+
+pub fn settings(minio: &Minio) -> keelson_settings::Terraformer {
+    let pairs = [
+        ("BUCKET_URL", &*minio.url()),
+        ("AWS_ACCESS_KEY_ID", minio.access_key()),
+        ("AWS_SECRET_ACCESS_KEY", minio.secret_key()),
+    ];
+    keelson_settings::Terraformer::from_pairs(&pairs).unwrap()
+}
+
+impl Rig {
+    pub async fn start() -> Self {
+        let (minio, network, tofu, image) =
+            tokio::try_join!(Minio::start(), Network::create(), keelson_testbed::tofu(), keelson_testbed::node_image())
+                .unwrap();
+        let settings = keelson_settings::Terraformer {
+            provider_mirror: Some(tofu.mirror.clone()),
+            docker_provider: true,
+            docker_network: network.name().into(),
+            ..settings(&minio)
+        };
+        Self { bucket: Bucket::new(&settings.bucket), settings, network, epoch: 0, image, tofu, _minio: minio }
+    }
+
+    pub fn full_name(&self, node: &str) -> String {
+        format!("{}-{node}", self.network.name())
+    }
+
+    /// A job that makes `new` nodes, keeps `established` ones and removes `gone` ones.
+    pub fn job(&self, new: &[&str], established: &[&str], gone: &[&str]) -> ProvisionJob {
+        let template = MachineTemplate {
+            provider: "docker".into(),
+            provider_type: ProviderType::Docker,
+            region: "local".into(),
+            zone: None,
+            external_network: None,
+            server_type: "container".into(),
+            image: self.image.clone(),
+            storage_disk_gb: 0,
+            machine_spec: None,
+            spot: false,
+        };
+        let wanted = |&node: &&str| {
+            let established = established.contains(&node);
+            (self.full_name(node), WantedMachine { node: node.into(), pool: "pool".into(), established })
+        };
+        // The engine on which the testbed made the network.
+        let engine = std::env::var("DOCKER_HOST").unwrap_or_else(|_| "unix:///var/run/docker.sock".into());
+        ProvisionJob {
+            stack: template.stack(),
+            provider_type: template.provider_type,
+            region: template.region.clone(),
+            credentials: [("host".into(), Secret::new(engine))].into(),
+            state_passphrase: Secret::new("5".repeat(64)),
+            pools: [("pool".into(), MachinePool { template, public_key: "ssh-ed25519 AAAA".into() })].into(),
+            machines: new.iter().chain(established).map(wanted).collect(),
+            remove: gone.iter().map(|&node| (self.full_name(node), node.into())).collect(),
+        }
+    }
+
+    /// Runs a job under the next epoch.
+    pub async fn run(&mut self, job: ProvisionJob) -> Result<Found> {
+        self.epoch += 1;
+        let cluster = ManifestKey { namespace: "team".into(), name: "shop".into() }.cluster("prod");
+        let subjects = [Subject::Stack(job.stack.clone())].into();
+        let (task, mut reports) =
+            Task::new(cluster, self.network.name().into(), self.epoch, subjects, CancellationToken::new());
+        let outcome = Terraformer::new(self.settings.clone(), self.tofu.binary.clone()).run(job, &task).await;
+        let mut found = Found::default();
+        while let Ok(report) = reports.try_recv() {
+            match report {
+                Report::Found(Finding::Node(node, NodeFinding::Machine(machine))) => {
+                    found.machines.insert(node.to_string(), machine);
+                }
+                Report::Found(Finding::Node(node, NodeFinding::Released)) => found.released.push(node.to_string()),
+                Report::Output(_, text) => println!("{text}"),
+                _ => {}
+            }
+        }
+        assert!(outcome.is_ok() || found.released.is_empty(), "a failed run released {:?}", found.released);
+        outcome.map(|()| found)
+    }
+
+    pub async fn failure(&mut self, job: ProvisionJob) -> String {
+        format!("{:#}", self.run(job).await.unwrap_err())
+    }
+
+    /// The id of each of the cluster's containers, by node, as Docker lists them.
+    pub async fn containers(&self) -> BTreeMap<String, String> {
+        let filter = format!("--filter=label=keelson.io/cluster-id={}", self.network.name());
+        let listing = Kind::Container.list().args([&filter, "--no-trunc", "--format={{.Names}} {{.ID}}"]);
+        let listing = listing.text().await.unwrap().replace(&self.full_name(""), "");
+        listing.lines().filter_map(|line| line.split_once(' ')).map(|(node, id)| (node.into(), id.into())).collect()
+    }
+
+    pub async fn inspect(&self, node: &str, format: &str) -> String {
+        docker::command(["container", "inspect", "--format", format, &self.full_name(node)]).text().await.unwrap()
+    }
+
+    pub async fn state_keys(&self) -> Vec<String> {
+        self.bucket.keys("").await.unwrap()
+    }
+}
+
+pub fn pool(job: &mut ProvisionJob) -> &mut MachinePool {
+    job.pools.values_mut().next().unwrap()
+}
