@@ -10,7 +10,7 @@ pub struct Scrubber(Vec<Secret>);
 impl Scrubber {
     /// Takes the secret line by line, since tools indent and wrap what they quote.
     pub fn add(&mut self, secret: &Secret) {
-        for line in secret.expose().lines().map(str::trim).filter(|line| line.len() >= SHORTEST_SECRET) {
+        for line in printable(secret.expose()).lines().map(str::trim).filter(|line| line.len() >= SHORTEST_SECRET) {
             let line = Secret::new(line);
             // Longest first, or a secret that contains another would keep its ends.
             let position = self.0.partition_point(|known| known.expose().len() > line.expose().len());
@@ -22,14 +22,18 @@ impl Scrubber {
 
     /// The scrubbed text, cut to its last `most` bytes, where tools put the cause.
     pub fn tail(&self, text: &str, most: usize) -> String {
-        let mut text = self.0.iter().fold(text.to_owned(), |text, secret| text.replace(secret.expose(), "[secret]"));
-        text.retain(|c| !c.is_control() || c == '\n' || c == '\t');
+        // In this order, or dropping a control character could put a secret back together.
+        let text = self.0.iter().fold(printable(text), |text, secret| text.replace(secret.expose(), "[secret]"));
         let text = text.trim();
         match text.ceil_char_boundary(text.len().saturating_sub(most)) {
             0 => text.to_owned(),
             start => format!("…{}", &text[start..]),
         }
     }
+}
+
+fn printable(text: &str) -> String {
+    text.replace(|c: char| c.is_control() && c != '\n' && c != '\t', "")
 }
 
 #[cfg(test)]
