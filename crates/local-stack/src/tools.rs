@@ -39,7 +39,7 @@ pub(crate) const TOFU: Tool =
 /// `helm`.
 pub const HELM: Tool = Tool { name: "helm", packages: &[("kubernetes-helm", keelson_versions::HELM)] };
 
-/// `prometheus` and `promtool`.
+/// `prometheus`. The package has no `promtool`, which [`crate::images::promtool`] has.
 pub const PROMETHEUS: Tool = Tool { name: "prometheus", packages: &[("prometheus", keelson_versions::PROMETHEUS)] };
 
 impl Tool {

@@ -5,6 +5,7 @@ mod node;
 mod recipe;
 mod release;
 mod services;
+mod test_tools;
 
 use std::path::{Path, PathBuf};
 
@@ -15,6 +16,7 @@ pub(crate) use self::services::{TOFU_MIRROR, services};
 pub use self::{
     node::{BUSYBOX_IMAGE, NODE_IMAGE, node},
     release::release,
+    test_tools::{promtool, registry},
 };
 use crate::{
     Cache, Process,
@@ -40,8 +42,7 @@ fn base_recipe<'a>(arguments: &'a [(&'static str, &'a str)]) -> Recipe<'a> {
     }
 }
 
-/// Debian with CA certificates, the user `keelson` and the script `install-packages`.
-pub async fn base(cache: &Cache) -> Result<String> {
+async fn base(cache: &Cache) -> Result<String> {
     let contents = async { debian::ensure(cache).await.map(|()| Contents::default()) };
     base_recipe(&[("PARENT", &debian::tag())]).ensure(cache, contents).await
 }

@@ -1,0 +1,29 @@
+//! Images that only tests run, each with one Debian package.
+
+use anyhow::Result;
+
+use super::{Contents, Recipe, base};
+use crate::Cache;
+
+/// Serves a registry on port 5000, with its data in `/data`.
+pub async fn registry(cache: &Cache) -> Result<String> {
+    let recipe = Recipe {
+        name: "registry",
+        dockerfile: include_str!("../../../../docker/registry/Dockerfile"),
+        assets: &[("config.yml", include_str!("../../../../docker/registry/config.yml"))],
+        arguments: &[("PARENT", &base(cache).await?)],
+        inputs: &[],
+    };
+    recipe.ensure(cache, async { Ok(Contents::default()) }).await
+}
+
+pub async fn promtool(cache: &Cache) -> Result<String> {
+    let recipe = Recipe {
+        name: "promtool",
+        dockerfile: include_str!("../../../../docker/promtool/Dockerfile"),
+        assets: &[],
+        arguments: &[("PARENT", &base(cache).await?)],
+        inputs: &[],
+    };
+    recipe.ensure(cache, async { Ok(Contents::default()) }).await
+}
