@@ -1,0 +1,213 @@
+# promtool test rules alerts.test.yaml
+rule_files: [alerts.yaml]
+evaluation_interval: 1m
+
+tests:
+  - name: a service is down only when all its replicas are
+    interval: 1m
+    input_series:
+      - series: up{job="keelson", namespace="claudie", service="kuber", pod="a"}
+        values: 1 0+0x20
+      - series: up{job="keelson", namespace="claudie", service="manager", pod="b"}
+        values: 0+0x20
+      - series: up{job="keelson", namespace="claudie", service="manager", pod="c"}
+        values: 1+0x20
+    alert_rule_test:
+      - { eval_time: 5m, alertname: KeelsonServiceDown, exp_alerts: [] }
+      - eval_time: 6m
+        alertname: KeelsonServiceDown
+        exp_alerts:
+          - exp_labels: { namespace: claudie, service: kuber, severity: critical }
+            exp_annotations:
+              summary: No replica of kuber answers. Check its pods.
+
+  - name: a second replica does not stand in for a service that vanished
+    interval: 1m
+    input_series:
+      - series: up{job="keelson", namespace="claudie", service="claudie-operator"}
+        values: 1+0x40
+      - series: up{job="keelson", namespace="claudie", service="manager"}
+        values: 1+0x40
+      - series: up{job="keelson", namespace="claudie", service="terraformer"}
+        values: 1+0x40
+      - series: up{job="keelson", namespace="claudie", service="ansibler"}
+        values: 1+0x40
+      - series: up{job="keelson", namespace="claudie", service="kube-eleven"}
+        values: 1+0x40
+      - series: up{job="keelson", namespace="claudie", service="manager", pod="b"}
+        values: 1+0x40
+      - series: up{job="keelson", namespace="claudie", service="kuber"}
+        values: 1+0x15 stale
+    alert_rule_test:
+      - { eval_time: 25m, alertname: KeelsonServiceMissing, exp_alerts: [] }
+      - eval_time: 26m
+        alertname: KeelsonServiceMissing
+        exp_alerts:
+          - exp_labels: { namespace: claudie, severity: critical }
+            exp_annotations:
+              summary: Prometheus finds fewer than six services. Check the Deployments and the scrape job.
+
+  - name: nothing is scraped at all
+    interval: 1m
+    alert_rule_test:
+      - eval_time: 10m
+        alertname: KeelsonServiceMissing
+        exp_alerts:
+          - exp_labels: { job: keelson, severity: critical }
+            exp_annotations:
+              summary: Prometheus finds fewer than six services. Check the Deployments and the scrape job.
+
+  - name: a service is not ready only when no replica is
+    interval: 1m
+    input_series:
+      - series: keelson_ready{job="keelson", namespace="claudie", service="manager", pod="a"}
+        values: 0+0x9 1+0x5
+      - series: keelson_ready{job="keelson", namespace="claudie", service="kuber", pod="b"}
+        values: 0+0x15
+      - series: keelson_ready{job="keelson", namespace="claudie", service="kuber", pod="c"}
+        values: 1+0x15
+    alert_rule_test:
+      - { eval_time: 4m, alertname: KeelsonServiceNotReady, exp_alerts: [] }
+      - eval_time: 5m
+        alertname: KeelsonServiceNotReady
+        exp_alerts:
+          - exp_labels: { namespace: claudie, service: manager, severity: critical }
+            exp_annotations:
+              summary: No replica of manager is ready. Its log names the dependency.
+      - { eval_time: 10m, alertname: KeelsonServiceNotReady, exp_alerts: [] }
+
+  - name: the third restart in half an hour
+    interval: 1m
+    input_series:
+      - series: process_start_time_seconds{job="keelson", namespace="claudie", service="kuber"}
+        values: 0 0 120 120 240 240 360+0x40
+    alert_rule_test:
+      - { eval_time: 5m, alertname: KeelsonServiceRestarting, exp_alerts: [] }
+      - eval_time: 6m
+        alertname: KeelsonServiceRestarting
+        exp_alerts:
+          - exp_labels: { namespace: claudie, service: kuber, severity: warning }
+            exp_annotations:
+              summary: A pod of kuber keeps restarting. Read its previous log.
+      - { eval_time: 40m, alertname: KeelsonServiceRestarting, exp_alerts: [] }
+
+  - name: a busy or an idle worker is not stalled
+    interval: 1m
+    input_series:
+      - series: keelson_queue_depth{job="keelson", namespace="claudie", worker="kuber"}
+        values: 2+0x15
+      - series: keelson_tasks_running{job="keelson", namespace="claudie", worker="kuber"}
+        values: 0+0x15
+      - series: keelson_queue_depth{job="keelson", namespace="claudie", worker="ansibler"}
+        values: 40+0x15
+      - series: keelson_tasks_running{job="keelson", namespace="claudie", worker="ansibler"}
+        values: 8+0x15
+      - series: keelson_queue_depth{job="keelson", namespace="claudie", worker="terraformer"}
+        values: 0+0x15
+      - series: keelson_tasks_running{job="keelson", namespace="claudie", worker="terraformer"}
+        values: 0+0x15
+    alert_rule_test:
+      - { eval_time: 9m, alertname: KeelsonQueueStalled, exp_alerts: [] }
+      - eval_time: 10m
+        alertname: KeelsonQueueStalled
+        exp_alerts:
+          - exp_labels: { namespace: claudie, worker: kuber, severity: critical }
+            exp_annotations:
+              summary: Tasks wait for kuber, which runs none. Check that it reaches NATS and the manager.
+
+  - name: a burst of returned results passes, a steady flow does not
+    interval: 1m
+    input_series:
+      - series: claudie_nats_messages_unacknowledged{job="keelson", namespace="claudie"}
+        values: 0 9+0x29 10+1x30
+    alert_rule_test:
+      - { eval_time: 20m, alertname: KeelsonResultsNotStored, exp_alerts: [] }
+      - eval_time: 50m
+        alertname: KeelsonResultsNotStored
+        exp_alerts:
+          - exp_labels: { namespace: claudie, severity: warning }
+            exp_annotations:
+              summary: The manager keeps handing results back to NATS. Check its log and MongoDB.
+
+  - name: a lost control plane raises one alert, and a wait that a user asked for none
+    interval: 1m
+    input_series:
+      - series: keelson_wait_age_seconds{job="keelson", namespace="claudie", reason="ControlPlaneLost"}
+        values: 0+60x70
+      - series: keelson_wait_age_seconds{job="keelson", namespace="claudie", reason="Paused"}
+        values: 9000+60x70
+      - series: keelson_wait_age_seconds{job="keelson", namespace="claudie", reason="DeletionProtected"}
+        values: 9000+60x70
+      - series: keelson_wait_age_seconds{job="keelson", namespace="claudie", reason="DnsNotReady"}
+        values: 0+60x70
+      - series: keelson_wait_age_seconds{job="keelson", namespace="claudie", reason="StepFailed"}
+        values: 0+0x70
+    alert_rule_test:
+      - { eval_time: 5m, alertname: KeelsonControlPlaneLost, exp_alerts: [] }
+      - eval_time: 6m
+        alertname: KeelsonControlPlaneLost
+        exp_alerts:
+          - exp_labels: { namespace: claudie, severity: critical }
+            exp_annotations:
+              summary: A cluster has lost its control plane. `keelson status -A` names it and the way out.
+      - { eval_time: 60m, alertname: KeelsonWaitTooLong, exp_alerts: [] }
+      - eval_time: 61m
+        alertname: KeelsonWaitTooLong
+        exp_alerts:
+          - exp_labels: { namespace: claudie, reason: DnsNotReady, severity: warning }
+            exp_annotations:
+              summary: A cluster has waited over an hour (DnsNotReady). `keelson status -A` names the way out.
+
+  - name: two managers do not double the failing clusters
+    interval: 1m
+    input_series:
+      - series: keelson_clusters{job="keelson", namespace="claudie", state="error", pod="a"}
+        values: 0 2+0x20
+      - series: keelson_clusters{job="keelson", namespace="claudie", state="error", pod="b"}
+        values: 0 2+0x20
+      - series: keelson_clusters{job="keelson", namespace="claudie", state="ready", pod="a"}
+        values: 7+0x21
+    alert_rule_test:
+      - { eval_time: 15m, alertname: KeelsonClusterFailing, exp_alerts: [] }
+      - eval_time: 16m
+        alertname: KeelsonClusterFailing
+        exp_alerts:
+          - exp_labels: { namespace: claudie, severity: warning }
+            exp_annotations:
+              summary: "Clusters in error: 2. `keelson status -A` names them and the causes."
+
+  - name: two managers do not double the nodes that are not ready
+    interval: 1m
+    input_series:
+      - series: keelson_nodes{job="keelson", namespace="claudie", stage="NotReady", pod="a"}
+        values: 0 3+0x20
+      - series: keelson_nodes{job="keelson", namespace="claudie", stage="NotReady", pod="b"}
+        values: 0 3+0x20
+      - series: keelson_nodes{job="keelson", namespace="claudie", stage="Joining", pod="a"}
+        values: 7+0x21
+    alert_rule_test:
+      - { eval_time: 15m, alertname: KeelsonNodesNotReady, exp_alerts: [] }
+      - eval_time: 16m
+        alertname: KeelsonNodesNotReady
+        exp_alerts:
+          - exp_labels: { namespace: claudie, severity: warning }
+            exp_annotations:
+              summary: "Nodes that are not ready: 3. `keelson status -A` names them."
+
+  # The clock starts at 0, and 1210200 s is 14 days and 10 minutes.
+  - name: a certificate nears its end, and is renewed
+    interval: 1m
+    input_series:
+      - series: keelson_certificate_expiry_timestamp_seconds{job="keelson", namespace="claudie", service="manager", certificate="kubeconfig"}
+        values: 1210200+0x30 31536000+0x5
+      - series: keelson_certificate_expiry_timestamp_seconds{job="keelson", namespace="claudie", service="manager", certificate="cluster-ca"}
+        values: 315360000+0x36
+    alert_rule_test:
+      - { eval_time: 25m, alertname: KeelsonCertificateExpiring, exp_alerts: [] }
+      - eval_time: 26m
+        alertname: KeelsonCertificateExpiring
+        exp_alerts:
+          - exp_labels: { namespace: claudie, service: manager, certificate: kubeconfig, severity: warning }
+            exp_annotations:
+              summary: The kubeconfig certificate that manager reports has under 14 days left.
+      - { eval_time: 31m, alertname: KeelsonCertificateExpiring, exp_alerts: [] }
