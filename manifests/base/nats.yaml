@@ -64,6 +64,7 @@ data:
       }
     }
   server.conf: |
+    server_name: $HOSTNAME
     port: $NATS_CLUSTER_PORT
     http_port: 8222
     jetstream {
@@ -108,7 +109,7 @@ data:
         fi
     done &
   
-    exec nats-server --config "$config" --name "$HOSTNAME"
+    exec nats-server --config "$config"
 ---
 apiVersion: v1
 kind: Service

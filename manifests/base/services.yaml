@@ -222,6 +222,9 @@ spec:
             - { name: NATS_CLUSTER_JETSTREAM_NAME, valueFrom: { configMapKeyRef: { name: env, key: NATS_CLUSTER_JETSTREAM_NAME, optional: true } } }
             - { name: NATS_CLUSTER_PORT, valueFrom: { configMapKeyRef: { name: env, key: NATS_CLUSTER_PORT, optional: true } } }
             - { name: NATS_CLUSTER_SIZE, valueFrom: { configMapKeyRef: { name: env, key: NATS_CLUSTER_SIZE, optional: true } } }
+            - { name: NATS_TLS_CA_FILE, valueFrom: { configMapKeyRef: { name: env, key: NATS_TLS_CA_FILE, optional: true } } }
+            - { name: NATS_TLS_VERIFY, valueFrom: { configMapKeyRef: { name: env, key: NATS_TLS_VERIFY, optional: true } } }
+            - { name: OTEL_EXPORTER_OTLP_ENDPOINT, valueFrom: { configMapKeyRef: { name: env, key: OTEL_EXPORTER_OTLP_ENDPOINT, optional: true } } }
             - { name: PROMETHEUS_PORT, valueFrom: { configMapKeyRef: { name: env, key: PROMETHEUS_PORT, optional: true } } }
             - { name: RUST_LOG, valueFrom: { configMapKeyRef: { name: env, key: RUST_LOG, optional: true } } }
           volumeMounts:
@@ -308,6 +311,9 @@ spec:
             - { name: NATS_CLUSTER_JETSTREAM_NAME, valueFrom: { configMapKeyRef: { name: env, key: NATS_CLUSTER_JETSTREAM_NAME, optional: true } } }
             - { name: NATS_CLUSTER_PORT, valueFrom: { configMapKeyRef: { name: env, key: NATS_CLUSTER_PORT, optional: true } } }
             - { name: NATS_CLUSTER_SIZE, valueFrom: { configMapKeyRef: { name: env, key: NATS_CLUSTER_SIZE, optional: true } } }
+            - { name: NATS_TLS_CA_FILE, valueFrom: { configMapKeyRef: { name: env, key: NATS_TLS_CA_FILE, optional: true } } }
+            - { name: NATS_TLS_VERIFY, valueFrom: { configMapKeyRef: { name: env, key: NATS_TLS_VERIFY, optional: true } } }
+            - { name: OTEL_EXPORTER_OTLP_ENDPOINT, valueFrom: { configMapKeyRef: { name: env, key: OTEL_EXPORTER_OTLP_ENDPOINT, optional: true } } }
             - { name: PROMETHEUS_PORT, valueFrom: { configMapKeyRef: { name: env, key: PROMETHEUS_PORT, optional: true } } }
             - { name: RUST_LOG, valueFrom: { configMapKeyRef: { name: env, key: RUST_LOG, optional: true } } }
           volumeMounts:
@@ -397,6 +403,9 @@ spec:
             - { name: NATS_CLUSTER_JETSTREAM_NAME, valueFrom: { configMapKeyRef: { name: env, key: NATS_CLUSTER_JETSTREAM_NAME, optional: true } } }
             - { name: NATS_CLUSTER_PORT, valueFrom: { configMapKeyRef: { name: env, key: NATS_CLUSTER_PORT, optional: true } } }
             - { name: NATS_CLUSTER_SIZE, valueFrom: { configMapKeyRef: { name: env, key: NATS_CLUSTER_SIZE, optional: true } } }
+            - { name: NATS_TLS_CA_FILE, valueFrom: { configMapKeyRef: { name: env, key: NATS_TLS_CA_FILE, optional: true } } }
+            - { name: NATS_TLS_VERIFY, valueFrom: { configMapKeyRef: { name: env, key: NATS_TLS_VERIFY, optional: true } } }
+            - { name: OTEL_EXPORTER_OTLP_ENDPOINT, valueFrom: { configMapKeyRef: { name: env, key: OTEL_EXPORTER_OTLP_ENDPOINT, optional: true } } }
             - { name: PROMETHEUS_PORT, valueFrom: { configMapKeyRef: { name: env, key: PROMETHEUS_PORT, optional: true } } }
             - { name: RUST_LOG, valueFrom: { configMapKeyRef: { name: env, key: RUST_LOG, optional: true } } }
           volumeMounts:
@@ -486,6 +495,9 @@ spec:
             - { name: NATS_CLUSTER_JETSTREAM_NAME, valueFrom: { configMapKeyRef: { name: env, key: NATS_CLUSTER_JETSTREAM_NAME, optional: true } } }
             - { name: NATS_CLUSTER_PORT, valueFrom: { configMapKeyRef: { name: env, key: NATS_CLUSTER_PORT, optional: true } } }
             - { name: NATS_CLUSTER_SIZE, valueFrom: { configMapKeyRef: { name: env, key: NATS_CLUSTER_SIZE, optional: true } } }
+            - { name: NATS_TLS_CA_FILE, valueFrom: { configMapKeyRef: { name: env, key: NATS_TLS_CA_FILE, optional: true } } }
+            - { name: NATS_TLS_VERIFY, valueFrom: { configMapKeyRef: { name: env, key: NATS_TLS_VERIFY, optional: true } } }
+            - { name: OTEL_EXPORTER_OTLP_ENDPOINT, valueFrom: { configMapKeyRef: { name: env, key: OTEL_EXPORTER_OTLP_ENDPOINT, optional: true } } }
             - { name: PROMETHEUS_PORT, valueFrom: { configMapKeyRef: { name: env, key: PROMETHEUS_PORT, optional: true } } }
             - { name: RUST_LOG, valueFrom: { configMapKeyRef: { name: env, key: RUST_LOG, optional: true } } }
           volumeMounts:
@@ -562,13 +574,17 @@ spec:
             - { name: WEBHOOK_CERT_DIR, value: /etc/webhook/certs/ }
             - { name: CLAUDIE_NAMESPACES, valueFrom: { configMapKeyRef: { name: env, key: CLAUDIE_NAMESPACES, optional: true } } }
             - { name: GOLANG_LOG, valueFrom: { configMapKeyRef: { name: env, key: GOLANG_LOG, optional: true } } }
+            - { name: KEELSON_CLUSTER_DOMAIN, valueFrom: { configMapKeyRef: { name: env, key: KEELSON_CLUSTER_DOMAIN, optional: true } } }
             - { name: KEELSON_LOG_FORMAT, valueFrom: { configMapKeyRef: { name: env, key: KEELSON_LOG_FORMAT, optional: true } } }
+            - { name: KEELSON_REVIEW_SECRET_ACCESS, valueFrom: { configMapKeyRef: { name: env, key: KEELSON_REVIEW_SECRET_ACCESS, optional: true } } }
             - { name: MANAGER_HOSTNAME, valueFrom: { configMapKeyRef: { name: env, key: MANAGER_HOSTNAME, optional: true } } }
             - { name: MANAGER_PORT, valueFrom: { configMapKeyRef: { name: env, key: MANAGER_PORT, optional: true } } }
             - { name: OPERATOR_HEALTHCHECK_LIVENESS_SERVICE_NAME, valueFrom: { configMapKeyRef: { name: env, key: OPERATOR_HEALTHCHECK_LIVENESS_SERVICE_NAME, optional: true } } }
             - { name: OPERATOR_HEALTHCHECK_READINESS_SERVICE_NAME, valueFrom: { configMapKeyRef: { name: env, key: OPERATOR_HEALTHCHECK_READINESS_SERVICE_NAME, optional: true } } }
+            - { name: OPERATOR_HEALTHZ_PORT, valueFrom: { configMapKeyRef: { name: env, key: OPERATOR_HEALTHZ_PORT, optional: true } } }
             - { name: OPERATOR_PORT, valueFrom: { configMapKeyRef: { name: env, key: OPERATOR_PORT, optional: true } } }
             - { name: OPERATOR_RUNNER_COUNT, valueFrom: { configMapKeyRef: { name: env, key: OPERATOR_RUNNER_COUNT, optional: true } } }
+            - { name: OTEL_EXPORTER_OTLP_ENDPOINT, valueFrom: { configMapKeyRef: { name: env, key: OTEL_EXPORTER_OTLP_ENDPOINT, optional: true } } }
             - { name: PROMETHEUS_PORT, valueFrom: { configMapKeyRef: { name: env, key: PROMETHEUS_PORT, optional: true } } }
             - { name: RUST_LOG, valueFrom: { configMapKeyRef: { name: env, key: RUST_LOG, optional: true } } }
             - { name: WEBHOOK_PATH, valueFrom: { configMapKeyRef: { name: env, key: WEBHOOK_PATH, optional: true } } }
@@ -655,6 +671,7 @@ spec:
             - { name: BUCKET_NAME, valueFrom: { configMapKeyRef: { name: env, key: BUCKET_NAME, optional: true } } }
             - { name: BUCKET_URL, valueFrom: { configMapKeyRef: { name: env, key: BUCKET_URL, optional: true } } }
             - { name: GOLANG_LOG, valueFrom: { configMapKeyRef: { name: env, key: GOLANG_LOG, optional: true } } }
+            - { name: KEELSON_BUCKET_USE_ROLE, valueFrom: { configMapKeyRef: { name: env, key: KEELSON_BUCKET_USE_ROLE, optional: true } } }
             - { name: KEELSON_DOCKER_NETWORK, valueFrom: { configMapKeyRef: { name: env, key: KEELSON_DOCKER_NETWORK, optional: true } } }
             - { name: KEELSON_DOCKER_PROVIDER, valueFrom: { configMapKeyRef: { name: env, key: KEELSON_DOCKER_PROVIDER, optional: true } } }
             - { name: KEELSON_LOG_FORMAT, valueFrom: { configMapKeyRef: { name: env, key: KEELSON_LOG_FORMAT, optional: true } } }
@@ -664,6 +681,9 @@ spec:
             - { name: NATS_CLUSTER_JETSTREAM_NAME, valueFrom: { configMapKeyRef: { name: env, key: NATS_CLUSTER_JETSTREAM_NAME, optional: true } } }
             - { name: NATS_CLUSTER_PORT, valueFrom: { configMapKeyRef: { name: env, key: NATS_CLUSTER_PORT, optional: true } } }
             - { name: NATS_CLUSTER_SIZE, valueFrom: { configMapKeyRef: { name: env, key: NATS_CLUSTER_SIZE, optional: true } } }
+            - { name: NATS_TLS_CA_FILE, valueFrom: { configMapKeyRef: { name: env, key: NATS_TLS_CA_FILE, optional: true } } }
+            - { name: NATS_TLS_VERIFY, valueFrom: { configMapKeyRef: { name: env, key: NATS_TLS_VERIFY, optional: true } } }
+            - { name: OTEL_EXPORTER_OTLP_ENDPOINT, valueFrom: { configMapKeyRef: { name: env, key: OTEL_EXPORTER_OTLP_ENDPOINT, optional: true } } }
             - { name: PROMETHEUS_PORT, valueFrom: { configMapKeyRef: { name: env, key: PROMETHEUS_PORT, optional: true } } }
             - { name: RUST_LOG, valueFrom: { configMapKeyRef: { name: env, key: RUST_LOG, optional: true } } }
             - { name: TERRAFORMER_ACK_WAIT_TIME, valueFrom: { configMapKeyRef: { name: env, key: TERRAFORMER_ACK_WAIT_TIME, optional: true } } }

@@ -26,4 +26,4 @@ while sleep 10; do
     fi
 done &
 
-exec nats-server --config "$config" --name "$HOSTNAME"
+exec nats-server --config "$config"
