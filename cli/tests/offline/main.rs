@@ -1,0 +1,121 @@
+//! The commands that need no cluster, run as a user runs them.
+#![cfg(test)]
+
+use std::{fs, process::Command};
+
+use serde_json::{Value, json};
+
+const EXAMPLE: &str = include_str!("../../../examples/local.yaml");
+
+struct Run {
+    code: i32,
+    stdout: String,
+    stderr: String,
+}
+
+/// Runs in a folder where `old.yaml` is the example, and `new.yaml` and standard input are `new`.
+fn keelson(arguments: &str, new: &str) -> Run {
+    let folder = tempfile::tempdir().unwrap();
+    fs::write(folder.path().join("old.yaml"), EXAMPLE).unwrap();
+    fs::write(folder.path().join("new.yaml"), new).unwrap();
+    let output = Command::new(env!("CARGO_BIN_EXE_keelson"))
+        .args(arguments.split(' '))
+        .current_dir(&folder)
+        .env_clear()
+        .env("HOME", folder.path())
+        .stdin(fs::File::open(folder.path().join("new.yaml")).unwrap())
+        .output()
+        .unwrap();
+    let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+    Run { code: output.status.code().unwrap(), stdout, stderr }
+}
+
+fn shrunk() -> String {
+    EXAMPLE.replace("count: 2", "count: 1")
+}
+
+#[test]
+fn the_example_is_valid_without_a_warning() {
+    let run = keelson("validate -f new.yaml", EXAMPLE);
+    assert_eq!((run.code, &*run.stdout, &*run.stderr), (0, "new.yaml is valid\n", ""));
+}
+
+#[test]
+fn every_error_is_shown_with_its_line_and_remedy() {
+    let run = keelson("validate -f -", &EXAMPLE.replace("count: 2", "cuont: 2").replace("1.34.3", "1.20.1"));
+    assert_eq!((run.code, &*run.stdout), (1, "<stdin> is not valid: 2 errors\n"));
+    insta::assert_snapshot!(run.stderr);
+}
+
+#[test]
+fn a_warning_goes_to_standard_error_and_can_be_denied() {
+    let even = EXAMPLE.replace("count: 1", "count: 2");
+    let run = keelson("validate -f new.yaml", &even);
+    assert!(run.code == 0 && run.stderr.contains("[even-etcd-members]"), "{}", run.stderr);
+    let run = keelson("validate -f new.yaml --deny even-etcd-members -o json", &even);
+    let report: Value = serde_json::from_str(&run.stdout).unwrap();
+    assert_eq!((run.code, json!([report["valid"], report["problems"][0]["severity"]])), (1, json!([false, "error"])));
+}
+
+#[test]
+fn a_file_without_a_manifest_is_an_error() {
+    for command in ["validate -f new.yaml", "plan -f new.yaml --from old.yaml", "up -f new.yaml"] {
+        let run = keelson(command, "apiVersion: v1\nkind: Secret\n");
+        assert!(run.code == 1 && run.stderr.contains("holds no InputManifest"), "{command}: {}", run.stderr);
+    }
+}
+
+#[test]
+fn endless_input_is_refused() {
+    let run = keelson("validate -f /dev/zero", "");
+    assert!(run.code == 1 && run.stderr.contains("larger than 1 MiB"), "{}", run.stderr);
+}
+
+#[test]
+fn a_plan_marks_what_it_destroys() {
+    let new = shrunk().replace("cell: local", "cell: local\n        labels: {team: web}");
+    insta::assert_snapshot!(keelson("plan -f new.yaml --from old.yaml", &new).stdout);
+    let plan: Value = serde_json::from_str(&keelson("plan -f - --from old.yaml -o json", &shrunk()).stdout).unwrap();
+    let change = &plan["changes"][0];
+    assert_eq!(
+        json!([change["action"], change["object"], change["destructive"]]),
+        json!(["destroy", "node/compute-???????-02", true])
+    );
+}
+
+#[test]
+fn the_detailed_exit_code_is_opentofus() {
+    let code = |arguments: &str, new: &str| keelson(&format!("plan -f new.yaml {arguments}"), new).code;
+    assert_eq!(code("--from old.yaml", &shrunk()), 0);
+    assert_eq!(code("--from old.yaml --detailed-exitcode", EXAMPLE), 0);
+    assert_eq!(code("--from old.yaml --detailed-exitcode", &shrunk()), 2);
+    assert_eq!(code("--from /dev/null --detailed-exitcode", EXAMPLE), 2);
+    assert_eq!(code("--from old.yaml --detailed-exitcode", ""), 2);
+    assert_eq!(code("--from old.yaml --detailed-exitcode", &EXAMPLE.replace("77.0/24", "78.0/24")), 1);
+    assert_eq!(code("--from old.yaml --detailed-exitcode --deny destructive-change", &shrunk()), 1);
+    assert_eq!(code("--from old.yaml --detailed-exitcode --mistyped", EXAMPLE), 1);
+}
+
+#[test]
+fn a_live_plan_without_a_cluster_points_to_the_offline_one() {
+    let run = keelson("plan -f new.yaml", EXAMPLE);
+    assert!(run.code == 1 && run.stderr.contains("--from OLD") && run.stderr.contains("KUBECONFIG"), "{}", run.stderr);
+}
+
+#[test]
+fn a_starter_can_be_planned_and_never_overwrites_a_file() {
+    let plan = keelson("plan -f - --from /dev/null", &keelson("init --provider docker", "").stdout);
+    assert!(plan.stdout.ends_with("Plan: 4 to create, 0 to update, 0 to replace, 0 to destroy.\n"), "{}", plan.stderr);
+    assert_eq!(keelson("init --provider docker --out old.yaml", "").code, 1);
+}
+
+#[test]
+fn completions_know_the_commands() {
+    assert!(keelson("completions bash", "").stdout.contains("--detailed-exitcode"));
+}
+
+#[test]
+fn a_service_with_bad_settings_stops_before_it_connects() {
+    let run = keelson("serve manager", "");
+    assert!(run.code == 1 && run.stderr.contains("KEELSON_SEALING_KEY") && run.stdout.is_empty(), "{}", run.stderr);
+}

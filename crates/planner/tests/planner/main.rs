@@ -1,0 +1,6 @@
+#![cfg(test)]
+
+mod golden;
+mod lifecycle;
+mod properties;
+mod world;
