@@ -114,28 +114,38 @@ services:
     <<: *service
     command: [keelson, serve, manager]
     healthcheck: { <<: *health, test: [CMD, keelson, probe, manager] }
+    volumes:
+      - { type: bind, source: ./pki/manager, target: /run/keelson, read_only: true }
 
   terraformer:
     <<: *service
     command: [keelson, serve, terraformer]
     healthcheck: { <<: *health, test: [CMD, keelson, probe, terraformer] }
+    volumes:
+      - { type: bind, source: ./pki/terraformer, target: /run/keelson, read_only: true }
 
   ansibler:
     <<: *service
     command: [keelson, serve, ansibler]
     healthcheck: { <<: *health, test: [CMD, keelson, probe, ansibler] }
+    volumes:
+      - { type: bind, source: ./pki/ansibler, target: /run/keelson, read_only: true }
     networks: [default, nodes]
 
   kube-eleven:
     <<: *service
     command: [keelson, serve, kube-eleven]
     healthcheck: { <<: *health, test: [CMD, keelson, probe, kube-eleven] }
+    volumes:
+      - { type: bind, source: ./pki/kube-eleven, target: /run/keelson, read_only: true }
     networks: [default, nodes]
 
   kuber:
     <<: *service
     command: [keelson, serve, kuber]
     healthcheck: { <<: *health, test: [CMD, keelson, probe, kuber] }
+    volumes:
+      - { type: bind, source: ./pki/kuber, target: /run/keelson, read_only: true }
     networks: [default, nodes]
 
 networks:

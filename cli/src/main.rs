@@ -96,7 +96,10 @@ async fn run(Cli { command, connection }: Cli) -> Result<ExitCode> {
         Command::Crd => keelson_resources::crds()
             .iter()
             .try_for_each(|crd| output::print(format_args!("---\n{}", output::yaml(crd)?)))?,
-        Command::Serve { service } => service.serve().await?,
+        Command::Serve { service } => {
+            service.serve().await?;
+            keelson_telemetry::trace::flush().await;
+        }
         Command::Probe { service } => service.probe().await?,
     }
     Ok(ExitCode::SUCCESS)

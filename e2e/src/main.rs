@@ -4,6 +4,7 @@
 
 mod checks;
 mod cluster;
+mod collector;
 mod installation;
 mod manifest;
 mod scenarios;

@@ -3,6 +3,8 @@
 use std::{error::Error, time::Duration};
 
 use anyhow::{Result, anyhow};
+use aws_config::default_provider::credentials::DefaultCredentialsChain;
+use aws_credential_types::provider::{ProvideCredentials, SharedCredentialsProvider, future};
 use aws_sdk_s3::{
     Client, Config,
     config::{
@@ -12,6 +14,7 @@ use aws_sdk_s3::{
     error::{ProvideErrorMetadata, SdkError},
     types::CreateBucketConfiguration,
 };
+use tokio::sync::OnceCell;
 
 const CONNECT_DEADLINE: Duration = Duration::from_secs(5);
 const CALL_DEADLINE: Duration = Duration::from_secs(60);
@@ -31,18 +34,26 @@ pub struct Object {
 pub struct ETag(String);
 
 impl Bucket {
-    /// The keys are given outright, so nothing ever asks a metadata service for them.
+    /// Unless a role is asked for, the keys are given outright and nothing asks a metadata service.
     pub fn new(settings: &keelson_settings::Bucket) -> Self {
-        let mut config = Config::builder()
-            .behavior_version(BehaviorVersion::latest())
-            .region(Region::new(settings.region.clone()))
-            .credentials_provider(Credentials::new(
+        let credentials = if settings.use_role {
+            SharedCredentialsProvider::new(Role {
+                region: Region::new(settings.region.clone()),
+                chain: OnceCell::new(),
+            })
+        } else {
+            SharedCredentialsProvider::new(Credentials::new(
                 &settings.access_key,
                 settings.secret_key.expose(),
                 None,
                 None,
                 "settings",
             ))
+        };
+        let mut config = Config::builder()
+            .behavior_version(BehaviorVersion::latest())
+            .region(Region::new(settings.region.clone()))
+            .credentials_provider(credentials)
             .force_path_style(settings.url.is_some())
             // Many S3 servers refuse the checksums that the SDK sends by default.
             .request_checksum_calculation(RequestChecksumCalculation::WhenRequired)
@@ -136,4 +147,21 @@ impl Bucket {
 
 fn status<E>(error: &SdkError<E, HttpResponse>) -> Option<u16> {
     error.raw_response().map(|response| response.status().as_u16())
+}
+
+/// AWS's own search for a role: web identity, the container's endpoint, then the machine's.
+#[derive(Debug)]
+struct Role {
+    region: Region,
+    chain: OnceCell<DefaultCredentialsChain>,
+}
+
+impl ProvideCredentials for Role {
+    fn provide_credentials<'a>(&'a self) -> future::ProvideCredentials<'a>
+    where
+        Self: 'a,
+    {
+        let build = || DefaultCredentialsChain::builder().region(self.region.clone()).build();
+        future::ProvideCredentials::new(async move { self.chain.get_or_init(build).await.provide_credentials().await })
+    }
 }

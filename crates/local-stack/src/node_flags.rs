@@ -26,6 +26,9 @@ pub fn node_run_flags(network: &str, authorized_key: &str) -> Vec<String> {
     let placement = [
         // systemd reports its boot on the console, which `docker logs` shows only with a terminal.
         "--tty".to_owned(),
+        // On an internal network every look-up of an unknown name would otherwise hang for 20 s.
+        "--dns=127.0.0.1".to_owned(),
+        "--dns-option=timeout:1".to_owned(),
         format!("--network={network}"),
         format!("--label={NETWORK_LABEL}={network}"),
         format!("--env=SSH_AUTHORIZED_KEY={}", authorized_key.trim()),

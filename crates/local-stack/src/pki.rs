@@ -11,7 +11,7 @@ use rcgen::{
 };
 use serde_json::json;
 
-use crate::files;
+use crate::{SERVICES, files};
 
 /// The user to whom `docker/operator-access.yaml` grants its rights.
 const OPERATOR: &str = "keelson-operator";
@@ -50,7 +50,13 @@ pub fn generate(folder: &Path, draft: &Path) -> Result<()> {
     let operator = cluster.issue(OPERATOR, None, &[], &[ClientAuth])?;
     let files = holder("operator")?;
     write(&files, "kubeconfig", &kubeconfig("apiserver:6443", &cluster.certificate(), &operator))?;
-    cluster.issue("webhook", None, &["operator"], &[ServerAuth])?.save(&files, "tls")?;
+
+    let internal = Authority::new("keelson-services")?;
+    for service in SERVICES {
+        let files = holder(service)?;
+        write(&files, "ca.crt", &internal.certificate())?;
+        internal.issue(service, None, &[service], &[ServerAuth, ClientAuth])?.save(&files, "tls")?;
+    }
 
     let files = holder("admin")?;
     write(&files, "ca.crt", &cluster.certificate())?;
@@ -59,9 +65,9 @@ pub fn generate(folder: &Path, draft: &Path) -> Result<()> {
     fs::rename(draft, folder).with_context(|| format!("cannot create {}", folder.display()))
 }
 
-/// The authority of the API server and the webhook, in base64.
+/// The authority of the webhook, in base64.
 pub fn ca_bundle(folder: &Path) -> Result<String> {
-    Ok(BASE64_STANDARD.encode(files::read(&folder.join("admin/ca.crt"))?))
+    Ok(BASE64_STANDARD.encode(files::read(&folder.join("operator/ca.crt"))?))
 }
 
 pub fn admin_kubeconfig(folder: &Path, api_port: u16) -> Result<String> {

@@ -42,6 +42,7 @@ fn tunables(service: &str) -> Vec<String> {
         "operator" => &[
             "OPERATOR_RUNNER_COUNT",
             "CLAUDIE_NAMESPACES",
+            "KEELSON_REVIEW_SECRET_ACCESS",
             "CLAUDIE_TEMPLATES_REFERENCE_COMMIT",
             "CLAUDIE_TEMPLATES_REFERENCE_HTTPS_URL",
             "WEBHOOK_PATH",
@@ -158,6 +159,7 @@ impl Settings {
             .collect();
         let mut set = |name: &str, value: &str| environment.insert(name.to_owned(), value.to_owned());
         set("MANAGER_HOSTNAME", "manager");
+        set("KEELSON_TLS_DIR", "/run/keelson");
         if uses_queue(service) {
             set("NATS_CLUSTER_URL", "nats://nats");
             set("NATS_CLUSTER_SIZE", "1");

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Digest,
-    blueprint::{Blueprint, Node, Origin},
+    blueprint::{Blueprint, Fate, Node, Origin},
     names::{NodeName, StackId},
     report::{Finding, NodeFinding, Outcome},
     work::{Step, Subject},
@@ -40,6 +40,8 @@ pub struct NodeFacts {
     pub prepared: Option<Digest>,
     pub mesh_revision: Option<Dated<u64>>,
     pub joined: bool,
+    /// kubeadm's certificates on a control node date from then.
+    pub joined_at: Option<Timestamp>,
     pub metadata: Option<Dated<Digest>>,
     pub ready: Option<bool>,
     pub drained: bool,
@@ -72,6 +74,22 @@ pub struct Setback {
     pub at: Timestamp,
 }
 
+/// How far a node has come, as status and metrics name it.
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::Display, strum::VariantArray,
+)]
+pub enum Stage {
+    Provisioning,
+    Preparing,
+    Connecting,
+    Joining,
+    Starting,
+    Ready,
+    NotReady,
+    Retiring,
+    Removing,
+}
+
 static UNKNOWN: NodeFacts = NodeFacts {
     machine: None,
     host_key: None,
@@ -79,6 +97,7 @@ static UNKNOWN: NodeFacts = NodeFacts {
     prepared: None,
     mesh_revision: None,
     joined: false,
+    joined_at: None,
     metadata: None,
     ready: None,
     drained: false,
@@ -98,6 +117,21 @@ impl Inventory {
         match &node.origin {
             Origin::Host(host) => Some((&host.endpoint, host.ssh_port)),
             Origin::Machine(_) => self.of(node).machine.as_ref().map(|machine| (&*machine.address, machine.ssh_port)),
+        }
+    }
+
+    pub fn stage(&self, node: &Node) -> Stage {
+        let facts = self.of(node);
+        match (node.fate, facts.ready) {
+            (Fate::Retire(_), _) => Stage::Retiring,
+            (Fate::LeaveEtcd | Fate::Remove, _) => Stage::Removing,
+            (Fate::Keep, Some(true)) => Stage::Ready,
+            (Fate::Keep, Some(false)) => Stage::NotReady,
+            _ if facts.joined => Stage::Starting,
+            _ if facts.mesh_revision.is_some() => Stage::Joining,
+            _ if facts.prepared.is_some() => Stage::Connecting,
+            _ if self.endpoint(node).is_some() => Stage::Preparing,
+            _ => Stage::Provisioning,
         }
     }
 
@@ -168,7 +202,7 @@ impl NodeFacts {
             NodeFinding::WireguardKey(key) => self.wireguard_key = Some(key),
             NodeFinding::Prepared(digest) => self.prepared = Some(digest),
             NodeFinding::Connected(value) => self.mesh_revision = Some(Dated { value, at }),
-            NodeFinding::Joined => self.joined = true,
+            NodeFinding::Joined => (self.joined, self.joined_at) = (true, self.joined_at.or(Some(at))),
             NodeFinding::Labelled(value) => self.metadata = Some(Dated { value, at }),
             NodeFinding::Ready(ready) => self.ready = Some(ready),
             NodeFinding::Drained => self.drained = true,

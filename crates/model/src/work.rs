@@ -147,7 +147,9 @@ pub struct Wait {
     pub way_out: String,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::Display, strum::VariantArray,
+)]
 pub enum WaitReason {
     StepFailed,
     StepBlocked,

@@ -1,6 +1,8 @@
 //! Makes the keys of a cluster: its certificate authorities, client certificates and SSH keys.
 
-use anyhow::Result;
+use std::{io::Write, path::Path};
+
+use anyhow::{Context, Result};
 use aws_lc_rs::{encoding::AsDer, rsa::KeySize};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use jiff::{SignedDuration, Timestamp};
@@ -19,7 +21,7 @@ use rsa::{
 use serde_json::json;
 use time::OffsetDateTime;
 
-const AUTHORITY_LIFETIME: SignedDuration = SignedDuration::from_hours(10 * 365 * 24);
+pub const AUTHORITY_LIFETIME: SignedDuration = SignedDuration::from_hours(10 * 365 * 24);
 /// A host whose clock is a little behind must not find a new certificate invalid.
 const BACKDATING: SignedDuration = SignedDuration::from_hours(1);
 
@@ -38,11 +40,19 @@ pub fn authorities(now: Timestamp) -> Result<Authorities> {
 }
 
 pub fn authority(name: &str, now: Timestamp) -> Result<Identity> {
+    self_signed(name, &rcgen::KeyPair::generate()?, now)
+}
+
+/// The same name and key with a new lifetime, so that all it has signed stays valid.
+pub fn renew_authority(name: &str, key: &Secret, now: Timestamp) -> Result<Identity> {
+    self_signed(name, &rcgen::KeyPair::from_pem(key.expose())?, now)
+}
+
+fn self_signed(name: &str, key: &rcgen::KeyPair, now: Timestamp) -> Result<Identity> {
     let mut params = params(name, now, AUTHORITY_LIFETIME)?;
     params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
     params.key_usages.push(KeyUsagePurpose::KeyCertSign);
-    let key = rcgen::KeyPair::generate()?;
-    Ok(Identity { certificate: params.self_signed(&key)?.pem(), key: Secret::new(key.serialize_pem()) })
+    Ok(Identity { certificate: params.self_signed(key)?.pem(), key: Secret::new(key.serialize_pem()) })
 }
 
 /// A client certificate in the group that kubeadm binds to `cluster-admin`.
@@ -51,6 +61,27 @@ pub fn administrator(authority: &Identity, user: &str, now: Timestamp, lifetime:
     params.distinguished_name.push(DnType::OrganizationName, "kubeadm:cluster-admins");
     params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ClientAuth];
     issue(authority, params)
+}
+
+/// A certificate for both ends of a connection between services.
+pub fn service(authority: &Identity, names: &[String], now: Timestamp, lifetime: SignedDuration) -> Result<Identity> {
+    let mut params = params(names.first().map_or("", String::as_str), now, lifetime)?;
+    params.subject_alt_names = CertificateParams::new(names)?.subject_alt_names;
+    params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth, ExtendedKeyUsagePurpose::ClientAuth];
+    issue(authority, params)
+}
+
+/// Writes the three files of a service's TLS folder. A reader sees each of them whole.
+pub fn write_folder(folder: &Path, ca_certificate: &str, identity: &Identity) -> Result<()> {
+    for (name, text) in
+        [("ca.crt", ca_certificate), ("tls.key", identity.key.expose()), ("tls.crt", &identity.certificate)]
+    {
+        let mut draft =
+            tempfile::NamedTempFile::new_in(folder).with_context(|| format!("cannot write to {}", folder.display()))?;
+        draft.write_all(text.as_bytes())?;
+        draft.persist(folder.join(name))?;
+    }
+    Ok(())
 }
 
 fn issue(authority: &Identity, mut params: CertificateParams) -> Result<Identity> {

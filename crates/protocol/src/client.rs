@@ -1,15 +1,25 @@
-use std::time::Duration;
+use std::{
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
+use anyhow::Context;
 use futures::{Stream, StreamExt};
+use hyper_util::rt::TokioIo;
 use keelson_model::{
     names::ManifestKey,
     report::TaskRef,
     state::{ManifestState, Progress, Submission},
     work::Worker,
 };
+use keelson_telemetry::trace;
+use tokio::{
+    io::{AsyncRead, AsyncWrite},
+    net::TcpStream,
+};
 use tonic::{
     Status,
-    transport::{Channel, Endpoint},
+    transport::{Channel, Endpoint, Uri},
 };
 
 use crate::{
@@ -27,18 +37,24 @@ const KEEPALIVE: Duration = Duration::from_secs(10);
 pub struct ManagerClient(wire::manager_client::ManagerClient<Channel>);
 
 impl ManagerClient {
-    pub fn new(url: &str) -> Result<Self, tonic::transport::Error> {
+    pub fn new(url: &str, tls_folder: &Path) -> Result<Self, tonic::transport::Error> {
+        let tls_folder = tls_folder.to_owned();
+        let connector = tower::service_fn(move |url| connect(url, tls_folder.clone()));
         let channel = Endpoint::from_shared(url.to_owned())?
             .connect_timeout(CONNECT_DEADLINE)
             .timeout(CALL_DEADLINE)
             .http2_keep_alive_interval(KEEPALIVE)
             .keep_alive_timeout(KEEPALIVE)
-            .connect_lazy();
+            .connect_with_connector_lazy(connector);
         Ok(Self(wire::manager_client::ManagerClient::new(channel).max_decoding_message_size(LARGEST_MESSAGE)))
     }
 
     pub async fn submit(&self, submission: &Submission) -> Result<ManifestState, Status> {
-        let response = self.0.clone().submit(wire::SubmitRequest::try_from(submission)?).await?;
+        let mut request = tonic::Request::new(wire::SubmitRequest::try_from(submission)?);
+        if let Some(parent) = trace::current().and_then(|parent| parent.parse().ok()) {
+            request.metadata_mut().insert(trace::HEADER, parent);
+        }
+        let response = self.0.clone().submit(request).await?;
         Ok(from_json(&response.get_ref().state)?)
     }
 
@@ -61,4 +77,14 @@ impl ManagerClient {
         let request = wire::RenewRequest { ticket: Some(task.into()), epoch, progress: to_json(&progress)? };
         Ok(self.0.clone().renew(request).await?.get_ref().verdict().into())
     }
+}
+
+async fn connect(url: Uri, tls_folder: PathBuf) -> Result<TokioIo<impl AsyncRead + AsyncWrite>, String> {
+    let address = url.authority().map_or("", |authority| authority.as_str());
+    let secured = async {
+        let stream = TcpStream::connect(address).await.context("check MANAGER_HOSTNAME and MANAGER_PORT")?;
+        stream.set_nodelay(true)?;
+        keelson_tls::connect(&tls_folder, "manager", stream).await.context("check KEELSON_TLS_DIR")
+    };
+    secured.await.map(TokioIo::new).map_err(|error| format!("cannot reach {address} ({}); {error}", error.root_cause()))
 }

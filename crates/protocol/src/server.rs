@@ -5,7 +5,9 @@ use keelson_model::{
     state::{ManifestState, Progress, Submission},
     work::Worker,
 };
+use keelson_telemetry::trace;
 use tonic::{Request, Response, Status, service::Routes};
+use tracing::{Instrument, Span, field::Empty};
 
 use crate::{
     Grant, LARGEST_MESSAGE, Verdict,
@@ -38,6 +40,17 @@ pub fn service(api: impl ManagerApi) -> Routes {
     Routes::new(wire::manager_server::ManagerServer::new(Boundary(api)).max_decoding_message_size(LARGEST_MESSAGE))
 }
 
+const OPERATOR: &str = "operator";
+
+/// The TLS handshake has verified the certificate. This checks whose it is.
+fn require<T>(request: &Request<T>, services: &[&str]) -> Result<(), Status> {
+    let chain = request.peer_certs().ok_or_else(|| Status::unauthenticated("the manager's API needs mutual TLS"))?;
+    match chain.first() {
+        Some(certificate) if services.iter().any(|service| keelson_tls::names(certificate, service)) => Ok(()),
+        _ => Err(Status::permission_denied(format!("this call needs the certificate of {}", services.join(" or ")))),
+    }
+}
+
 struct Boundary<A>(A);
 
 #[tonic::async_trait]
@@ -45,15 +58,22 @@ impl<A: ManagerApi> wire::manager_server::Manager for Boundary<A> {
     type WatchStream = BoxStream<'static, Result<wire::ManifestKey, Status>>;
 
     async fn submit(&self, request: Request<wire::SubmitRequest>) -> Result<Response<wire::SubmitResponse>, Status> {
-        let state = self.0.submit(request.into_inner().try_into()?).await?;
+        require(&request, &[OPERATOR])?;
+        let span = match request.metadata().get(trace::HEADER).and_then(|parent| parent.to_str().ok()) {
+            Some(parent) => trace::continued(tracing::error_span!("submit", trace_id = Empty), Some(parent)),
+            None => Span::none(),
+        };
+        let state = self.0.submit(request.into_inner().try_into()?).instrument(span).await?;
         Ok(Response::new(wire::SubmitResponse { state: to_json(&state)? }))
     }
 
-    async fn watch(&self, _: Request<wire::WatchRequest>) -> Result<Response<Self::WatchStream>, Status> {
+    async fn watch(&self, request: Request<wire::WatchRequest>) -> Result<Response<Self::WatchStream>, Status> {
+        require(&request, &[OPERATOR])?;
         Ok(Response::new(self.0.watch().map(|change| change.map(|key| (&key).into())).boxed()))
     }
 
     async fn claim(&self, request: Request<wire::ClaimRequest>) -> Result<Response<wire::ClaimResponse>, Status> {
+        require(&request, &[&request.get_ref().worker])?;
         let request = request.into_inner();
         let worker = Worker::ALL.into_iter().find(|worker| worker.name() == request.worker);
         let worker = worker.ok_or_else(|| Status::invalid_argument("the claim names no known worker"))?;
@@ -62,6 +82,7 @@ impl<A: ManagerApi> wire::manager_server::Manager for Boundary<A> {
     }
 
     async fn renew(&self, request: Request<wire::RenewRequest>) -> Result<Response<wire::RenewResponse>, Status> {
+        require(&request, &Worker::ALL.map(Worker::name))?;
         let request = request.into_inner();
         let verdict =
             self.0.renew(convert::task(request.ticket)?, request.epoch, from_json(&request.progress)?).await?;

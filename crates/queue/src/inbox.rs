@@ -105,6 +105,11 @@ async fn collect(batch: pull::Batch) -> Result<Vec<Message>> {
 }
 
 impl<T> Delivery<T> {
+    /// The span in which the message was published.
+    pub fn trace_parent(&self) -> Option<&str> {
+        Some(self.message.headers.as_ref()?.get(keelson_telemetry::trace::HEADER)?.as_str())
+    }
+
     pub async fn acknowledge(&self) {
         answer(&self.message, AckKind::Ack).await;
     }

@@ -24,6 +24,7 @@ use keelson_model::{
     work::Worker,
 };
 use keelson_protocol::QueueMessage;
+use keelson_telemetry::trace;
 
 pub use inbox::{Delivery, Inbox};
 
@@ -51,6 +52,9 @@ impl Queue {
             .retry_on_initial_connect()
             .connection_timeout(DEADLINE)
             .name(&settings.durable_name);
+        let tls =
+            keelson_tls::broker_config(&settings.tls_folder, settings.tls_ca_file.as_deref(), settings.tls_verify);
+        options = options.tls_client_config(tls.context("cannot use NATS_TLS_CA_FILE")?);
         if let Some((user, password)) = &settings.login {
             options = options.user_and_password(user.clone(), password.expose().to_owned());
         }
@@ -105,7 +109,10 @@ impl Queue {
 
     async fn publish(&self, subject: String, id: String, message: &impl QueueMessage) -> Result<()> {
         self.check_connection()?;
-        let message = PublishMessage::build().message_id(id).payload(message.to_bytes()?.into());
+        let mut message = PublishMessage::build().message_id(id).payload(message.to_bytes()?.into());
+        if let Some(parent) = trace::current() {
+            message = message.header(trace::HEADER, parent);
+        }
         let stored = async { anyhow::Ok(self.jetstream.send_publish(subject.clone(), message).await?.await?) };
         tokio::time::timeout(DEADLINE, stored)
             .await

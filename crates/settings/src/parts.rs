@@ -1,6 +1,6 @@
 //! The groups of settings that several services share.
 
-use std::time::Duration;
+use std::{path::PathBuf, time::Duration};
 
 use keelson_model::{Secret, job::host_and_port};
 
@@ -27,6 +27,8 @@ pub struct Telemetry {
     pub grpc_port: u16,
     pub readiness_name: String,
     pub liveness_name: String,
+    pub tls_folder: PathBuf,
+    pub otlp_endpoint: Option<String>,
 }
 
 impl Telemetry {
@@ -47,6 +49,14 @@ impl Telemetry {
         let prefix = prefix(service);
         Self {
             service,
+            tls_folder: tls_folder(reader),
+            otlp_endpoint: reader.parsed(
+                "OTEL_EXPORTER_OTLP_ENDPOINT",
+                "",
+                "Turns traces on: where to send them, as OTLP over gRPC.",
+                "a URL such as http://jaeger:4317",
+                |url| is_url(url, &["http"]).then(|| url.to_owned()),
+            ),
             log_filter: filter.or(level).unwrap_or_default(),
             json_logs: json_logs.unwrap_or_default(),
             metrics_port: reader.port("PROMETHEUS_PORT", 9090, "The port of `/metrics`."),
@@ -65,6 +75,16 @@ impl Telemetry {
     }
 }
 
+fn tls_folder(reader: &mut Reader) -> PathBuf {
+    reader
+        .text(
+            "KEELSON_TLS_DIR",
+            "./tls",
+            "The folder with the service's `tls.crt` and `tls.key`, and the `ca.crt` of all services.",
+        )
+        .into()
+}
+
 const GRPC_PORT_EFFECT: &str = "The service's gRPC port.";
 pub(crate) const MANAGER_PORT: u16 = 50055;
 
@@ -73,6 +93,9 @@ pub(crate) const MANAGER_PORT: u16 = 50055;
 pub struct Queue {
     pub url: String,
     pub login: Option<(String, Secret)>,
+    pub tls_folder: PathBuf,
+    pub tls_ca_file: Option<PathBuf>,
+    pub tls_verify: bool,
     pub replicas: usize,
     pub stream: String,
     pub durable_name: String,
@@ -82,10 +105,13 @@ pub struct Queue {
 impl Queue {
     pub(crate) fn read(reader: &mut Reader, service: &str) -> Self {
         let prefix = prefix(service);
-        let url =
-            reader.parsed("NATS_CLUSTER_URL", "nats://127.0.0.1", "The broker.", "a URL such as nats://nats", |url| {
-                url.parse::<http::Uri>().ok().filter(|_| is_url(url, &["nats", "tls"]) && !url.contains('@'))
-            });
+        let url = reader.parsed(
+            "NATS_CLUSTER_URL",
+            "nats://127.0.0.1",
+            "The broker. TLS is used if it offers it; with `tls://`, it must.",
+            "a URL such as nats://nats",
+            |url| url.parse::<http::Uri>().ok().filter(|_| is_url(url, &["nats", "tls"]) && !url.contains('@')),
+        );
         let port = reader.port("NATS_CLUSTER_PORT", 4222, "The broker's port, unless the URL has one.");
         let user = reader.optional("NATS_USER", "The user with which to log in to the broker.");
         let password = reader.secret("NATS_PASSWORD", "", "That user's password.");
@@ -111,6 +137,14 @@ impl Queue {
                 url.host().unwrap_or_default(),
                 url.port_u16().unwrap_or(port)
             ),
+            tls_folder: tls_folder(reader),
+            tls_ca_file: reader
+                .optional(
+                    "NATS_TLS_CA_FILE",
+                    "More authorities to trust for the broker, beside the system's and Keelson's own.",
+                )
+                .map(PathBuf::from),
+            tls_verify: reader.flag("NATS_TLS_VERIFY", true, "Whether the broker's certificate is verified."),
             login: user.map(|user| (user, password)),
             replicas: reader.number("NATS_CLUSTER_SIZE", 1, 1..=5, "The number of replicas of the stream.").into(),
             stream,
@@ -162,6 +196,7 @@ pub struct Bucket {
     pub url: Option<String>,
     pub name: String,
     pub region: String,
+    pub use_role: bool,
     pub access_key: String,
     pub secret_key: Secret,
 }
@@ -179,6 +214,11 @@ impl Settings for Bucket {
                 "The bucket of the tofu states. It is created if missing.",
             ),
             region: reader.text("AWS_REGION", "local", "The bucket's region."),
+            use_role: reader.flag(
+                "KEELSON_BUCKET_USE_ROLE",
+                false,
+                "Takes the bucket's keys from the pod's or machine's AWS role instead.",
+            ),
             access_key: reader.text("AWS_ACCESS_KEY_ID", "fake", "For the bucket only; tofu never sees it."),
             secret_key: reader.secret("AWS_SECRET_ACCESS_KEY", "fake", "For the bucket only; tofu never sees it."),
         }

@@ -31,6 +31,8 @@ pub trait Settings: Sized {
     fn variables() -> Vec<Variable> {
         let mut reader = Reader::default();
         Self::read(&mut reader);
+        reader.variables.sort();
+        reader.variables.dedup();
         reader.variables
     }
 }
@@ -122,7 +124,7 @@ impl Reader {
     /// A count that also has an older name. The newer one wins.
     pub fn renamed_count(&mut self, name: &str, older: &str, default: u16, effect: &'static str) -> u16 {
         let newer = self.count(name, default, effect);
-        let older = self.count(older, default, "The older name of the variable above, read when that is unset.");
+        let older = self.count(older, default, format!("The older name of `{name}`, read when that is unset.").leak());
         if self.lookup::<String>(name).is_some() { newer } else { older }
     }
 

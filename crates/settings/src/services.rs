@@ -22,6 +22,11 @@ pub struct Operator {
     pub watched_namespaces: Vec<String>,
     pub runners: u16,
     pub webhook: Webhook,
+    pub healthz_port: u16,
+    pub review_secret_access: bool,
+    pub manage_secrets: bool,
+    /// `None` means that of the resolver's search list.
+    pub cluster_domain: Option<String>,
 }
 
 #[derive(Debug, Clone)]
@@ -76,6 +81,21 @@ impl Settings for Operator {
             ),
             watched_namespaces,
             webhook: Webhook::read(reader),
+            healthz_port: reader.port("OPERATOR_HEALTHZ_PORT", 50000, "The port of the operator's HTTP `/healthz`."),
+            review_secret_access: reader.flag(
+                "KEELSON_REVIEW_SECRET_ACCESS",
+                true,
+                "Whether the webhook refuses a manifest whose author may not read its Secrets.",
+            ),
+            manage_secrets: reader.flag(
+                "KEELSON_MANAGE_SECRETS",
+                false,
+                "Whether the operator makes the installation's passwords, sealing key and certificates.",
+            ),
+            cluster_domain: reader.optional(
+                "KEELSON_CLUSTER_DOMAIN",
+                "The management cluster's DNS domain, for those certificates. Without it, it is discovered.",
+            ),
             runners: reader.count(
                 "OPERATOR_RUNNER_COUNT",
                 3,

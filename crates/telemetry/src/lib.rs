@@ -3,22 +3,26 @@
 mod grpc_metrics;
 pub mod metrics;
 mod probe;
+pub mod trace;
 
-use std::{io::IsTerminal, net::Ipv4Addr, net::Ipv6Addr, time::Duration};
+use std::{
+    convert::Infallible,
+    net::{Ipv4Addr, Ipv6Addr},
+    path::PathBuf,
+    time::Duration,
+};
 
 use anyhow::{Context, Result};
 use keelson_settings::Telemetry;
+use keelson_tls::{Accepted, Clients};
 use tokio::{
     net::TcpListener,
     signal::unix::{SignalKind, signal},
 };
+use tokio_stream::{StreamExt, wrappers::ReceiverStream};
 use tokio_util::sync::CancellationToken;
-use tonic::{
-    service::Routes,
-    transport::{Server, server::TcpIncoming},
-};
+use tonic::{service::Routes, transport::Server};
 use tonic_health::{ServingStatus, server::HealthReporter};
-use tracing_subscriber::EnvFilter;
 
 pub use probe::probe;
 
@@ -27,12 +31,7 @@ const CHECK_WHILE_NOT_READY: Duration = Duration::from_millis(500);
 
 /// Starts logging, and returns a token that SIGTERM or SIGINT cancels.
 pub fn start(settings: &Telemetry) -> Result<CancellationToken> {
-    let filter = EnvFilter::try_new(&settings.log_filter)
-        .context("RUST_LOG is not valid: set it to a filter such as keelson=debug")?;
-    let logs = tracing_subscriber::fmt().with_env_filter(filter).with_ansi(std::io::stdout().is_terminal());
-    if settings.json_logs { logs.json().flatten_event(true).try_init() } else { logs.try_init() }
-        .map_err(anyhow::Error::from_boxed)?;
-
+    trace::install(settings)?;
     let stop = CancellationToken::new();
     for kind in [SignalKind::terminate(), SignalKind::interrupt()] {
         let (mut signal, stop) = (signal(kind)?, stop.clone());
@@ -59,12 +58,24 @@ where
     reporter.set_service_status(&settings.liveness_name, ServingStatus::Serving).await;
     reporter.set_service_status(&settings.readiness_name, ServingStatus::NotServing).await;
 
-    let routes = routes.add_service(health).into_axum_router().layer(axum::middleware::from_fn(grpc_metrics::observe));
-    let incoming = TcpIncoming::from(grpc).with_nodelay(Some(true));
-    tokio::spawn(Server::builder().add_routes(routes.into()).serve_with_incoming(incoming));
-    tokio::spawn(axum::serve(metrics, metrics::router()).into_future());
+    tokio::spawn(serve_grpc(grpc, routes.add_service(health), settings.tls_folder.clone(), CancellationToken::new()));
+    tokio::spawn(axum::serve(metrics, metrics::router(settings.tls_folder.clone())).into_future());
     tokio::spawn(follow_readiness(reporter, settings.readiness_name.clone(), check));
     Ok(())
+}
+
+/// Serves `routes` with mutual TLS and without. A call that needs to know its caller refuses the latter.
+pub async fn serve_grpc(listener: TcpListener, routes: Routes, tls_folder: PathBuf, stop: CancellationToken) {
+    let routes = Routes::from(routes.into_axum_router().layer(axum::middleware::from_fn(grpc_metrics::observe)));
+    let Accepted { secured, plain } = keelson_tls::accept(listener, tls_folder, Clients::Certified);
+    let server = || Server::builder().add_routes(routes.clone());
+    let secured =
+        server().serve_with_incoming_shutdown(ReceiverStream::new(secured).map(Ok::<_, Infallible>), stop.cancelled());
+    let plain =
+        server().serve_with_incoming_shutdown(ReceiverStream::new(plain).map(Ok::<_, Infallible>), stop.cancelled());
+    if let Err(error) = tokio::try_join!(secured, plain) {
+        tracing::error!("the gRPC server stopped: {error}");
+    }
 }
 
 /// Listens on every address, of both families where the host has both.
@@ -86,6 +97,7 @@ async fn follow_readiness<F: Future<Output = Result<()>>>(
     loop {
         let outcome = check().await;
         let ready = outcome.is_ok();
+        metrics::READY.set(ready.into());
         if was_ready.replace(ready) != Some(ready) {
             match outcome {
                 Ok(()) => tracing::info!("ready"),

@@ -1,7 +1,9 @@
 //! The process's Prometheus registry.
 
+use std::{path::PathBuf, sync::LazyLock};
+
 use axum::{Router, http::StatusCode, http::header::CONTENT_TYPE, routing::get};
-use prometheus::{TEXT_FORMAT, TextEncoder, core::Collector};
+use prometheus::{IntGauge, IntGaugeVec, TEXT_FORMAT, TextEncoder, core::Collector, opts};
 
 /// From 5 ms to an hour.
 pub const DURATION_BUCKETS: [f64; 14] =
@@ -15,10 +17,23 @@ pub fn register<M: Collector + Clone + 'static>(metric: prometheus::Result<M>) -
     metric
 }
 
-pub(crate) fn router() -> Router {
-    let render = async || match TextEncoder::new().encode_to_string(&prometheus::gather()) {
-        Ok(text) => Ok(([(CONTENT_TYPE, TEXT_FORMAT)], text)),
-        Err(error) => Err((StatusCode::INTERNAL_SERVER_ERROR, error.to_string())),
+pub(crate) static READY: LazyLock<IntGauge> =
+    LazyLock::new(|| register(IntGauge::new("keelson_ready", "1 while the service's dependencies answer")));
+
+pub static CERTIFICATE_EXPIRY: LazyLock<IntGaugeVec> = LazyLock::new(|| {
+    let options = opts!("keelson_certificate_expiry_timestamp_seconds", "When the first certificate of a kind expires");
+    register(IntGaugeVec::new(options, &["certificate"]))
+});
+
+pub(crate) fn router(tls_folder: PathBuf) -> Router {
+    let render = async move || {
+        if let Some(expiry) = std::fs::read(tls_folder.join("tls.crt")).ok().and_then(|pem| keelson_tls::expiry(&pem)) {
+            CERTIFICATE_EXPIRY.with_label_values(&["service"]).set(expiry);
+        }
+        match TextEncoder::new().encode_to_string(&prometheus::gather()) {
+            Ok(text) => Ok(([(CONTENT_TYPE, TEXT_FORMAT)], text)),
+            Err(error) => Err((StatusCode::INTERNAL_SERVER_ERROR, error.to_string())),
+        }
     };
     Router::new().route("/metrics", get(render))
 }

@@ -3,6 +3,7 @@
 //! Each `start` builds the local stack's image if Docker lacks it, and returns once the server
 //! answers. Dropping the value removes the container. [`sweep`] removes what a killed test left.
 
+mod certificates;
 mod container;
 mod network;
 mod node;
@@ -14,6 +15,7 @@ pub use keelson_local_stack::Tofu;
 use keelson_local_stack::{Cache, images};
 
 pub use crate::{
+    certificates::{Authority, EVERY_SERVICE},
     network::Network,
     node::Node,
     ownership::sweep,

@@ -76,7 +76,8 @@ pub struct Runner<H> {
 
 impl<H: Handler> Runner<H> {
     pub async fn connect(settings: &WorkerLoop, handler: H) -> Result<Self> {
-        let manager = ManagerClient::new(&settings.manager_url).context("cannot use MANAGER_HOSTNAME")?;
+        let manager = ManagerClient::new(&settings.manager_url, &settings.telemetry.tls_folder)
+            .context("cannot use MANAGER_HOSTNAME")?;
         Ok(Self { handler, queue: Queue::connect(&settings.queue).await?, manager, slots: settings.slots })
     }
 
@@ -87,7 +88,9 @@ impl<H: Handler> Runner<H> {
         stop.run_until_cancelled(async {
             while let Ok(slot) = Arc::clone(&slots).acquire_owned().await {
                 let Some(ticket) = tickets.receive(1).await.pop() else { continue };
-                let span = tracing::info_span!("task", cluster = %ticket.value.cluster, task = ticket.value.id);
+                // At the highest level, so that even a log of errors alone says whose they are.
+                let span = tracing::error_span!("task", cluster = %ticket.value.cluster, task = ticket.value.id, trace_id = tracing::field::Empty);
+                let span = keelson_telemetry::trace::continued(span, ticket.trace_parent());
                 let (runner, stop) = (Arc::clone(&self), stop.child_token());
                 let work = async move {
                     runner.take(ticket, stop).await;

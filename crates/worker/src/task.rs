@@ -18,6 +18,7 @@ use tokio::{
     time::Instant,
 };
 use tokio_util::sync::CancellationToken;
+use tracing::Span;
 
 use crate::scrub::Scrubber;
 
@@ -44,6 +45,7 @@ pub struct Task {
     pub cluster: ClusterKey,
     pub cluster_id: ClusterId,
     pub epoch: u64,
+    span: Span,
     stop: CancellationToken,
     progressed: Arc<Notify>,
     state: Arc<Mutex<State>>,
@@ -51,10 +53,16 @@ pub struct Task {
 
 struct State {
     /// The subjects that are not concluded, with what is being done for each.
-    pending: BTreeMap<Subject, Option<String>>,
+    pending: BTreeMap<Subject, Option<Activity>>,
     reports: Option<mpsc::UnboundedSender<Report>>,
     scrubber: Scrubber,
     lease_ends_at: Option<Instant>,
+}
+
+struct Activity {
+    text: String,
+    /// It ends when the next activity takes its place, or the subject is concluded.
+    _span: Span,
 }
 
 impl State {
@@ -80,7 +88,15 @@ impl Task {
             lease_ends_at: None,
         };
         (
-            Self { cluster, cluster_id, epoch, stop, progressed: Arc::default(), state: Arc::new(Mutex::new(state)) },
+            Self {
+                cluster,
+                cluster_id,
+                epoch,
+                span: Span::current(),
+                stop,
+                progressed: Arc::default(),
+                state: Arc::new(Mutex::new(state)),
+            },
             reports,
         )
     }
@@ -94,9 +110,12 @@ impl Task {
     }
 
     pub fn doing(&self, subject: &Subject, activity: &str) {
-        if let Some(current) = self.state().pending.get_mut(subject) {
+        let mut state = self.state();
+        let activity = state.scrubber.tail(activity, LONGEST_MESSAGE);
+        if let Some(current) = state.pending.get_mut(subject) {
             tracing::debug!("{subject}: {activity}");
-            *current = Some(activity.to_owned());
+            let span = tracing::info_span!(parent: &self.span, "step", otel.name = activity, %subject);
+            *current = Some(Activity { text: activity, _span: span });
             self.progressed.notify_one();
         }
     }
@@ -119,7 +138,7 @@ impl Task {
 
     pub fn conclude(&self, subject: &Subject, result: &Result<()>) {
         // An interrupted step did not fail, and must not back off.
-        if result.is_err() && self.stop.is_cancelled() {
+        if result.is_err() && self.is_stopped() {
             return;
         }
         let mut state = self.state();
@@ -177,7 +196,10 @@ impl Task {
 
     pub(crate) fn progress(&self) -> Vec<Progress> {
         let state = self.state();
-        let doing = state.pending.iter().filter_map(|(subject, activity)| Some((subject.clone(), activity.clone()?)));
+        let doing = state
+            .pending
+            .iter()
+            .filter_map(|(subject, activity)| Some((subject.clone(), activity.as_ref()?.text.clone())));
         doing.map(|(subject, activity)| Progress { subject, activity }).collect()
     }
 

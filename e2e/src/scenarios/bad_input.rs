@@ -43,8 +43,8 @@ pub async fn run(keelson: &Installation) -> Result<()> {
     same("the containers", keelson.node_containers().await?.len(), 0)?;
 
     step("a machine that cannot be made says why, and a corrected manifest supersedes it");
-    // Its registry is the engine's own loopback, where nothing listens, so the pull goes nowhere.
-    let image = std::mem::replace(&mut manifest.control()["image"], json!("127.0.0.1:1/mistyped:1"));
+    // No image can have this name, so the engine asks no registry for it.
+    let image = std::mem::replace(&mut manifest.control()["image"], json!("MISTYPED"));
     keelson.apply(&manifest.0).await?;
     eventually("the edit is seen", async || {
         same("the generation", keelson.status().await?["observedGeneration"].as_i64(), Some(3))
@@ -52,7 +52,7 @@ pub async fn run(keelson: &Installation) -> Result<()> {
     .await?;
     secret["stringData"] = keys;
     keelson.apply(&secret).await?;
-    expect_error(keelson, "ProvisioningFailed WorkflowFailed cluster local", "127.0.0.1:1/mistyped:1").await?;
+    expect_error(keelson, "ProvisioningFailed WorkflowFailed cluster local", "MISTYPED").await?;
     manifest.control()["image"] = image;
     keelson.apply_and_wait(&manifest).await?;
     let containers = keelson.node_containers().await?;

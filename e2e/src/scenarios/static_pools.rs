@@ -58,7 +58,7 @@ pub async fn run(keelson: &Installation) -> Result<()> {
     same("who logs in", keelson.keelson(&["ssh", "rack-01", "whoami"]).text().await?, "admin")?;
 
     step("a host leaves clean, and a volume that was mounted on it keeps its data");
-    let volume = "/var/lib/kubelet/pods/volume";
+    let volume = "/var/lib/kubelet/plugins/volume";
     worker
         .exec(&format!("mkdir -p /srv/disk {volume}; echo precious > /srv/disk/data; mount --bind /srv/disk {volume}"))
         .await?;

@@ -7,7 +7,10 @@ config=${CONTAINERD_CONFIG/@PAUSE_IMAGE@/$pause_image}
 
 is_imported() { grep -qs "^imports *=.*${drop_in%/*}/" "$main_file"; }
 
-is_done() { has_content "$drop_in" "$config" && is_imported && systemctl is-active --quiet containerd; }
+is_done() {
+  has_content "$drop_in" "$config" && is_imported && systemctl is-active --quiet containerd &&
+    systemctl is-enabled --quiet containerd
+}
 
 act() {
   local imports="imports = [\"${drop_in%/*}/*.toml\"]"
@@ -20,6 +23,6 @@ act() {
   # Stopped first, so that an attempt that is cut short is not taken for a finished one.
   systemctl stop containerd
   put_file "$drop_in" 644 "$config"
-  systemctl enable --quiet --no-reload containerd
   systemctl start containerd
+  systemctl enable --quiet --no-reload containerd
 }

@@ -13,8 +13,8 @@ act() {
     # The routes cover whole ranges, so peers come and go without touching the tunnel.
     wg syncconf wg0 <(wg-quick strip wg0)
   else
-    systemctl enable --quiet --no-reload wg-quick@wg0
     systemctl restart wg-quick@wg0 || fail "$(journalctl --no-pager --output cat --lines 8 --unit wg-quick@wg0)"
   fi
+  systemctl is-enabled --quiet wg-quick@wg0 || systemctl enable --quiet --no-reload wg-quick@wg0
   rm "$file.pending"
 }

@@ -14,6 +14,7 @@ use keelson_model::{
 use keelson_protocol::{Grant, ManagerApi, Verdict};
 use tokio_stream::wrappers::BroadcastStream;
 use tonic::Status;
+use tracing::Instrument;
 
 use crate::{Manager, jobs::Jobs, keys::ClusterKeys, manifests::Credentials, record::ClusterRecord};
 
@@ -60,8 +61,9 @@ impl Api {
         T: Send + 'static,
         F: Future<Output = Result<T>> + Send + 'static,
     {
-        let answer =
-            tokio::spawn(call(Arc::clone(&self.0))).await.map_err(|error| Status::internal(error.to_string()))?;
+        let answer = tokio::spawn(call(Arc::clone(&self.0)).in_current_span())
+            .await
+            .map_err(|error| Status::internal(error.to_string()))?;
         answer.map_err(|error| Status::unavailable(format!("{error:#}")))
     }
 }

@@ -12,6 +12,8 @@ use keelson_model::{
     names::{ClusterKey, ManifestKey},
     report::TaskRef,
 };
+use keelson_telemetry::trace;
+use tracing::{Instrument, field::Empty};
 
 use crate::{
     Manager,
@@ -60,6 +62,10 @@ impl Manager {
             let Some(mut record) = record else { return Ok(answer) };
 
             let (stored, tickets) = if record.replan(self.timing, now, random_seed()?) {
+                if before.as_ref().is_none_or(|before| before.intent != record.intent) {
+                    record.trace = trace::current();
+                }
+                record.trace.take_if(|_| record.ready);
                 ClusterKeys::provide(&mut record, &self.sealer, now)?;
                 let tickets = record.issue_tickets(self.timing, now);
                 if before.as_ref() == Some(&record) {
@@ -73,7 +79,7 @@ impl Manager {
             };
             if stored {
                 metrics::count_finished(before.as_ref(), &record);
-                self.publish(key, tickets).await;
+                self.publish(key, tickets, record.trace.as_deref()).await;
                 self.announce(&key.manifest).await;
                 return Ok(answer);
             }
@@ -81,14 +87,15 @@ impl Manager {
         bail!("other manager replicas keep changing cluster {key}")
     }
 
-    async fn publish(&self, cluster: &ClusterKey, tickets: Vec<Ticket>) {
+    async fn publish(&self, cluster: &ClusterKey, tickets: Vec<Ticket>, trace: Option<&str>) {
         for Ticket { worker, task, issue } in tickets {
             if issue == 1 {
                 metrics::SCHEDULED.inc();
             }
-            if let Err(error) =
-                self.queue.publish_ticket(worker, &TaskRef { cluster: cluster.clone(), id: task }, issue).await
-            {
+            let span =
+                trace::continued(tracing::error_span!(parent: None, "ticket", %cluster, task, trace_id = Empty), trace);
+            let task = TaskRef { cluster: cluster.clone(), id: task };
+            if let Err(error) = self.queue.publish_ticket(worker, &task, issue).instrument(span).await {
                 tracing::warn!(%cluster, "the sweep will publish the tickets: {error:#}");
                 self.tickets_in_doubt.store(true, Ordering::Relaxed);
                 return;

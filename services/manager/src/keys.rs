@@ -49,6 +49,16 @@ impl ClusterKeys {
             keys.admin = admin(&keys.authorities, now)?;
         }
         if stored.as_ref() != Some(&keys) || record.keys.as_ref().is_some_and(|sealed| !sealer.is_current(sealed)) {
+            let expiry = |(name, identity): (&str, &Identity)| {
+                Some((
+                    name.to_owned(),
+                    Timestamp::from_second(keelson_tls::expiry(identity.certificate.as_bytes())?).ok()?,
+                ))
+            };
+            record.expiries = [("cluster-ca", &keys.authorities.kubernetes), ("kubeconfig", &keys.admin.value)]
+                .into_iter()
+                .filter_map(expiry)
+                .collect();
             record.keys = Some(sealer.seal(&keys, &record.key.to_string())?);
         }
         Ok(())

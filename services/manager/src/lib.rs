@@ -4,6 +4,7 @@
 
 mod admission;
 mod api;
+mod census;
 mod clusters;
 mod jobs;
 mod keys;
@@ -18,7 +19,7 @@ mod sweep;
 
 use std::sync::{Arc, atomic::AtomicBool};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use keelson_model::names::ManifestKey;
 use keelson_planner::Intervals;
 use keelson_queue::Queue;
@@ -33,6 +34,8 @@ const CHANGE_BACKLOG: usize = 4096;
 
 pub async fn serve(settings: keelson_settings::Manager) -> Result<()> {
     let stop = keelson_telemetry::start(&settings.telemetry)?;
+    keelson_tls::server_config(&settings.telemetry.tls_folder, keelson_tls::Clients::Certified)
+        .context("the manager needs its certificate; check KEELSON_TLS_DIR")?;
     let manager = Manager::connect(&settings).await?;
     let checked = Arc::clone(&manager);
     keelson_telemetry::serve(&settings.telemetry, manager.routes(), move || {
@@ -84,6 +87,7 @@ impl Manager {
     pub async fn run(&self, stop: CancellationToken) {
         tokio::join!(
             self.take_results(&stop),
+            stop.run_until_cancelled(self.take_census()),
             stop.run_until_cancelled(self.sweep()),
             stop.run_until_cancelled(self.relay_changes())
         );

@@ -114,6 +114,11 @@ impl Manager {
                 clusters = self.store.clusters_of(key).await?;
             }
             for cluster in clusters {
+                // An idle cluster has no event of its own that would free it of a retired key.
+                if cluster.keys.as_ref().is_some_and(|sealed| !self.sealer.is_current(sealed)) {
+                    self.update(&cluster.key, |_, _| {}).await?;
+                    tracing::info!(cluster = %cluster.key, "its secrets are now sealed with the first key");
+                }
                 state.clusters.insert(
                     cluster.key.name.clone(),
                     outputs::state(cluster, &self.sealer, &credentials, Timestamp::now())?,

@@ -32,6 +32,7 @@ impl Manager {
     async fn store_results(&self, cluster: ClusterKey, mut deliveries: Vec<Delivery<TaskResult>>) {
         deliveries.sort_by_key(|delivery| (delivery.value.epoch, delivery.value.sequence));
         let stored = self.update(&cluster, |record, now| {
+            metrics::UNKNOWN.inc_by(deliveries.iter().map(|_| u64::from(record.is_none())).sum());
             let receive = |delivery: &Delivery<TaskResult>| {
                 record.as_mut().map_or(Receipt::Stale, |record| record.receive(&delivery.value, now))
             };
@@ -43,7 +44,7 @@ impl Manager {
         });
         for (delivery, receipt) in deliveries.iter().zip(receipts) {
             match receipt {
-                Receipt::Stored => metrics::ACKNOWLEDGED.inc(),
+                Receipt::Stored => metrics::count_stored(&delivery.value),
                 Receipt::Stale => metrics::DUPLICATE.inc(),
                 Receipt::Early => metrics::UNACKNOWLEDGED.inc(),
             }

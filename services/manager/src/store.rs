@@ -17,7 +17,7 @@ use mongodb::{
 };
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
-use crate::record::ClusterRecord;
+use crate::{census::Summary, record::ClusterRecord};
 
 const FORMAT: i32 = 1;
 const DEADLINE: Duration = Duration::from_secs(10);
@@ -29,6 +29,10 @@ pub trait Record: Serialize + DeserializeOwned + Send + Sync {
     fn id(&self) -> String;
 
     fn manifest(&self) -> &ManifestKey;
+
+    fn summary(&self) -> Option<Summary> {
+        None
+    }
 
     /// When the sweep must look at it.
     fn due_at(&self) -> Option<Timestamp> {
@@ -49,6 +53,8 @@ struct Envelope {
     version: Version,
     manifest: String,
     due_at: Option<i64>,
+    #[serde(default)]
+    summary: serde_json::Value,
     /// By way of JSON, since types such as addresses serialise differently when they see BSON.
     record: serde_json::Value,
 }
@@ -104,14 +110,19 @@ impl Store {
         self.cluster_keys(doc! {"record.tasks.0": {"$exists": true}}).await
     }
 
+    pub async fn summaries(&self) -> Result<Vec<Summary>> {
+        self.of_clusters(doc! {}, "$summary").await
+    }
+
     async fn cluster_keys(&self, filter: Document) -> Result<Vec<ClusterKey>> {
-        let clusters = self.collection::<ClusterRecord>().clone_with_type::<Document>();
-        let find =
-            async { clusters.find(filter).projection(doc! {"record.key": 1}).await?.try_collect::<Vec<_>>().await };
-        let key = |document: &Document| {
-            bson::deserialize_from_bson(document.get_document("record").ok()?.get("key")?.clone()).ok()
-        };
-        Ok(call(find).await?.iter().filter_map(key).collect())
+        self.of_clusters(filter, "$record.key").await
+    }
+
+    /// One part of each matching record. A record in which it cannot be read is left out.
+    async fn of_clusters<T: DeserializeOwned>(&self, filter: Document, part: &str) -> Result<Vec<T>> {
+        let clusters = self.collection::<ClusterRecord>().clone_with_type::<serde_json::Value>();
+        let find = async { clusters.find(filter).projection(doc! {"part": part}).await?.try_collect::<Vec<_>>().await };
+        Ok(call(find).await?.iter().filter_map(|document| T::deserialize(&document["part"]).ok()).collect())
     }
 
     /// Writes over `expected`, or where nothing is yet. Returns false if someone else wrote first.
@@ -122,6 +133,7 @@ impl Store {
             version: Version(keelson_pki::random_hex(12)?),
             manifest: record.manifest().to_string(),
             due_at: record.due_at().map(Timestamp::as_millisecond),
+            summary: serde_json::to_value(record.summary())?,
             record: serde_json::to_value(record)?,
         })?;
         let collection = self.collection::<R>();

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use k8s_openapi::api::core::v1::ConfigMap;
-use keelson_manifest::{Problem, Spec, check, check_template, check_update};
+use keelson_manifest::{FieldPath, Problem, Spec, check, check_template, check_update};
 use keelson_model::names::ManifestKey;
 use keelson_planner::preview::{Existing, preview};
 use keelson_resources::{outputs::selector, report::ClusterReport};
@@ -19,7 +19,7 @@ use tokio::{task::spawn_blocking, time::timeout};
 use crate::{Operator, credentials::Secrets, reconcile::keys_of, status::list_some};
 
 /// The API server waits ten seconds in all. What is looked up only adds to the answer, so it may fail.
-const LOOKUP_DEADLINE: Duration = Duration::from_secs(3);
+const LOOKUP_DEADLINE: Duration = Duration::from_secs(2);
 
 #[derive(Default)]
 pub struct Verdict {
@@ -43,7 +43,13 @@ impl Operator {
             return Verdict::default();
         }
         if request.kind.kind != keelson_resources::input_manifest().kind {
-            return Verdict::of(new.map(|spec| check_template(&spec).problems).unwrap_or_default());
+            let Some(checked) = new.as_ref().map(check_template) else { return Verdict::default() };
+            let secret = checked.spec.and_then(|spec| spec.auth?.secret_ref.into());
+            let references =
+                Vec::from_iter(secret.map(|secret| (FieldPath::spec().field("auth").field("secretRef"), secret)));
+            let mut verdict = Verdict::of(checked.problems);
+            verdict.errors.extend(self.refuse_unreadable(&request.user_info, &references).await);
+            return verdict;
         }
         let Some(new) = new else { return admit_deletion(&old.unwrap_or_default()) };
 
@@ -55,8 +61,14 @@ impl Operator {
                 warnings: Vec::new(),
             };
         };
-        // Only a warning: a file may list the Secret after the manifest, and a dry run creates neither.
         let uses = spec.map(|spec| spec.secret_uses()).unwrap_or_default();
+        let references: Vec<_> = uses.iter().map(|used| (used.path.clone(), used.secret_ref.clone())).collect();
+        verdict.errors.extend(self.refuse_unreadable(&request.user_info, &references).await);
+        // Whether a Secret exists is not for a refused author to learn.
+        if !verdict.errors.is_empty() {
+            return verdict;
+        }
+        // Only a warning: a file may list the Secret after the manifest, and a dry run creates neither.
         if let Ok(Ok(secrets)) = timeout(LOOKUP_DEADLINE, Secrets::read(&self.client, &keys_of(&uses))).await {
             verdict.warnings.extend(list_some(secrets.lacks(&uses).iter().map(|lack| &lack.problem)));
         }

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use keelson_model::{
-    blueprint::{Fate, Node},
-    inventory::Inventory,
+    blueprint::Fate,
+    inventory::Stage,
     state::{AgedWait, ClusterState, FinishedTask},
     work::{Step, Subject, Worker},
 };
@@ -69,15 +69,18 @@ fn nodes(cluster: &ClusterState) -> Vec<NodeStatus> {
         .blueprint
         .nodes()
         .map(|(pool, node)| {
-            let stage = stage(node, &cluster.inventory);
-            let stack =
-                pool.stack().filter(|_| matches!(stage, "Provisioning" | "Removing")).cloned().map(Subject::Stack);
+            let stage = cluster.inventory.stage(node);
+            let stack = pool
+                .stack()
+                .filter(|_| matches!(stage, Stage::Provisioning | Stage::Removing))
+                .cloned()
+                .map(Subject::Stack);
             let activity = activities.get(&Subject::from(&node.name)).or_else(|| activities.get(&stack?)).cloned();
             NodeStatus {
                 name: node.name.to_string(),
                 role: pool.role.to_string(),
                 address: node.address.to_string(),
-                stage: stage.to_owned(),
+                stage: stage.to_string(),
                 activity,
             }
         })
@@ -87,21 +90,6 @@ fn nodes(cluster: &ClusterState) -> Vec<NodeStatus> {
         nodes.truncate(LISTED_NODES);
     }
     nodes
-}
-
-fn stage(node: &Node, inventory: &Inventory) -> &'static str {
-    let facts = inventory.of(node);
-    match (node.fate, facts.ready) {
-        (Fate::Retire(_), _) => "Retiring",
-        (Fate::LeaveEtcd | Fate::Remove, _) => "Removing",
-        (Fate::Keep, Some(true)) => "Ready",
-        (Fate::Keep, Some(false)) => "NotReady",
-        _ if facts.joined => "Starting",
-        _ if facts.mesh_revision.is_some() => "Joining",
-        _ if facts.prepared.is_some() => "Connecting",
-        _ if inventory.endpoint(node).is_some() => "Preparing",
-        _ => "Provisioning",
-    }
 }
 
 fn previous(task: &FinishedTask) -> PreviousTask {
@@ -125,7 +113,7 @@ fn previous(task: &FinishedTask) -> PreviousTask {
 fn wait(AgedWait { wait, since }: &AgedWait) -> WaitStatus {
     WaitStatus {
         subject: wait.subject.to_string(),
-        reason: format!("{:?}", wait.reason),
+        reason: wait.reason.to_string(),
         blocker: wait.blocker.clone(),
         way_out: wait.way_out.clone(),
         since: time(*since),

@@ -4,8 +4,10 @@ mod admission;
 mod cluster_status;
 mod credentials;
 mod events;
+mod installation;
 mod outputs;
 mod reconcile;
+mod secret_access;
 mod status;
 mod triggers;
 mod webhook;
@@ -35,6 +37,7 @@ struct Operator {
     /// Where the outputs go.
     namespace: String,
     triggers: Triggers,
+    review_secret_access: bool,
 }
 
 pub async fn serve(settings: keelson_settings::Operator) -> Result<()> {
@@ -44,8 +47,10 @@ pub async fn serve(settings: keelson_settings::Operator) -> Result<()> {
     let client = Client::try_from(config)?;
     let operator = Arc::new(Operator {
         namespace: settings.namespace.clone().unwrap_or_else(|| client.default_namespace().to_owned()),
-        manager: ManagerClient::new(&settings.manager_url).context("cannot use MANAGER_HOSTNAME")?,
+        manager: ManagerClient::new(&settings.manager_url, &settings.telemetry.tls_folder)
+            .context("cannot use MANAGER_HOSTNAME")?,
         triggers: Triggers::default(),
+        review_secret_access: settings.review_secret_access,
         client,
     });
     let scopes: Vec<Option<&str>> = match settings.watched_namespaces.as_slice() {
@@ -53,7 +58,7 @@ pub async fn serve(settings: keelson_settings::Operator) -> Result<()> {
         namespaces => namespaces.iter().map(|namespace| Some(&**namespace)).collect(),
     };
 
-    webhook::serve(&settings.webhook, Arc::clone(&operator)).await?;
+    webhook::serve(&settings, Arc::clone(&operator)).await?;
     let (checked, manifests) = (Arc::clone(&operator), operator.manifests(scopes.first().copied().flatten()));
     keelson_telemetry::serve(&settings.telemetry, Routes::default(), move || {
         let (operator, manifests) = (Arc::clone(&checked), manifests.clone());
@@ -67,8 +72,10 @@ pub async fn serve(settings: keelson_settings::Operator) -> Result<()> {
     .await?;
 
     let controllers = scopes.into_iter().map(|namespace| control(&operator, namespace, settings.runners, stop.clone()));
+    let installation = settings.manage_secrets.then(|| installation::Installation::new(&operator, &settings));
     let watches = async {
         tokio::join!(
+            futures::future::OptionFuture::from(installation.as_ref().map(|installation| installation.maintain())),
             operator.triggers.follow_manager(&operator.manager),
             operator.triggers.follow_secrets(&operator.client)
         )

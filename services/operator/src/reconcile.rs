@@ -9,12 +9,14 @@ use keelson_model::{
     state::{ManifestState, Submission},
 };
 use keelson_resources::{FINALIZER, status::Status};
+use keelson_telemetry::trace;
 use kube::{
     Api, ResourceExt,
     api::{DynamicObject, Patch, PatchParams},
     runtime::controller::Action,
 };
 use serde_json::json;
+use tracing::{Instrument, Span, field::Empty};
 
 use crate::{
     Operator,
@@ -64,7 +66,15 @@ impl Operator {
 
         let (submission, refusal, used) = self.prepare(key, &manifest).await?;
         let before = Status::of(&manifest);
-        let state = match self.exchange(&submission, used).await {
+        // An edit starts a trace. The many looks at how it is going do not.
+        let span = match before.observed_generation {
+            Some(seen) if seen == submission.generation => Span::none(),
+            _ => trace::continued(
+                tracing::error_span!(parent: None, "change", manifest = %key, submission.generation, trace_id = Empty),
+                None,
+            ),
+        };
+        let state = match self.exchange(&submission, used).instrument(span).await {
             Ok(state) => state,
             Err(error) => {
                 let unknown = status::unknown(&before, submission.generation, refusal, &format!("{error:#}"));

@@ -2,14 +2,11 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    sync::{
-        Mutex, MutexGuard, PoisonError,
-        atomic::{AtomicBool, Ordering},
-    },
+    sync::{Mutex, MutexGuard, PoisonError},
     time::Duration,
 };
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, anyhow};
 use futures::{Stream, StreamExt, TryStreamExt};
 use k8s_openapi::api::core::v1::Secret;
 use keelson_manifest::SecretRef;
@@ -42,7 +39,7 @@ enum Trigger {
 pub struct Triggers {
     sender: broadcast::Sender<Trigger>,
     secrets: Mutex<BTreeMap<ManifestKey, SecretKeys>>,
-    manager_answers: AtomicBool,
+    manager_failure: Mutex<Option<String>>,
 }
 
 impl Default for Triggers {
@@ -50,7 +47,7 @@ impl Default for Triggers {
         Self {
             sender: broadcast::Sender::new(BACKLOG),
             secrets: Mutex::default(),
-            manager_answers: AtomicBool::new(false),
+            manager_failure: Mutex::new(Some("it has not been reached yet".to_owned())),
         }
     }
 }
@@ -89,24 +86,28 @@ impl Triggers {
         }
     }
 
+    fn manager_failure(&self) -> MutexGuard<'_, Option<String>> {
+        self.manager_failure.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     pub fn check_manager(&self) -> Result<()> {
-        ensure!(
-            self.manager_answers.load(Ordering::Relaxed),
-            "the manager does not answer; check MANAGER_HOSTNAME and MANAGER_PORT"
-        );
-        Ok(())
+        self.manager_failure().as_ref().map_or(Ok(()), |failure| Err(anyhow!("the manager does not answer: {failure}")))
     }
 
     pub async fn follow_manager(&self, manager: &ManagerClient) {
         loop {
-            if let Ok(mut changes) = manager.watch().await {
-                self.manager_answers.store(true, Ordering::Relaxed);
+            let watch = async {
+                let mut changes = manager.watch().await?;
+                *self.manager_failure() = None;
                 let _ = self.sender.send(Trigger::All);
-                while let Ok(Some(manifest)) = changes.try_next().await {
+                while let Some(manifest) = changes.try_next().await? {
                     let _ = self.sender.send(Trigger::One(manifest));
                 }
-            }
-            self.manager_answers.store(false, Ordering::Relaxed);
+                Ok::<_, tonic::Status>(())
+            };
+            let failure = watch.await.err();
+            *self.manager_failure() =
+                Some(failure.map_or("it has stopped".to_owned(), |status| status.message().to_owned()));
             tokio::time::sleep(RECONNECT_PAUSE).await;
         }
     }

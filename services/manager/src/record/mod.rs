@@ -2,6 +2,8 @@
 
 mod task;
 
+use std::collections::BTreeMap;
+
 use jiff::{SignedDuration, Timestamp};
 use keelson_model::{
     blueprint::Blueprint,
@@ -16,7 +18,7 @@ use keelson_planner::{Input, Intervals, Phase};
 use keelson_protocol::Verdict;
 use serde::{Deserialize, Serialize};
 
-use crate::{keys::ClusterKeys, seal::Sealed, store::Record};
+use crate::{census::Summary, keys::ClusterKeys, seal::Sealed, store::Record};
 pub use task::{Lease, Task};
 
 const KEPT_TASKS: usize = 24;
@@ -43,6 +45,10 @@ pub struct ClusterRecord {
     pub blueprint: Blueprint,
     pub inventory: Inventory,
     pub(crate) keys: Option<Sealed<ClusterKeys>>,
+    /// Of the certificates among the keys, so that metrics need not open the seal.
+    pub(crate) expiries: BTreeMap<String, Timestamp>,
+    /// The span of the change that is under way. Its tasks become part of that trace.
+    pub(crate) trace: Option<String>,
     /// Rises with every claim. Hosts and tofu states refuse a lower one than they have seen.
     pub epoch: u64,
     tasks_made: u64,
@@ -80,6 +86,10 @@ impl Record for ClusterRecord {
         &self.key.manifest
     }
 
+    fn summary(&self) -> Option<Summary> {
+        Some(Summary::of(self))
+    }
+
     fn due_at(&self) -> Option<Timestamp> {
         self.tasks.iter().map(|task| task.due_at).chain(self.wake_at).min()
     }
@@ -93,6 +103,8 @@ impl ClusterRecord {
             intent,
             inventory: Inventory::default(),
             keys: None,
+            expiries: BTreeMap::new(),
+            trace: None,
             epoch: 0,
             tasks_made: 0,
             tasks: Vec::new(),
@@ -150,7 +162,7 @@ impl ClusterRecord {
     }
 
     fn age_waits(&mut self, waits: Vec<Wait>, now: Timestamp) {
-        let earlier: std::collections::BTreeMap<_, _> =
+        let earlier: BTreeMap<_, _> =
             self.waits.drain(..).map(|aged| ((aged.wait.subject, aged.wait.reason), aged.since)).collect();
         let age = |wait: Wait| AgedWait {
             since: earlier.get(&(wait.subject.clone(), wait.reason)).copied().unwrap_or(now),

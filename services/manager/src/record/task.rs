@@ -52,7 +52,11 @@ impl Task {
     }
 
     pub fn is_held(&self, now: Timestamp) -> bool {
-        self.lease.as_ref().is_some_and(|lease| lease.expires_at > now)
+        self.held_until() > Some(now)
+    }
+
+    pub fn held_until(&self) -> Option<Timestamp> {
+        self.lease.as_ref().map(|lease| lease.expires_at)
     }
 
     pub(super) fn is_leased_as(&self, id: &str, epoch: u64) -> bool {

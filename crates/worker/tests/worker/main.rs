@@ -1,0 +1,9 @@
+//! The worker loop on real NATS, between a scripted manager and a scripted handler.
+#![cfg(test)]
+
+mod handler;
+mod manager;
+mod reports;
+mod rig;
+mod slots;
+mod stopping;

@@ -1,0 +1,113 @@
+//! The gauges over all clusters. Each record is stored with a small summary, so a count reads little.
+
+use std::{collections::BTreeMap, sync::LazyLock, time::Duration};
+
+use jiff::{SignedDuration, Timestamp};
+use keelson_model::{
+    inventory::Stage,
+    work::{WaitReason, Worker},
+};
+use keelson_telemetry::metrics::{CERTIFICATE_EXPIRY, register};
+use prometheus::{IntGaugeVec, opts};
+use serde::{Deserialize, Serialize};
+use strum::VariantArray;
+
+use crate::{Manager, record::ClusterRecord};
+
+const PERIOD: Duration = Duration::from_secs(10);
+const KUBEADM_CERTIFICATE_LIFETIME: SignedDuration = SignedDuration::from_hours(365 * 24);
+
+macro_rules! gauges {
+    ($($gauge:ident = $name:literal by $label:literal, $help:literal;)*) => {
+        $(static $gauge: LazyLock<IntGaugeVec> = LazyLock::new(|| register(IntGaugeVec::new(opts!($name, $help), &[$label])));)*
+    };
+}
+
+gauges! {
+    CLUSTERS = "keelson_clusters" by "state", "Clusters";
+    NODES = "keelson_nodes" by "stage", "Nodes";
+    QUEUED = "keelson_queue_depth" by "worker", "Tasks that no worker holds";
+    RUNNING = "keelson_tasks_running" by "worker", "Tasks that a worker holds";
+    WAIT_AGE = "keelson_wait_age_seconds" by "reason", "The age of the oldest wait";
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Summary {
+    state: String,
+    nodes: BTreeMap<Stage, i64>,
+    /// Each task's worker, and the end of its lease.
+    tasks: Vec<(Worker, Option<Timestamp>)>,
+    oldest_waits: BTreeMap<WaitReason, Timestamp>,
+    expiries: BTreeMap<String, Timestamp>,
+}
+
+impl Summary {
+    pub fn of(record: &ClusterRecord) -> Self {
+        let ClusterRecord { blueprint, inventory, waits, .. } = record;
+        let (mut nodes, mut oldest_waits) = (BTreeMap::new(), BTreeMap::new());
+        blueprint.nodes().for_each(|(_, node)| *nodes.entry(inventory.stage(node)).or_default() += 1);
+        for aged in waits {
+            let oldest = oldest_waits.entry(aged.wait.reason).or_insert(aged.since);
+            *oldest = aged.since.min(*oldest);
+        }
+        let first_join = blueprint.control_nodes().filter_map(|(_, node)| inventory.of(node).joined_at).min();
+        let control_plane = first_join
+            .and_then(|at| Some(("control-plane".to_owned(), at.checked_add(KUBEADM_CERTIFICATE_LIFETIME).ok()?)));
+        let failing = waits.iter().any(|aged| aged.wait.reason.is_error());
+        Self {
+            state: STATES[if record.ready { 0 } else { 1 + usize::from(failing) }].to_owned(),
+            nodes,
+            tasks: record.tasks.iter().map(|task| (task.pending.step.worker(), task.held_until())).collect(),
+            oldest_waits,
+            expiries: record.expiries.clone().into_iter().chain(control_plane).collect(),
+        }
+    }
+}
+
+const STATES: [&str; 3] = ["ready", "converging", "error"];
+
+impl Manager {
+    /// While MongoDB is away the gauges keep their last values, and readiness tells why.
+    pub(crate) async fn take_census(&self) {
+        loop {
+            if let Ok(summaries) = self.store.summaries().await {
+                publish(&summaries, Timestamp::now());
+            }
+            tokio::time::sleep(PERIOD).await;
+        }
+    }
+}
+
+fn publish(clusters: &[Summary], now: Timestamp) {
+    for state in STATES {
+        CLUSTERS
+            .with_label_values(&[state])
+            .set(clusters.iter().map(|cluster| i64::from(cluster.state == state)).sum());
+    }
+    for stage in Stage::VARIANTS {
+        NODES
+            .with_label_values(&[stage.to_string()])
+            .set(clusters.iter().filter_map(|cluster| cluster.nodes.get(stage)).sum());
+    }
+    for worker in Worker::ALL {
+        let tasks = || clusters.iter().flat_map(|cluster| &cluster.tasks).filter(|(kind, _)| *kind == worker);
+        RUNNING
+            .with_label_values(&[worker.name()])
+            .set(tasks().map(|(_, held_until)| i64::from(*held_until > Some(now))).sum());
+        QUEUED
+            .with_label_values(&[worker.name()])
+            .set(tasks().map(|(_, held_until)| i64::from(*held_until <= Some(now))).sum());
+    }
+    for reason in WaitReason::VARIANTS {
+        let oldest = clusters.iter().filter_map(|cluster| cluster.oldest_waits.get(reason)).min();
+        WAIT_AGE
+            .with_label_values(&[reason.to_string()])
+            .set(oldest.map_or(0, |since| now.duration_since(*since).as_secs()));
+    }
+    for certificate in ["cluster-ca", "kubeconfig", "control-plane"] {
+        match clusters.iter().filter_map(|cluster| cluster.expiries.get(certificate)).min() {
+            Some(expiry) => CERTIFICATE_EXPIRY.with_label_values(&[certificate]).set(expiry.as_second()),
+            None => drop(CERTIFICATE_EXPIRY.remove_label_values(&[certificate])),
+        }
+    }
+}

@@ -1,0 +1,74 @@
+//! When a step is tried again, on a clock that the test sets.
+
+use jiff::{SignedDuration, Timestamp};
+use keelson_manager::record::{ClusterRecord, Intent, Receipt, Timing};
+use keelson_model::{
+    report::{Outcome, Report, TaskRef, TaskResult},
+    spec::ClusterSpec,
+    work::{WaitReason, Worker},
+};
+use keelson_planner::Intervals;
+
+use crate::sample;
+
+const START: Timestamp = Timestamp::UNIX_EPOCH;
+const HOUR: SignedDuration = SignedDuration::from_hours(1);
+const TIMING: Timing = Timing { lease: HOUR, intervals: Intervals { recheck: HOUR, refresh: HOUR } };
+
+fn intent(revision: u64, workers: i64) -> Intent {
+    let spec = keelson_manifest::check(&sample::spec(workers)).spec.unwrap();
+    Intent { revision, spec: ClusterSpec::all(&spec).remove(0), removal_requested: false }
+}
+
+/// A record whose only task was claimed, and let go of with `outcome`.
+fn after_one_attempt(outcome: Option<Outcome>) -> ClusterRecord {
+    let mut record = ClusterRecord::new(sample::cluster(), intent(2, 1), 7);
+    record.replan(TIMING, START, 7);
+    let task = TaskRef { cluster: sample::cluster(), id: record.tasks[0].id.clone() };
+    let (epoch, work) = record.claim(&task.id, Worker::Terraformer, "first", TIMING, START).unwrap();
+    let reports = work.subjects.into_iter().zip(outcome).map(|(subject, outcome)| Report::Concluded(subject, outcome));
+    let result = TaskResult { task, epoch, sequence: 0, reports: reports.collect(), last: true };
+    assert_eq!(record.receive(&result, START), Receipt::Stored);
+    record
+}
+
+fn failed() -> ClusterRecord {
+    after_one_attempt(Some(Outcome::Failed("no such image".into())))
+}
+
+fn tickets_at(record: &mut ClusterRecord, now: Timestamp) -> usize {
+    record.replan(TIMING, now, 7);
+    record.issue_tickets(TIMING, now).len()
+}
+
+#[test]
+fn a_failed_step_waits_and_says_why() {
+    let mut record = failed();
+    assert_eq!(tickets_at(&mut record, START), 0);
+    let wait = &record.waits[0].wait;
+    assert_eq!(wait.reason, WaitReason::StepFailed);
+    assert!(wait.blocker.contains("no such image"), "{wait:?}");
+    assert_eq!(tickets_at(&mut record, START + HOUR), 1);
+}
+
+#[test]
+fn a_newer_spec_retries_a_failed_step_at_once() {
+    let mut record = failed();
+    record.adopt(intent(3, 2), START);
+    assert_eq!(tickets_at(&mut record, START), 1);
+    assert_eq!(record.blueprint.nodes().count(), 3);
+}
+
+#[test]
+fn an_older_spec_from_a_slow_replica_changes_nothing() {
+    let mut record = failed();
+    record.adopt(intent(1, 2), START);
+    assert_eq!(record, failed());
+}
+
+#[test]
+fn a_task_that_was_handed_back_goes_out_again_at_once() {
+    let mut record = after_one_attempt(None);
+    assert_eq!(tickets_at(&mut record, START), 1);
+    assert_eq!((record.history.len(), record.waits.len()), (0, 0));
+}

@@ -1,0 +1,15 @@
+//! The manager on real MongoDB and NATS, driven as the operator and the workers drive it.
+#![cfg(test)]
+
+mod access;
+mod backoff;
+mod crew;
+mod leases;
+mod outputs;
+mod replica;
+mod results;
+mod rig;
+mod sample;
+mod secrets;
+mod storage;
+mod submissions;

@@ -1,0 +1,146 @@
+//! A test's own MongoDB and NATS, and what is in them.
+
+use std::time::Duration;
+
+use async_nats::jetstream::{self, consumer};
+use futures::TryStreamExt;
+use keelson_manager::record::ClusterRecord;
+use keelson_model::{report::TaskRef, work::Worker};
+use keelson_queue::{Inbox, Queue};
+use keelson_settings::Settings;
+use keelson_testbed::{Authority, EVERY_SERVICE, Mongo, Nats};
+use mongodb::{
+    Database,
+    bson::{self, Document, doc},
+};
+use tokio::time::{sleep, timeout};
+
+use crate::replica::Replica;
+
+const PATIENCE: Duration = Duration::from_secs(60);
+
+pub struct Rig {
+    /// What the next replica starts with. Its lease outlasts any test.
+    pub settings: keelson_settings::Manager,
+    pub database: Database,
+    pub nats: async_nats::Client,
+    pub jetstream: jetstream::Context,
+    pub queue: Queue,
+    pub authority: Authority,
+    _servers: (Mongo, Nats),
+}
+
+impl Rig {
+    pub async fn start() -> Self {
+        let (mongo, nats) = tokio::try_join!(Mongo::start(), Nats::start()).unwrap();
+        let authority = Authority::new().unwrap();
+        let settings = keelson_settings::Manager::from_pairs(&[
+            ("KEELSON_TLS_DIR", authority.folder(&EVERY_SERVICE).unwrap().to_str().unwrap()),
+            ("DATABASE_URL", &mongo.url()),
+            ("NATS_CLUSTER_URL", &format!("nats://127.0.0.1:{}", nats.port())),
+            ("KEELSON_SEALING_KEY", &"a".repeat(64)),
+            ("KEELSON_DOCKER_PROVIDER", "true"),
+            ("KEELSON_LEASE", "1h"),
+        ])
+        .unwrap();
+        let client = async_nats::connect(&settings.queue.url).await.unwrap();
+        let queue = connect(&settings.queue, "results-of-the-test").await;
+        Self {
+            database: mongodb::Client::with_uri_str(mongo.url()).await.unwrap().database("keelson"),
+            jetstream: jetstream::new(client.clone()),
+            nats: client,
+            queue,
+            settings,
+            authority,
+            _servers: (mongo, nats),
+        }
+    }
+
+    /// Returns after the first sweep, which would otherwise issue a test's tickets a second time.
+    pub async fn replica(&self) -> Replica {
+        let replica = Replica::start(&self.settings).await;
+        let clusters = self.database.collection::<Document>("clusters");
+        eventually("the first sweep", async || {
+            self.jetstream.get_stream(&self.settings.queue.stream).await.ok()?;
+            (clusters.list_index_names().await.ok()?.len() > 1).then_some(())
+        })
+        .await;
+        replica
+    }
+
+    /// Every document, as MongoDB holds it.
+    pub async fn documents(&self) -> Vec<Document> {
+        let mut names = self.database.list_collection_names().await.unwrap();
+        names.sort();
+        let mut documents = Vec::new();
+        for name in names {
+            let found = self.database.collection::<Document>(&name).find(doc! {}).await.unwrap();
+            documents.extend(found.try_collect::<Vec<_>>().await.unwrap());
+        }
+        documents
+    }
+
+    pub async fn record(&self) -> Option<ClusterRecord> {
+        let document = self.database.collection::<Document>("clusters").find_one(doc! {}).await.unwrap()?;
+        let record = bson::deserialize_from_bson(document.get("record").unwrap().clone()).unwrap();
+        Some(serde_json::from_value(record).unwrap())
+    }
+
+    pub async fn only_task(&self) -> TaskRef {
+        let record = self.record().await.unwrap();
+        assert_eq!(record.tasks.len(), 1, "{:?}", record.tasks);
+        TaskRef { id: record.tasks[0].id.clone(), cluster: record.key }
+    }
+
+    pub async fn tickets(&self, worker: Worker) -> Inbox<TaskRef> {
+        connect(&self.settings.queue, worker.name()).await.tickets(worker)
+    }
+
+    pub async fn messages_ever_published(&self) -> u64 {
+        self.jetstream.get_stream(&self.settings.queue.stream).await.unwrap().cached_info().state.last_sequence
+    }
+
+    pub async fn results_consumer(&self) -> Option<consumer::Info> {
+        let stream = self.jetstream.get_stream(&self.settings.queue.stream).await.ok()?;
+        stream.consumer_info(&self.settings.queue.durable_name).await.ok()
+    }
+
+    /// Waits until the manager has acknowledged every result, which it does after storing it.
+    pub async fn results_taken(&self) {
+        let stream = self.jetstream.get_stream(&self.settings.queue.stream).await.unwrap();
+        eventually("the manager to take the results", async || {
+            let mut waiting = stream.info_with_subjects(self.results_subject()).await.unwrap();
+            waiting.try_next().await.unwrap().is_none().then_some(())
+        })
+        .await;
+    }
+
+    pub fn results_subject(&self) -> String {
+        format!("{}.results", self.settings.queue.stream)
+    }
+}
+
+async fn connect(settings: &keelson_settings::Queue, durable_name: &str) -> Queue {
+    let settings = keelson_settings::Queue { durable_name: durable_name.into(), ..settings.clone() };
+    let queue = Queue::connect(&settings).await.unwrap();
+    eventually("a connection to NATS", async || queue.check_connection().ok()).await;
+    queue
+}
+
+pub async fn next_ticket(tickets: &mut Inbox<TaskRef>) -> TaskRef {
+    let ticket = timeout(PATIENCE, tickets.receive(1)).await.expect("no ticket came").remove(0);
+    ticket.acknowledge().await;
+    ticket.value
+}
+
+pub async fn eventually<T>(what: &str, mut check: impl AsyncFnMut() -> Option<T>) -> T {
+    let polling = async {
+        loop {
+            match check().await {
+                Some(value) => return value,
+                None => sleep(Duration::from_millis(25)).await,
+            }
+        }
+    };
+    timeout(PATIENCE, polling).await.unwrap_or_else(|_| panic!("waited in vain for {what}"))
+}

@@ -1,0 +1,118 @@
+//! What a submission stores, and what it must not.
+
+use keelson_model::{
+    state::{ManifestState, Submission},
+    work::{Step, Worker},
+};
+use mongodb::bson::doc;
+
+use crate::{
+    crew,
+    rig::{Rig, next_ticket},
+    sample::{self, spec, submission},
+};
+
+fn nodes(state: &ManifestState) -> usize {
+    state.clusters["prod"].blueprint.nodes().count()
+}
+
+#[tokio::test]
+async fn no_ticket_appears_until_the_blueprint_is_stored() {
+    let rig = Rig::start().await;
+    let manager = rig.replica().await;
+    let validate =
+        async |validator| rig.database.run_command(doc! {"collMod": "clusters", "validator": validator}).await;
+
+    validate(doc! {"never": {"$exists": true}}).await.unwrap();
+    let refusal = manager.client.submit(&sample::first()).await.unwrap_err();
+    assert!(refusal.message().contains("MongoDB"), "{refusal}");
+    assert_eq!(rig.messages_ever_published().await, 0);
+
+    validate(doc! {}).await.unwrap();
+    let state = manager.client.submit(&sample::first()).await.unwrap();
+    let ticket = next_ticket(&mut rig.tickets(Worker::Terraformer).await).await;
+    let record = rig.record().await.unwrap();
+    assert_eq!(nodes(&state), 2);
+    assert_eq!(record.blueprint, state.clusters["prod"].blueprint);
+    assert_eq!((&record.tasks[0].id, record.tasks[0].pending.step), (&ticket.id, Step::Provision));
+}
+
+#[tokio::test]
+async fn a_repeated_submission_writes_and_publishes_nothing() {
+    let rig = Rig::start().await;
+    let manager = rig.replica().await;
+    let repeat = async || {
+        // Every write gives a document a new version, so equal documents were not written.
+        let before = (rig.documents().await, rig.messages_ever_published().await);
+        assert_eq!(before.0.len(), 2);
+        manager.client.submit(&sample::hybrid()).await.unwrap();
+        assert_eq!((rig.documents().await, rig.messages_ever_published().await), before);
+    };
+
+    manager.client.submit(&sample::hybrid()).await.unwrap();
+    repeat().await;
+    crew::work_off(&rig, &manager.client).await;
+    repeat().await;
+}
+
+#[tokio::test]
+async fn an_invalid_spec_is_refused_by_field_and_the_last_good_one_stays() {
+    let rig = Rig::start().await;
+    let manager = rig.replica().await;
+
+    let state = manager.client.submit(&submission(1, spec(-1))).await.unwrap();
+    assert!(state.refusals[0].starts_with("spec.nodePools.dynamic[1].count"), "{:?}", state.refusals);
+    assert!(state.accepted.is_none());
+    assert_eq!(rig.documents().await, []);
+
+    let good = manager.client.submit(&submission(2, spec(1))).await.unwrap();
+    let record = rig.record().await.unwrap();
+    let mut moved = spec(5);
+    moved["kubernetes"]["clusters"][0]["network"] = "192.168.78.0/24".into();
+    for (generation, bad, field) in
+        [(3, spec(-1), "spec.nodePools.dynamic[1].count"), (4, moved, "spec.kubernetes.clusters[0].network")]
+    {
+        let state = manager.client.submit(&submission(generation, bad)).await.unwrap();
+        assert!(state.refusals[0].starts_with(field), "{:?}", state.refusals);
+        assert_eq!(state.accepted, good.accepted);
+        assert_eq!(rig.record().await.unwrap(), record);
+    }
+
+    let corrected = manager.client.submit(&submission(5, spec(2))).await.unwrap();
+    assert_eq!((corrected.refusals.len(), nodes(&corrected)), (0, 3));
+}
+
+#[tokio::test]
+async fn the_docker_provider_is_refused_while_its_setting_is_off() {
+    let mut rig = Rig::start().await;
+    let allowing = rig.replica().await;
+    rig.settings.docker_provider = false;
+    let refusing = rig.replica().await;
+
+    let state = refusing.client.submit(&sample::first()).await.unwrap();
+    let refusal = &state.refusals[0];
+    assert!(refusal.starts_with("spec.providers[0].providerType"), "{refusal}");
+    assert!(refusal.contains("KEELSON_DOCKER_PROVIDER"), "{refusal}");
+    assert_eq!(rig.documents().await, []);
+
+    let good = allowing.client.submit(&sample::first()).await.unwrap();
+    let state = refusing.client.submit(&submission(2, spec(5))).await.unwrap();
+    assert_eq!((state.refusals.len(), nodes(&state)), (1, 2));
+    assert_eq!(state.accepted, good.accepted);
+}
+
+#[tokio::test]
+async fn an_older_generation_is_ignored_unless_the_manifest_was_made_anew() {
+    let rig = Rig::start().await;
+    let manager = rig.replica().await;
+    manager.client.submit(&submission(5, spec(2))).await.unwrap();
+    let before = rig.documents().await;
+
+    let late = Submission { credentials: vec![sample::engine("an-outdated-address")], ..submission(4, spec(4)) };
+    assert_eq!(nodes(&manager.client.submit(&late).await.unwrap()), 3);
+    manager.client.submit(&Submission { deleting: true, ..late.clone() }).await.unwrap();
+    assert_eq!(rig.documents().await, before);
+
+    let restored = Submission { uid: "second".into(), ..late };
+    assert_eq!(nodes(&manager.client.submit(&restored).await.unwrap()), 5);
+}

@@ -1,0 +1,80 @@
+//! Keeps a manifest's author from using the operator to reach a Secret that they may not read.
+
+use std::{collections::BTreeSet, time::Duration};
+
+use anyhow::{Context, Result};
+use futures::{StreamExt, TryStreamExt};
+use k8s_openapi::api::{
+    authentication::v1::UserInfo,
+    authorization::v1::{ResourceAttributes, SubjectAccessReview, SubjectAccessReviewSpec},
+};
+use keelson_manifest::{FieldPath, Problem, SecretRef};
+use kube::Api;
+
+use crate::{Operator, status::list_some};
+
+const DEADLINE: Duration = Duration::from_secs(4);
+const REVIEWS_AT_ONCE: usize = 32;
+
+impl Operator {
+    /// One line for each reference that is refused. A review that fails refuses the whole change.
+    pub(crate) async fn refuse_unreadable(
+        &self,
+        user: &UserInfo,
+        references: &[(FieldPath, SecretRef)],
+    ) -> Vec<String> {
+        if !self.review_secret_access {
+            return Vec::new();
+        }
+        let secrets = references.iter().map(|(_, secret)| secret.clone()).collect();
+        let denied = match tokio::time::timeout(DEADLINE, self.denied(user, secrets))
+            .await
+            .context("it took too long")
+            .flatten()
+        {
+            Ok(denied) => denied,
+            Err(error) => return vec![format!("cannot check who may read the Secrets: {error:#}; try again")],
+        };
+        let cause = format!("{} may not read this Secret", user.username.as_deref().unwrap_or("the author"));
+        let problem = |(path, secret): &(FieldPath, SecretRef)| {
+            Problem::error(path.clone(), &cause, "ask for `get` on it, or use another").with_value(secret)
+        };
+        list_some(references.iter().filter(|(_, secret)| denied.contains(secret)).map(problem))
+    }
+
+    /// Whole namespaces are asked about first, which settles a key for each of 2,000 hosts in one call.
+    async fn denied(&self, user: &UserInfo, mut secrets: BTreeSet<SecretRef>) -> Result<BTreeSet<SecretRef>> {
+        let namespaces =
+            secrets.iter().map(|secret| SecretRef { name: String::new(), namespace: secret.namespace.clone() });
+        let closed = self.review(user, namespaces.collect()).await?;
+        secrets.retain(|secret| closed.iter().any(|whole| whole.namespace == secret.namespace));
+        self.review(user, secrets).await
+    }
+
+    async fn review(&self, user: &UserInfo, secrets: BTreeSet<SecretRef>) -> Result<BTreeSet<SecretRef>> {
+        let reviews = futures::stream::iter(secrets).map(|secret| {
+            let spec = SubjectAccessReviewSpec {
+                user: user.username.clone(),
+                uid: user.uid.clone(),
+                groups: user.groups.clone(),
+                extra: user.extra.clone(),
+                resource_attributes: Some(ResourceAttributes {
+                    verb: Some("get".to_owned()),
+                    resource: Some("secrets".to_owned()),
+                    namespace: Some(secret.namespace.clone()),
+                    name: Some(secret.name.clone()),
+                    ..Default::default()
+                }),
+                non_resource_attributes: None,
+            };
+            let api = Api::all(self.client.clone());
+            async move {
+                let review =
+                    api.create(&Default::default(), &SubjectAccessReview { spec, ..Default::default() }).await?;
+                anyhow::Ok((!review.status.is_some_and(|status| status.allowed)).then_some(secret))
+            }
+        });
+        let denied: Vec<_> = reviews.buffer_unordered(REVIEWS_AT_ONCE).try_collect().await?;
+        Ok(denied.into_iter().flatten().collect())
+    }
+}
