@@ -5,11 +5,14 @@
 
 mod inbox;
 
-use std::time::Duration;
+use std::{
+    sync::{Arc, Mutex, PoisonError},
+    time::Duration,
+};
 
 use anyhow::{Context, Result, ensure};
 use async_nats::{
-    ConnectOptions,
+    ConnectOptions, Event,
     connection::State,
     jetstream::{
         self,
@@ -37,6 +40,8 @@ const OLDEST_MESSAGE: Duration = Duration::from_hours(24);
 pub struct Queue {
     client: async_nats::Client,
     jetstream: jetstream::Context,
+    /// The client retries in the background, and tells only its event callback why.
+    last_failure: Arc<Mutex<Option<String>>>,
     settings: keelson_settings::Queue,
 }
 
@@ -55,20 +60,33 @@ impl Queue {
         let tls =
             keelson_tls::broker_config(&settings.tls_folder, settings.tls_ca_file.as_deref(), settings.tls_verify);
         options = options.tls_client_config(tls.context("cannot use NATS_TLS_CA_FILE")?);
+        if !settings.url.starts_with("tls://") {
+            options = options.tls_optional();
+        }
+        let last_failure = Arc::<Mutex<Option<String>>>::default();
+        let noted = Arc::clone(&last_failure);
+        options = options.event_callback(move |event| {
+            if let Event::ClientError(error) = event {
+                *noted.lock().unwrap_or_else(PoisonError::into_inner) = Some(error.to_string());
+                tracing::debug!("NATS: {error}");
+            }
+            std::future::ready(())
+        });
         if let Some((user, password)) = &settings.login {
             options = options.user_and_password(user.clone(), password.expose().to_owned());
         }
         let client = options.connect(&settings.url).await.context("cannot use NATS_CLUSTER_URL")?;
         let mut jetstream = jetstream::new(client.clone());
         jetstream.set_timeout(DEADLINE);
-        Ok(Self { client, jetstream, settings: settings.clone() })
+        Ok(Self { client, jetstream, last_failure, settings: settings.clone() })
     }
 
     pub fn check_connection(&self) -> Result<()> {
         let url = &self.settings.url;
         ensure!(
             self.client.connection_state() == State::Connected,
-            "NATS at {url} is not connected; check the NATS_ settings"
+            "NATS at {url} is not connected ({}); check the NATS_ settings",
+            self.last_failure.lock().unwrap_or_else(PoisonError::into_inner).as_deref().unwrap_or("still trying")
         );
         Ok(())
     }

@@ -93,15 +93,15 @@ async fn follow_readiness<F: Future<Output = Result<()>>>(
     name: String,
     check: impl Fn() -> F,
 ) {
-    let mut was_ready = None;
+    let mut last_outcome = None;
     loop {
-        let outcome = check().await;
+        let outcome = check().await.map_err(|error| format!("{error:#}"));
         let ready = outcome.is_ok();
         metrics::READY.set(ready.into());
-        if was_ready.replace(ready) != Some(ready) {
-            match outcome {
+        if last_outcome.as_ref() != Some(&outcome) {
+            match last_outcome.insert(outcome) {
                 Ok(()) => tracing::info!("ready"),
-                Err(error) => tracing::warn!("not ready: {error:#}"),
+                Err(cause) => tracing::warn!("not ready: {cause}"),
             }
             reporter
                 .set_service_status(&name, if ready { ServingStatus::Serving } else { ServingStatus::NotServing })
