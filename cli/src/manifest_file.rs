@@ -10,7 +10,7 @@ use anyhow::{Context, Result, ensure};
 use console::style;
 use keelson_manifest::{
     FieldPath, Problem,
-    file::{self, LocatedProblem, MAX_BYTES, Report},
+    file::{self, MAX_BYTES, Report},
 };
 
 pub struct ManifestFile {
@@ -37,18 +37,13 @@ impl ManifestFile {
     pub fn expect_manifest(&mut self) {
         if self.report.is_valid() && self.report.manifests.is_empty() {
             let remedy = "add one with apiVersion claudie.io/v1beta1, or start from `keelson init`";
-            self.add(1, Problem::error(FieldPath::default(), "the file holds no InputManifest", remedy));
+            self.add(vec![(1, Problem::error(FieldPath::default(), "the file holds no InputManifest", remedy))]);
         }
     }
 
-    pub fn add(&mut self, line: usize, problem: Problem) {
-        self.report.problems.push(LocatedProblem {
-            file: self.report.file.clone(),
-            line,
-            column: 1,
-            problem,
-            snippet: None,
-        });
+    /// Adds problems, each with the line at which its resource starts.
+    pub fn add(&mut self, problems: Vec<(usize, Problem)>) {
+        self.report.problems.extend(file::locate(&self.report.file, &self.bytes, problems));
     }
 
     pub fn print_problems(&self) {

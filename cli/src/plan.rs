@@ -8,9 +8,8 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use clap::Args;
 use console::style;
-use keelson_manifest::{Rule, Spec, check_update, file::Resource};
-use keelson_model::work::WaitReason;
-use keelson_planner::preview::{Action, Change, Existing, Hold, Preview, preview};
+use keelson_manifest::{Rule, Spec, file::Resource};
+use keelson_planner::preview::{Action, Change, Existing, Hold, Preview, check_update, preview};
 use keelson_resources::status::Status;
 use serde::Serialize;
 use serde_json::json;
@@ -72,27 +71,27 @@ pub async fn run(connection: &Connection, options: Options) -> Result<ExitCode> 
     }
     let steps = match &options.from {
         _ if !file.report.is_valid() => Vec::new(),
-        Some(old) => offline(&file, old)?,
+        Some(old) => offline(&file, old, connection.namespace.as_ref())?,
         None => live(&file, connection).await?,
     };
-    for step in &steps {
-        for mut problem in step.in_force.iter().flat_map(|in_force| check_update(in_force, &step.wanted)) {
-            problem.deny(&options.rules.deny);
-            file.add(step.line, problem);
-        }
-    }
+    let refused = steps.iter().flat_map(|step| {
+        let problems = step.in_force.iter().flat_map(|in_force| check_update(in_force, &step.wanted, &step.existing));
+        problems.map(|problem| (step.line, problem))
+    });
+    file.add(refused.collect());
+    file.report.deny(&options.rules.deny);
 
     let planned = steps.iter().filter(|_| file.report.is_valid());
     let previews: Vec<(&str, Preview)> =
         planned.map(|step| (&*step.name, preview(&step.wanted, &step.existing))).collect();
     // The plan marks them itself, so they are listed as problems only when they are denied.
-    for (step, (_, preview)) in
-        steps.iter().zip(&previews).filter(|_| options.rules.deny.contains(&Rule::DestructiveChange))
-    {
-        for mut problem in preview.warnings() {
-            problem.deny(&options.rules.deny);
-            file.add(step.line, problem);
-        }
+    if options.rules.deny.contains(&Rule::DestructiveChange) {
+        let warnings = steps
+            .iter()
+            .zip(&previews)
+            .flat_map(|(step, (_, preview))| preview.warnings().into_iter().map(|problem| (step.line, problem)));
+        file.add(warnings.collect());
+        file.report.deny(&options.rules.deny);
     }
     let changes: Vec<Of<Change>> = previews
         .iter()
@@ -103,16 +102,19 @@ pub async fn run(connection: &Connection, options: Options) -> Result<ExitCode> 
         .flat_map(|(manifest, preview)| preview.holds.iter().map(|item| Of { manifest, item }))
         .collect();
     match options.output {
-        Some(format) => format.print(&json!({"valid": file.report.is_valid(), "changes": changes, "holds": holds, "problems": file.report.problems}))?,
+        Some(format) => {
+            let plan = json!({"valid": file.report.is_valid(), "changes": changes, "holds": holds, "problems": file.report.problems});
+            output::ignore_closed_pipe(format.print(&plan))?;
+        }
         None => {
             if file.report.is_valid() || !previews.is_empty() {
-                print_text(&previews)?;
+                output::ignore_closed_pipe(print_text(&previews))?;
             }
             file.require_valid()?;
             file.print_problems();
         }
     }
-    let differs = !changes.is_empty() || holds.iter().any(|hold| hold.item.reason == WaitReason::Unsupported);
+    let differs = !changes.is_empty() || !holds.is_empty();
     Ok(match file.report.is_valid() {
         false => ExitCode::FAILURE,
         true if differs && options.detailed_exitcode => HAS_CHANGES.into(),
@@ -124,7 +126,7 @@ fn spec_of(manifest: &Resource) -> Spec {
     manifest.checked.spec.clone().unwrap_or_default()
 }
 
-fn offline(file: &ManifestFile, old: &Path) -> Result<Vec<Step>> {
+fn offline(file: &ManifestFile, old: &Path, namespace: Option<&String>) -> Result<Vec<Step>> {
     let mut old = ManifestFile::read(old)?;
     if !old.report.is_empty() {
         old.expect_manifest();
@@ -143,13 +145,24 @@ fn offline(file: &ManifestFile, old: &Path) -> Result<Vec<Step>> {
     let (mut dropped, mut steps) = (old.report.manifests, Vec::new());
     for manifest in &file.report.manifests {
         // `kubectl get -o yaml` names the namespace that a written file leaves out.
+        let namespace = manifest.namespace.as_ref().or(namespace);
         let is_same = |old: &Resource| {
-            old.name == manifest.name && old.namespace.iter().zip(&manifest.namespace).all(|(old, new)| old == new)
+            old.name == manifest.name && old.namespace.iter().zip(namespace).all(|(old, new)| old == new)
         };
-        let before = dropped.iter().position(is_same).map(|position| dropped.remove(position));
+        let mut same: Vec<Resource> = dropped.extract_if(.., |old| is_same(old)).collect();
+        ensure!(
+            same.len() < 2,
+            "{} has an InputManifest {} in several namespaces; choose one with -n",
+            old.report.file,
+            manifest.name
+        );
+        let before = same.pop();
         steps.push(step(&manifest.name, manifest.line, spec_of(manifest), before));
     }
-    steps.extend(dropped.into_iter().map(|before| step(&before.name.clone(), 1, Spec::default(), Some(before))));
+    for before in dropped {
+        let name = before.namespace.iter().chain([&before.name]).cloned().collect::<Vec<_>>().join("/");
+        steps.push(step(&name, 1, Spec::default(), Some(before)));
+    }
     Ok(steps)
 }
 

@@ -47,12 +47,12 @@ pub fn run(options: Options) -> Result<ExitCode> {
     match options.output {
         Some(format) => {
             let problems: Vec<_> = files.iter().flat_map(|file| &file.report.problems).collect();
-            format.print(&json!({"valid": is_valid, "problems": problems}))?;
+            output::ignore_closed_pipe(format.print(&json!({"valid": is_valid, "problems": problems})))?;
         }
         None => {
             for file in &files {
                 file.print_problems();
-                output::print(file.verdict())?;
+                output::ignore_closed_pipe(output::print(file.verdict()))?;
             }
         }
     }

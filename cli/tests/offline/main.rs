@@ -119,3 +119,36 @@ fn a_service_with_bad_settings_stops_before_it_connects() {
     let run = keelson("serve manager", "");
     assert!(run.code == 1 && run.stderr.contains("KEELSON_SEALING_KEY") && run.stdout.is_empty(), "{}", run.stderr);
 }
+
+#[test]
+fn an_impossible_update_is_shown_at_its_line() {
+    let run = keelson("plan -f new.yaml --from old.yaml", &EXAMPLE.replace("77.0/24", "78.0/24"));
+    assert!(run.stderr.contains("46 |         network: 192.168.78.0/24"), "{}", run.stderr);
+}
+
+#[test]
+fn what_can_never_work_is_refused_and_a_password_is_never_echoed() {
+    let hosts = keelson("init --provider static", "").stdout;
+    let cases = [
+        (hosts.replace("192.0.2.1", "192.168.77.9"), "the host 192.168.77.9 is in it"),
+        (hosts.replace("# taints: [{ key: dedicated", "taints: [{ key: keelson.io/uninitialized"), "use another key"),
+        (
+            hosts.replace("cni: mesh", "installationProxy: {mode: 'on', endpoint: 'http://u:plan ted@proxy'}"),
+            "...@proxy",
+        ),
+    ];
+    for (text, cause) in cases {
+        let run = keelson("validate -f new.yaml", &text);
+        assert!(run.code == 1 && run.stderr.contains(cause) && !run.stderr.contains("plan ted"), "{}", run.stderr);
+    }
+}
+
+#[test]
+fn a_closed_pipe_does_not_hide_a_denied_plan() {
+    let (reader, writer) = std::io::pipe().unwrap();
+    drop(reader);
+    let example = concat!(env!("CARGO_MANIFEST_DIR"), "/../examples/local.yaml");
+    let mut plan = Command::new(env!("CARGO_BIN_EXE_keelson"));
+    plan.args(["plan", "-f", "/dev/null", "--from", example, "--deny", "destructive-change"]).stdout(writer);
+    assert_eq!(plan.output().unwrap().status.code(), Some(1));
+}

@@ -4,7 +4,7 @@ set -euo pipefail
 export PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin LC_ALL=C
 umask 022
 
-fact() { printf '::fact %s %s\n' "$1" "$2"; }
+fact() { printf '\n::fact %s %s\n' "$1" "$2"; }
 
 fail() {
   printf '%s\n' "$*"

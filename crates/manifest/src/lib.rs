@@ -40,6 +40,9 @@ pub const POD_RANGE: Ipv4Net = Ipv4Net::new_assert(Ipv4Addr::new(10, 244, 0, 0),
 /// The addresses of services, in every cluster.
 pub const SERVICE_RANGE: Ipv4Net = Ipv4Net::new_assert(Ipv4Addr::new(10, 96, 0, 0), 12);
 
+/// A node registers with this taint, so nothing is scheduled on it before it has its real ones.
+pub const STARTUP_TAINT: &str = "keelson.io/uninitialized";
+
 /// Spells text as it appears in a node label: lower case, with `-` for each space, `:` and `_`.
 pub fn normalise(text: &str) -> String {
     text.to_lowercase().replace([' ', ':', '_'], "-")

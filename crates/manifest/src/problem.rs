@@ -37,6 +37,9 @@ impl Problem {
 
     pub fn with_value(mut self, value: impl fmt::Display) -> Self {
         let mut text = value.to_string();
+        if let Some(host) = after_password(&text) {
+            text = format!("...@{host}");
+        }
         if let Some((end, _)) = text.char_indices().nth(SHOWN_VALUE_CHARS) {
             text.replace_range(end.., "...");
         }
@@ -54,6 +57,11 @@ impl Problem {
             self.severity = Severity::Error;
         }
     }
+}
+
+/// The rest of text that has the `user:password@` of a URL in it.
+pub(crate) fn after_password(text: &str) -> Option<&str> {
+    text.rsplit_once('@').filter(|(before, _)| before.contains(':')).map(|(_, host)| host)
 }
 
 impl fmt::Display for Problem {

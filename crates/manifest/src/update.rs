@@ -66,7 +66,7 @@ fn check_version(before: &Cluster, after: &Cluster, path: FieldPath, findings: &
             format!("Kubernetes upgrades one minor at a time, and the cluster is at {old}"),
             format!("go to 1.{} first", old.minor() + 1),
         );
-    } else if new != old {
+    } else if new != old && (after.names_patch() || new.minor() != old.minor()) {
         findings.add(not_acted_on::version_change(path, &old, &new));
     }
 }

@@ -2,13 +2,11 @@
 
 use std::collections::BTreeMap;
 
+pub use keelson_manifest::STARTUP_TAINT;
 use keelson_manifest::{Taint, TaintEffect, normalise};
 use serde::{Deserialize, Serialize};
 
 use crate::{blueprint::Pool, spec::Role};
-
-/// A node registers with this taint, so nothing is scheduled on it before it has its real ones.
-pub const STARTUP_TAINT: &str = "keelson.io/uninitialized";
 
 const SPOT: &str = "claudie.io/spot";
 const LONGHORN_TAGS: &str = "node.longhorn.io/default-node-tags";

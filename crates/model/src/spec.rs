@@ -109,7 +109,7 @@ impl ClusterSpec {
             name: cluster.name.to_lowercase(),
             // Not `parse`: a minor that has lost its support since it was admitted still names a running cluster.
             version: cluster.version.clone().try_into().ok()?,
-            any_patch: cluster.version.split('.').count() == 2,
+            any_patch: !cluster.names_patch(),
             network: cluster.network.parse().ok()?,
             cni: spec.cni(cluster),
             deletion_protection: cluster.deletion_protection,
@@ -135,20 +135,28 @@ impl ClusterSpec {
 impl PoolSpec {
     fn from_dynamic(pool: &DynamicPool, role: Role, provider_type: ProviderType) -> Self {
         let filled = |text: &Option<String>| text.clone().filter(|text| !text.is_empty());
+        // Only what shapes a machine goes in, or tidying a field that has no effect would replace the nodes.
+        let has_size = provider_type != ProviderType::Docker;
+        let machine_spec = pool.machine_spec.clone().map(|spec| MachineSpec {
+            nvidia_gpu_count: spec.gpu_count(),
+            nvidia_gpu: 0,
+            ..spec
+        });
         let template = MachineTemplate {
             provider: pool.provider_spec.name.clone(),
             provider_type,
             region: pool.provider_spec.region.clone(),
             zone: filled(&pool.provider_spec.zone),
-            external_network: filled(&pool.provider_spec.external_network_name),
-            server_type: pool.server_type.clone(),
+            external_network: filled(&pool.provider_spec.external_network_name)
+                .filter(|_| provider_type == ProviderType::Openstack),
+            server_type: if has_size { pool.server_type.clone() } else { "container".to_owned() },
             image: pool.image.clone(),
-            // Control nodes have no data disk, so a change of its size must not replace them.
-            storage_disk_gb: match role {
-                Role::Control => 0,
-                Role::Compute => pool.storage_disk_size.unwrap_or(DEFAULT_DISK_GB),
+            storage_disk_gb: if has_size && role == Role::Compute {
+                pool.storage_disk_size.unwrap_or(DEFAULT_DISK_GB)
+            } else {
+                0
             },
-            machine_spec: pool.machine_spec.clone(),
+            machine_spec: machine_spec.filter(|spec| has_size && *spec != MachineSpec::default()),
             spot: pool.spot,
         };
         Self {
@@ -189,6 +197,28 @@ impl PoolSpec {
             Machines::Static(_) => None,
         }
     }
+}
+
+/// The spec in force with the versions that its clusters really run, which is what an update starts from.
+///
+/// `running` gives `None` for a cluster that is not initialised, which can still take any version.
+pub fn as_running(in_force: &Spec, wanted: &Spec, running: impl Fn(&str) -> Option<String>) -> Spec {
+    let mut spec = in_force.clone();
+    for cluster in &mut spec.kubernetes.clusters {
+        let name = cluster.name.to_lowercase();
+        let asked = || {
+            wanted
+                .kubernetes
+                .clusters
+                .iter()
+                .find(|wanted| wanted.name.to_lowercase() == name)
+                .map(|wanted| wanted.version.clone())
+        };
+        if let Some(version) = running(&name).or_else(asked) {
+            cluster.version = version;
+        }
+    }
+    spec
 }
 
 /// The endpoint is a host's identity, so spelling it another way must not replace the node.

@@ -74,6 +74,8 @@ impl Reader {
 
     fn checked<T>(&mut self, name: &str, written: &str, value: Option<T>, expected: impl Display) -> Option<T> {
         if value.is_none() {
+            // What comes before an @ may be a password.
+            let written = written.rsplit_once('@').map_or(written.to_owned(), |(_, host)| format!("…@{host}"));
             self.faults.push(format!("{name} is {written:?}: set it to {expected}, or leave it empty for the default"));
         }
         value

@@ -1,6 +1,9 @@
 //! Decides whether a submitted spec replaces the one in force.
 
 use keelson_manifest::{FieldPath, Problem, ProviderType, SecretRef, Severity, Spec};
+use keelson_model::spec::as_running;
+
+use crate::record::ClusterRecord;
 
 pub struct Admission {
     pub spec: Option<Spec>,
@@ -12,6 +15,7 @@ pub struct Admission {
 pub fn admit(
     submitted: &serde_json::Value,
     in_force: Option<&Spec>,
+    clusters: &[ClusterRecord],
     docker_provider: bool,
     has_secret: impl Fn(&SecretRef) -> bool,
 ) -> Admission {
@@ -19,7 +23,13 @@ pub fn admit(
     let mut problems = checked.problems;
     let mut refusals = Vec::new();
     if let Some(spec) = &checked.spec {
-        problems.extend(in_force.into_iter().flat_map(|old| keelson_manifest::check_update(old, spec)));
+        let running = |name: &str| {
+            let cluster = clusters.iter().find(|cluster| cluster.key.name == name && cluster.inventory.initialised)?;
+            Some(cluster.blueprint.version.to_string())
+        };
+        problems.extend(
+            in_force.into_iter().flat_map(|old| keelson_manifest::check_update(&as_running(old, spec, running), spec)),
+        );
         let unread = spec.secret_uses().into_iter().filter(|used| !has_secret(&used.secret_ref));
         problems.extend(unread.map(|used| {
             Problem::error(used.path, "the Secret could never be read", "create it").with_value(used.secret_ref)

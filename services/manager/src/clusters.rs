@@ -112,7 +112,7 @@ impl Manager {
     /// Passes on the changes of other replicas to the operators that watch this one.
     pub(crate) async fn relay_changes(&self) {
         match self.queue.announcements().await {
-            Ok(changes) => changes.for_each(|manifest| std::future::ready(drop(self.changes.send(manifest)))).await,
+            Ok(changes) => changes.map(|manifest| self.changes.send(manifest)).for_each(|_| async {}).await,
             Err(error) => tracing::error!("changes made by other replicas will show late: {error:#}"),
         }
     }

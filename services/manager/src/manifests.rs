@@ -153,7 +153,7 @@ impl Manager {
         let mut admitted = None;
         if let Some(submitted) = &submission.spec {
             let admission =
-                admit(submitted, in_force, self.docker_provider, |secret| credentials.0.contains_key(secret));
+                admit(submitted, in_force, clusters, self.docker_provider, |secret| credentials.0.contains_key(secret));
             (admitted, state.refusals, state.warnings) = (admission.spec, admission.refusals, admission.warnings);
         }
         let Some(spec) = admitted.or_else(|| in_force.cloned()) else {

@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use anyhow::Result;
 use k8s_openapi::api::core::v1::ConfigMap;
-use keelson_manifest::{FieldPath, Problem, Spec, check, check_template, check_update};
+use keelson_manifest::{FieldPath, Problem, Spec, check, check_template};
 use keelson_model::names::ManifestKey;
-use keelson_planner::preview::{Existing, preview};
+use keelson_planner::preview::{Existing, check_update, preview};
 use keelson_resources::{outputs::selector, report::ClusterReport};
 use kube::{
     Api,
@@ -44,7 +44,7 @@ impl Operator {
         }
         if request.kind.kind != keelson_resources::input_manifest().kind {
             let Some(checked) = new.as_ref().map(check_template) else { return Verdict::default() };
-            let secret = checked.spec.and_then(|spec| spec.auth?.secret_ref.into());
+            let secret = checked.spec.and_then(|spec| spec.auth?.secret_ref);
             let references =
                 Vec::from_iter(secret.map(|secret| (FieldPath::spec().field("auth").field("secretRef"), secret)));
             let mut verdict = Verdict::of(checked.problems);
@@ -86,34 +86,46 @@ impl Operator {
     }
 }
 
-/// Reads the flag without validating, since an invalid manifest is protected all the same.
-fn admit_deletion(spec: &Value) -> Verdict {
+/// The positions and names of protected clusters. It does not validate: an invalid manifest is protected all the same.
+fn protected(spec: &Value) -> impl Iterator<Item = (usize, &str)> {
     let clusters = spec["kubernetes"]["clusters"].as_array().into_iter().flatten().enumerate();
-    let protected = clusters.filter(|(_, cluster)| cluster["deletionProtection"] == true).map(|(index, cluster)| {
+    clusters
+        .filter(|(_, cluster)| cluster["deletionProtection"] == true)
+        .map(|(index, cluster)| (index, cluster["name"].as_str().unwrap_or_default()))
+}
+
+fn admit_deletion(spec: &Value) -> Verdict {
+    let refusal = |(index, name)| {
         format!(
-            "spec.kubernetes.clusters[{index}].deletionProtection = true: deleting the manifest would destroy cluster {}; \
-             first apply it with deletionProtection: false",
-            cluster["name"].as_str().unwrap_or_default()
+            "spec.kubernetes.clusters[{index}].deletionProtection = true: deleting the manifest would destroy cluster {name}; \
+             first apply it with deletionProtection: false"
         )
-    });
-    Verdict { errors: protected.collect(), warnings: Vec::new() }
+    };
+    Verdict { errors: protected(spec).map(refusal).collect(), warnings: Vec::new() }
 }
 
 /// Judges against the clusters as they are, or failing that as the old spec would have made them.
 fn admit_spec(new: &Value, old: Option<&Value>, reports: Vec<ClusterReport>) -> (Verdict, Option<Spec>) {
     let mut checked = check(new);
     let in_force = reports.first().map(|report| report.manifest.clone()).or_else(|| check(old?).spec);
-    let (Some(spec), Some(in_force)) = (&checked.spec, in_force) else {
+    let (Some(spec), Some(mut in_force)) = (&checked.spec, in_force) else {
         return (Verdict::of(checked.problems), checked.spec);
     };
-    checked.problems.extend(check_update(&in_force, spec));
+    let existing: Vec<Existing> = if reports.is_empty() {
+        Existing::reached_by(&in_force)
+    } else {
+        reports.into_iter().map(ClusterReport::existing).collect()
+    };
+    // The stored object protects its clusters even if its spec never came into force.
+    for (_, name) in old.into_iter().flat_map(protected) {
+        let clusters = in_force.kubernetes.clusters.iter_mut();
+        clusters
+            .filter(|cluster| cluster.name.eq_ignore_ascii_case(name))
+            .for_each(|cluster| cluster.deletion_protection = true);
+    }
+    checked.problems.extend(check_update(&in_force, spec, &existing));
     let mut verdict = Verdict::of(checked.problems);
     if verdict.errors.is_empty() {
-        let existing = if reports.is_empty() {
-            Existing::reached_by(&in_force)
-        } else {
-            reports.into_iter().map(ClusterReport::existing).collect()
-        };
         // First, because the API server drops warnings beyond 4 KiB.
         verdict.warnings.splice(..0, list_some(preview(spec, &existing).warnings()));
     }

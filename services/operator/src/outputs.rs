@@ -31,6 +31,10 @@ impl Operator {
 
     pub(crate) async fn publish_outputs(&self, manifest: &ManifestKey, state: &ManifestState) -> Result<()> {
         let (mut secrets, mut reports) = (Vec::new(), Vec::new());
+        // These two are URLs, which may hold a password, and no preview needs them.
+        let mut manifest_in_force = state.accepted.clone().unwrap_or_default();
+        manifest_in_force.providers.iter_mut().for_each(|provider| provider.templates = None);
+        manifest_in_force.kubernetes.clusters.iter_mut().for_each(|cluster| cluster.installation_proxy = None);
         for (name, cluster) in &state.clusters {
             let id = &cluster.blueprint.id;
             let metadata = |output: Output| ObjectMeta {
@@ -50,7 +54,7 @@ impl Operator {
                 ..Default::default()
             }));
             let report = ClusterReport {
-                manifest: state.accepted.clone().unwrap_or_default(),
+                manifest: manifest_in_force.clone(),
                 spec: cluster.spec.clone(),
                 blueprint: cluster.blueprint.clone(),
                 inventory: cluster.inventory.clone(),

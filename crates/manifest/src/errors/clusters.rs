@@ -28,6 +28,7 @@ pub(super) fn check(catalog: &Catalog, static_pools: &mut StaticPoolUsers, findi
         check_version(&cluster.version, path.field("version"), findings);
         check_network(&cluster.network, path.field("network"), findings);
         check_pools(catalog, cluster, path.field("pools"), static_pools, findings);
+        check_hosts_are_outside(catalog, cluster, path.field("network"), findings);
         let endpoint = cluster.installation_proxy.as_ref().and_then(|proxy| proxy.endpoint.as_ref());
         if let Some(endpoint) =
             endpoint.filter(|url| url.contains(|c: char| !c.is_ascii_graphic() || "<>\"".contains(c)))
@@ -75,6 +76,22 @@ fn check_network(written: &str, path: FieldPath, findings: &mut Findings) {
         RESERVED_RANGES.iter().find(|(range, _)| range.contains(&network) || network.contains(range))
     {
         findings.refuse(path, written, format!("the range overlaps {range}, which is for {user}"), remedy);
+    }
+}
+
+/// The route into the mesh would swallow the packets that carry the mesh.
+fn check_hosts_are_outside(catalog: &Catalog, cluster: &Cluster, path: FieldPath, findings: &mut Findings) {
+    let Ok(network) = cluster.network.parse::<Ipv4Net>() else { return };
+    let pools = catalog.pools_named(&cluster.pools.control).chain(catalog.pools_named(&cluster.pools.compute));
+    let mut hosts = pools.flat_map(|pool| match pool.item {
+        Pool::Static(pool) => &pool.nodes[..],
+        Pool::Dynamic(_) => &[],
+    });
+    if let Some(host) =
+        hosts.find(|host| host.endpoint.parse::<Ipv4Addr>().is_ok_and(|address| network.contains(&address)))
+    {
+        let cause = format!("the range is for the WireGuard mesh, but the host {} is in it", host.endpoint);
+        findings.refuse(path, &cluster.network, cause, "use a private range that none of your networks has");
     }
 }
 

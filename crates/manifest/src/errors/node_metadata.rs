@@ -2,7 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::{FieldPath, Problem, Taint, findings::Findings, grammar, limits::ANNOTATION_BYTES, normalise};
+use crate::{
+    FieldPath, Problem, STARTUP_TAINT, Taint, findings::Findings, grammar, limits::ANNOTATION_BYTES, normalise,
+};
 
 const LONGHORN_TAGS: &str = "node.longhorn.io/default-node-tags";
 
@@ -68,6 +70,13 @@ fn check_taints(taints: &[Taint], list: FieldPath, findings: &mut Findings) {
     for (path, taint) in list.items(taints) {
         if !grammar::is_qualified_name(&taint.key) {
             findings.refuse(path.field("key"), &taint.key, "this is not a taint key", grammar::QUALIFIED_NAME);
+        } else if taint.key == STARTUP_TAINT {
+            findings.refuse(
+                path.field("key"),
+                &taint.key,
+                "Keelson keeps this taint for nodes that are still joining",
+                "use another key",
+            );
         } else if findings.trusts(&path.field("effect")) && !seen.insert((&taint.key, taint.effect)) {
             findings.refuse(
                 path.field("key"),

@@ -116,11 +116,29 @@ pub fn read(name: &str, bytes: &[u8]) -> Report {
     report
 }
 
-fn read_documents(documents: &[Node], source: &mut Source, report: &mut Report) {
+/// Places problems that were found later, each in the resource that starts at its line.
+pub fn locate(name: &str, bytes: &[u8], problems: Vec<(usize, Problem)>) -> Vec<LocatedProblem> {
+    let (text, ..) = encoding_rs::UTF_8.decode(bytes);
+    let (mut source, documents) = (Source::new(name, &text), yaml::parse(&text).unwrap_or_default());
+    let objects = objects(&documents, &mut source);
+    let place = |(line, problem): (usize, Problem)| {
+        let resource = objects.iter().find(|node| object::claims_our_kind(node) && source.line_of(node.offset) == line);
+        let offset = resource.map_or(0, |node| node.offset_of(&problem.path));
+        source.locate(problem, offset)
+    };
+    problems.into_iter().map(place).collect()
+}
+
+/// Also settles which lines a snippet may show.
+fn objects<'a>(documents: &'a [Node], source: &mut Source) -> Vec<&'a Node> {
     let objects: Vec<_> = documents.iter().flat_map(object::unpack).collect();
     let foreign = objects.iter().filter(|node| !object::claims_our_kind(node));
     source.allow_snippets_outside(foreign.map(|node| node.extent()));
+    objects
+}
 
+fn read_documents(documents: &[Node], source: &mut Source, report: &mut Report) {
+    let objects = objects(documents, source);
     let mut names = BTreeMap::new();
     let mut errors = 0;
     for node in objects {

@@ -3,7 +3,7 @@
 use std::ops::RangeInclusive;
 
 use super::LocatedProblem;
-use crate::Problem;
+use crate::{Problem, problem::after_password};
 
 /// How much of a long line a snippet shows on each side of the place, in bytes.
 const CONTEXT: usize = 80;
@@ -63,12 +63,14 @@ impl<'a> Source<'a> {
         let line = self.line_of(offset);
         let text = self.line(line - 1);
         let (before, after) = text.split_at(text.floor_char_boundary(offset - self.line_starts[line - 1]));
+        let after_key = text.split_once(':').map_or(text, |(_, value)| value);
         LocatedProblem {
             file: self.name.to_owned(),
             line,
             column: before.chars().count() + 1,
             problem,
-            snippet: self.may_show[line - 1].then(|| snippet(line, before, after)),
+            snippet: (self.may_show[line - 1] && after_password(after_key).is_none())
+                .then(|| snippet(line, before, after)),
         }
     }
 }

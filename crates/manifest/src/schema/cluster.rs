@@ -102,3 +102,10 @@ impl Storage {
         if has_docker_pool { Self::None } else { Self::Longhorn }
     }
 }
+
+impl Cluster {
+    /// Without a patch number, a running cluster keeps whichever patch of the minor it has.
+    pub fn names_patch(&self) -> bool {
+        self.version.split('.').nth(2).is_some()
+    }
+}

@@ -9,7 +9,7 @@ use keelson_manifest::{FieldPath, Problem, Rule, Spec};
 use keelson_model::{
     blueprint::Blueprint,
     inventory::Inventory,
-    spec::ClusterSpec,
+    spec::{ClusterSpec, as_running},
     work::{Wait, WaitReason, name_some},
 };
 use serde::Serialize;
@@ -83,6 +83,15 @@ impl Existing {
     }
 }
 
+/// The rules on updates, judged against the versions that the clusters run.
+pub fn check_update(in_force: &Spec, wanted: &Spec, existing: &[Existing]) -> Vec<Problem> {
+    let running = |name: &str| {
+        let cluster = existing.iter().find(|cluster| cluster.spec.name == name && cluster.inventory.initialised)?;
+        Some(cluster.blueprint.version.to_string())
+    };
+    keelson_manifest::check_update(&as_running(in_force, wanted, running), wanted)
+}
+
 fn unpaused(spec: &ClusterSpec) -> ClusterSpec {
     ClusterSpec { paused: false, ..spec.clone() }
 }
@@ -138,7 +147,14 @@ impl Preview {
             }
             Some(before) => changes.update(cluster, None, differences::of_cluster(before, spec, &end.blueprint)),
         }
-        nodes::compare(blueprint, inventory, &end.blueprint, before.is_some_and(|before| before.is_live), &mut changes);
+        nodes::compare(
+            spec,
+            blueprint,
+            inventory,
+            &end.blueprint,
+            before.is_some_and(|before| before.is_live),
+            &mut changes,
+        );
 
         let hold =
             |Wait { reason, blocker, way_out, .. }| Hold { cluster: spec.name.clone(), reason, blocker, way_out };

@@ -5,6 +5,8 @@ use std::collections::BTreeSet;
 use keelson_model::{
     blueprint::{Blueprint, Fate, Node, Pool},
     inventory::Inventory,
+    metadata::NodeMetadata,
+    spec::{ClusterSpec, Machines},
 };
 
 use super::{Action, Changes, UNKNOWN_HASH, differences};
@@ -14,10 +16,23 @@ fn identity(node: &Node) -> (&str, Option<&str>) {
     (node.name.as_str(), node.host().map(|host| &*host.endpoint))
 }
 
-pub fn compare(before: &Blueprint, inventory: &Inventory, after: &Blueprint, is_live: bool, changes: &mut Changes) {
+pub fn compare(
+    spec: &ClusterSpec,
+    before: &Blueprint,
+    inventory: &Inventory,
+    after: &Blueprint,
+    is_live: bool,
+    changes: &mut Changes,
+) {
     let whole: BTreeSet<_> =
         before.nodes().filter(|(_, node)| node.fate.is_whole()).map(|(_, node)| identity(node)).collect();
-    let kept: BTreeSet<_> = after.nodes().map(|(_, node)| identity(node)).filter(|node| whole.contains(node)).collect();
+    // A node that is left retiring, because something holds its removal up, is still on its way out.
+    let kept: BTreeSet<_> = after
+        .nodes()
+        .filter(|(_, node)| node.fate == Fate::Keep)
+        .map(|(_, node)| identity(node))
+        .filter(|node| whole.contains(node))
+        .collect();
     let members: BTreeSet<_> =
         before.nodes().filter(|(_, node)| inventory.of(node).joined).map(|(_, node)| identity(node)).collect();
     let mut leaving: Vec<(&Pool, &Node)> = before.nodes().filter(|(_, node)| !kept.contains(&identity(node))).collect();
@@ -35,10 +50,10 @@ pub fn compare(before: &Blueprint, inventory: &Inventory, after: &Blueprint, is_
             changes.update(
                 format!("pool/{}", pool.name),
                 Some(&pool.name),
-                differences::of_metadata(&old.metadata, &pool.metadata),
+                differences::of_metadata(&NodeMetadata::of_pool(old), &NodeMetadata::of_pool(pool)),
             );
         }
-        for node in &pool.nodes {
+        for node in pool.nodes.iter().filter(|node| node.fate == Fate::Keep) {
             if kept.contains(&identity(node)) && members.contains(&identity(node)) {
                 let old = same.and_then(|old| old.nodes.iter().find(|old| old.name == node.name));
                 changes.update(
@@ -56,6 +71,22 @@ pub fn compare(before: &Blueprint, inventory: &Inventory, after: &Blueprint, is_
                 );
             } else {
                 changes.add(Action::Create, shown(pool, node), Some(&pool.name), describe(pool, node));
+            }
+        }
+        // Successors for which there is no address yet replace nodes all the same.
+        let wanted = spec.pools.iter().find(|wanted| {
+            wanted.name == pool.name && wanted.role == pool.role && wanted.template() == pool.template()
+        });
+        if let Some(Machines::Dynamic { count, .. }) = wanted.map(|wanted| &wanted.machines) {
+            for (old_pool, old) in
+                leaving.extract_if(.., |(old, _)| is_successor(old)).take(count.saturating_sub(pool.nodes.len()))
+            {
+                changes.add(
+                    Action::Replace,
+                    shown(old_pool, old),
+                    Some(&pool.name),
+                    differences::of_machines(old_pool, pool).join(", "),
+                );
             }
         }
     }

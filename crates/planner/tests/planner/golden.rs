@@ -1,7 +1,7 @@
 //! One golden preview for each kind of change.
 
 use keelson_manifest::Spec;
-use keelson_planner::preview::{Action, Existing, preview};
+use keelson_planner::preview::{Action, Existing, check_update, preview};
 use serde_json::json;
 
 use crate::world::{CLUSTER, COMPUTE, CONTROL, Manifest, RACK, World, hosts};
@@ -97,4 +97,47 @@ fn the_largest_pool_is_planned_with_indexes_past_ff() {
     let changes = preview(&large.spec(), &[]).changes;
     assert!(changes.iter().all(|change| change.action == Action::Create));
     assert_eq!((changes.len(), &*changes[1001].object), (1002, "node/compute-???????-3e8"));
+}
+
+#[test]
+fn a_replacement_that_has_too_few_addresses_is_still_shown_as_one() {
+    let full = Manifest::new().set(CLUSTER, "network", "192.168.2.0/29").set(COMPUTE, "count", 4);
+    let preview = preview(&full.set(COMPUTE, "image", "debian").spec(), &Existing::reached_by(&full.spec()));
+    assert_eq!(preview.changes.iter().map(|change| change.action).collect::<Vec<_>>(), [Action::Replace; 4]);
+    assert!(preview.holds[0].blocker.contains("no address left"), "{:?}", preview.holds);
+}
+
+#[test]
+fn tidying_a_field_that_has_no_effect_replaces_nothing() {
+    let (cloud, docker) = (Manifest::new(), Manifest::new().set("/providers/0", "providerType", "docker"));
+    let pairs = [
+        (
+            cloud.set(&format!("{COMPUTE}/providerSpec"), "externalNetworkName", "public"),
+            cloud.set(COMPUTE, "machineSpec", json!({})),
+        ),
+        (
+            cloud.set(COMPUTE, "machineSpec", json!({"nvidiaGpu": 1})),
+            cloud.set(COMPUTE, "machineSpec", json!({"nvidiaGpuCount": 1})),
+        ),
+        (docker.set(COMPUTE, "storageDiskSize", 100), docker.set(COMPUTE, "serverType", "container")),
+    ];
+    for (old, new) in pairs {
+        assert_eq!(lines(&Existing::reached_by(&old.spec()), &new.spec()), "");
+    }
+}
+
+#[test]
+fn a_version_is_judged_against_the_one_that_runs() {
+    let version = |version: &str| Manifest::new().set(CLUSTER, "version", version).spec();
+    let running = Existing::reached_by(&version("1.34.1"));
+    let errors = |wanted| {
+        check_update(&version("1.35.0"), &version(wanted), &running)
+            .iter()
+            .map(|problem| problem.is_error())
+            .collect::<Vec<_>>()
+    };
+    assert_eq!(
+        [errors("1.34.1"), errors("1.34"), errors("1.35.0"), errors("1.36.0")],
+        [vec![], vec![], vec![false], vec![true]]
+    );
 }

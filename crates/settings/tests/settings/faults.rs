@@ -70,3 +70,10 @@ fn debug_output_shows_no_secret() {
     let printed = format!("{:?}", (Manager::from_pairs(&pairs).unwrap(), Terraformer::from_pairs(&pairs).unwrap()));
     assert!(!printed.contains("planted") && !printed.contains(SEALING_KEY.1), "{printed}");
 }
+
+#[test]
+fn a_password_in_a_refused_url_is_not_printed() {
+    let pairs = [("NATS_CLUSTER_URL", "nats://keelson:planted@nats"), ("BUCKET_URL", "s3://keelson:planted@minio")];
+    let error = Terraformer::from_pairs(&pairs).unwrap_err().to_string();
+    assert!(error.contains("…@nats") && error.contains("…@minio") && !error.contains("planted"), "{error}");
+}
