@@ -12,7 +12,7 @@ mod scenarios;
 use std::{process::ExitCode, time::Instant};
 
 use anyhow::{Result, bail};
-use tokio::signal::unix::{SignalKind, signal};
+use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use crate::{installation::Installation, scenarios::Scenario};
 
@@ -31,10 +31,12 @@ async fn main() -> ExitCode {
 async fn run(names: &[String]) -> Result<bool> {
     let chosen = scenarios::choose(names)?;
     let mut failed = 0;
+    // Made once, so that a signal during a clean-up is not lost.
+    let mut signals = [signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?];
     for scenario in &chosen {
         let started = Instant::now();
         eprintln!("== {}", scenario.name);
-        let outcome = play(scenario).await?;
+        let outcome = play(scenario, &mut signals).await?;
         let seconds = started.elapsed().as_secs();
         match outcome {
             Ok(()) => eprintln!("== {} passed in {seconds} s", scenario.name),
@@ -49,8 +51,7 @@ async fn run(names: &[String]) -> Result<bool> {
 }
 
 /// Each scenario gets a stack of its own. The outer error is an interruption.
-async fn play(scenario: &Scenario) -> Result<Result<()>> {
-    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+async fn play(scenario: &Scenario, [interrupt, terminate]: &mut [Signal; 2]) -> Result<Result<()>> {
     let installation = Installation::new()?;
     let outcome = tokio::select! {
         outcome = (scenario.run)(&installation) => Some(outcome),

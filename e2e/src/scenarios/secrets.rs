@@ -41,7 +41,7 @@ pub async fn run(keelson: &Installation) -> Result<()> {
     keelson.apply(&manifest.0).await?;
     let failure = eventually("the provider fails", async || {
         let status = keelson.status().await?.to_string();
-        contains(&status, &["tofu plan failed", "[secret]"]).map(|()| status)
+        contains(&status, &["provision failed", "[secret]"]).map(|()| status)
     });
     let failure = failure.await?;
     keelson.apply(&engine).await?;

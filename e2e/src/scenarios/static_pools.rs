@@ -26,16 +26,16 @@ pub async fn run(keelson: &Installation) -> Result<()> {
     let secret = |name: &str, data: Value| json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "stringData": data});
     keelson.apply(&secret("hosts", json!({"privatekey": key.private}))).await?;
 
-    step("two hosts, one with a sudo user, become a cluster with no provider");
+    step("two hosts, one with a host name and a sudo user, become a cluster with no provider");
     let (mut manifest, docker) = Manifest::example()?;
     let (providers, containers) = (manifest.0["spec"]["providers"].take(), manifest.compute().take());
-    let pool = |name: &str, host: &Host, user: &str| {
-        let node = json!({"endpoint": host.address(), "username": user, "secretRef": {"name": "hosts", "namespace": "claudie"}});
+    let pool = |name: &str, endpoint: String, user: &str| {
+        let node =
+            json!({"endpoint": endpoint, "username": user, "secretRef": {"name": "hosts", "namespace": "claudie"}});
         json!({"name": name, "nodeProfile": "container", "nodes": [node], "labels": {"topology.kubernetes.io/zone": "Rack_7"}})
     };
     manifest.0["spec"]["providers"] = json!([]);
-    manifest.0["spec"]["nodePools"] =
-        json!({"static": [pool("control", &control, "root"), pool("rack", &worker, "admin")]});
+    manifest.0["spec"]["nodePools"] = json!({"static": [pool("control", control.address().to_string(), "root"), pool("rack", worker.container().to_owned(), "admin")]});
     manifest.cluster()["cni"] = json!("mesh");
     manifest.cluster()["storage"] = json!("none");
     manifest.cluster()["pools"]["compute"] = json!(["rack"]);
@@ -53,9 +53,10 @@ pub async fn run(keelson: &Installation) -> Result<()> {
     cluster.check_traffic(&nodes[0], &nodes[1]).await?;
     same("the state objects", keelson.state_objects().await?.len(), 0)?;
     let metadata: Value = serde_json::from_str(&keelson.output("metadata").await?)?;
-    let expected = json!({"rack-01": {"endpoint": worker.address(), "node_private_key": key.private}});
+    let expected = json!({"rack-01": {"endpoint": worker.container(), "node_private_key": key.private}});
     ensure!(metadata["static_nodepools"]["rack"]["node_info"] == expected, "the metadata Secret lacks the worker");
-    same("who logs in", keelson.keelson(&["ssh", "rack-01", "whoami"]).text().await?, "admin")?;
+    // Not the worker, whose name resolves only inside the nodes' network.
+    same("who logs in", keelson.keelson(&["ssh", "control-01", "whoami"]).text().await?, "root")?;
 
     step("a host leaves clean, and a volume that was mounted on it keeps its data");
     let volume = "/var/lib/kubelet/plugins/volume";
