@@ -206,7 +206,8 @@ async fn refuse_stranger(keelson: &Installation, manifest: &Manifest) -> Result<
     let apply =
         async || answer(keelson.kubectl(&["apply", "--as=author", "--dry-run=server", "-f", "-"]).input(&*edit)).await;
     grant("manifests", &["--verb=get,patch", "--resource=inputmanifests"]).await?;
-    grant("some-secrets", &["--verb=get", "--resource=secrets", "--resource-name=docker,host"]).await?;
+    grant("some-secrets", &["--verb=get", "--resource=secrets", "--resource-name=docker", "--resource-name=host"])
+        .await?;
     let refusal =
         ["denied the request: \nspec.providers[1].secretRef = claudie/cloud: author may not read this Secret"];
     eventually("the webhook refuses the one Secret", async || contains(&apply().await?.text, &refusal)).await?;
