@@ -101,11 +101,24 @@ data:
         cat /etc/keelson/tls/{tls,ca}.crt
     }
   
+    # When a new cluster's first vote is split, NATS 2.10 can leave the loser following a group that does not count it.
+    # It stays healthy, no stream can be placed on it, and only a restart makes it join.
+    is_left_out() {
+        local group members
+        group=$({ printf 'GET /raftz HTTP/1.0\r\n\r\n' >&3 && timeout 5 tr -d ' \n' <&3; } 3<>/dev/tcp/127.0.0.1/8222)
+        members=$(grep -o '"known":true' <<<"$group" | wc -l)
+        ((members < NATS_CLUSTER_SIZE)) && [[ $group == *"\"state\":\"FOLLOWER\",\"size\":$members,"* ]]
+    }
+  
     loaded=$(certificates)
     while sleep 10; do
         if current=$(certificates) && [[ $current != "$loaded" ]]; then
             loaded=$current
             kill -HUP $$
+        fi
+        if is_left_out && sleep 10 && is_left_out; then
+            echo "The other servers formed the JetStream cluster without this one, which restarts to join it." >&2
+            kill -TERM $$
         fi
     done &
   

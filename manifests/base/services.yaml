@@ -451,7 +451,7 @@ spec:
         - name: manager
           command: [keelson, serve, manager]
           image: "keelson/manager:0.1.0"
-          resources: {"requests":{"cpu":"10m","memory":"32Mi"}}
+          resources: {"requests":{"cpu":"20m","memory":"48Mi"}}
           terminationMessagePolicy: FallbackToLogsOnError
           securityContext:
             allowPrivilegeEscalation: false
