@@ -24,7 +24,8 @@ const UP_DEADLINE: Duration = Duration::from_mins(40);
 pub struct Installation {
     pub folder: TempDir,
     pub stack: Stack,
-    program: PathBuf,
+    /// The `keelson` under test: the one that `KEELSON_E2E_PROGRAM` names, or the one beside this program.
+    pub program: PathBuf,
 }
 
 /// What a command printed, on both of its streams, and how it exited.
@@ -41,11 +42,11 @@ pub async fn answer(process: Process) -> Result<Answer> {
 impl Installation {
     pub fn new() -> Result<Self> {
         let folder = tempfile::Builder::new().prefix("keelson-e2e-").tempdir()?;
-        Ok(Self {
-            stack: Stack::in_folder(folder.path())?,
-            folder,
-            program: std::env::current_exe()?.with_file_name("keelson"),
-        })
+        let program = match std::env::var_os("KEELSON_E2E_PROGRAM") {
+            Some(path) => std::fs::canonicalize(path).context("KEELSON_E2E_PROGRAM names no file")?,
+            None => std::env::current_exe()?.with_file_name("keelson"),
+        };
+        Ok(Self { stack: Stack::in_folder(folder.path())?, folder, program })
     }
 
     pub fn keelson(&self, arguments: &[&str]) -> Process {

@@ -1,7 +1,11 @@
 mod admission;
 mod bad_input;
+mod dist;
 mod lifecycle;
 mod replacement;
+mod secrets;
+mod self_hosted;
+mod settings;
 mod static_pools;
 
 use anyhow::{Result, ensure};
@@ -21,7 +25,11 @@ static SCENARIOS: &[Scenario] = &[
     Scenario { name: "bad-input", core: true, run: |keelson| bad_input::run(keelson).boxed_local() },
     Scenario { name: "admission", core: true, run: |keelson| admission::run(keelson).boxed_local() },
     Scenario { name: "static-pools", core: true, run: |keelson| static_pools::run(keelson).boxed_local() },
+    Scenario { name: "self-hosted", core: false, run: |keelson| self_hosted::run(keelson).boxed_local() },
+    Scenario { name: "secrets", core: false, run: |keelson| secrets::run(keelson).boxed_local() },
+    Scenario { name: "settings", core: false, run: |keelson| settings::run(keelson).boxed_local() },
     Scenario { name: "replacement", core: false, run: |keelson| replacement::run(keelson).boxed_local() },
+    Scenario { name: "dist", core: false, run: |keelson| dist::run(keelson).boxed_local() },
 ];
 
 pub fn choose(names: &[String]) -> Result<Vec<&'static Scenario>> {
