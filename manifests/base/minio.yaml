@@ -69,7 +69,7 @@ spec:
       containers:
         - name: minio
           image: "keelson/minio:0.1.0"
-          resources: {"requests":{"cpu":"10m","memory":"96Mi"}}
+          resources: {"requests":{"cpu":"10m","memory":"128Mi"}}
           terminationMessagePolicy: FallbackToLogsOnError
           securityContext:
             allowPrivilegeEscalation: false

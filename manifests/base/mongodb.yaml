@@ -128,7 +128,7 @@ spec:
       containers:
         - name: mongodb
           image: "keelson/mongodb:0.1.0"
-          resources: {"requests":{"cpu":"20m","memory":"192Mi"}}
+          resources: {"requests":{"cpu":"20m","memory":"256Mi"}}
           terminationMessagePolicy: FallbackToLogsOnError
           securityContext:
             allowPrivilegeEscalation: false

@@ -176,7 +176,7 @@ spec:
         - name: nats
           command: [bash, /etc/nats/start-nats.sh]
           image: "keelson/nats:0.1.0"
-          resources: {"requests":{"cpu":"10m","memory":"32Mi"}}
+          resources: {"requests":{"cpu":"20m","memory":"32Mi"}}
           terminationMessagePolicy: FallbackToLogsOnError
           securityContext:
             allowPrivilegeEscalation: false

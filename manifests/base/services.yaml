@@ -544,7 +544,7 @@ spec:
         - name: claudie-operator
           command: [keelson, serve, operator]
           image: "keelson/operator:0.1.0"
-          resources: {"requests":{"cpu":"10m","memory":"32Mi"}}
+          resources: {"requests":{"cpu":"10m","memory":"48Mi"}}
           terminationMessagePolicy: FallbackToLogsOnError
           securityContext:
             allowPrivilegeEscalation: false

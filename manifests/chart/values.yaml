@@ -26,15 +26,15 @@ replicas:
 
 # docs/install.md has the measurements behind these.
 resources:
-  operator: { requests: { cpu: 10m, memory: 32Mi } }
+  operator: { requests: { cpu: 10m, memory: 48Mi } }
   manager: { requests: { cpu: 20m, memory: 48Mi } }
   terraformer: { requests: { cpu: 10m, memory: 32Mi } }
   ansibler: { requests: { cpu: 10m, memory: 32Mi } }
   kube-eleven: { requests: { cpu: 10m, memory: 32Mi } }
   kuber: { requests: { cpu: 10m, memory: 32Mi } }
-  nats: { requests: { cpu: 10m, memory: 32Mi } }
-  mongodb: { requests: { cpu: 20m, memory: 192Mi } }
-  minio: { requests: { cpu: 10m, memory: 96Mi } }
+  nats: { requests: { cpu: 20m, memory: 32Mi } }
+  mongodb: { requests: { cpu: 20m, memory: 256Mi } }
+  minio: { requests: { cpu: 10m, memory: 128Mi } }
 
 # Empty means the cluster's default.
 storageClass: ""
