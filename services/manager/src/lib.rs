@@ -41,7 +41,7 @@ pub async fn serve(settings: keelson_settings::Manager) -> Result<()> {
     keelson_telemetry::serve(&settings.telemetry, manager.routes(), move || {
         let manager = Arc::clone(&checked);
         async move {
-            manager.queue.check_connection()?;
+            manager.queue.ensure_stream().await?;
             manager.store.ping().await
         }
     })
