@@ -52,7 +52,7 @@ pub(crate) fn dns_spelling(name: &str) -> String {
 }
 
 /// The one spelling of a static node's endpoint, or `None` if it cannot name a host.
-pub(crate) fn host_identity(endpoint: &str) -> Option<String> {
+pub fn host_identity(endpoint: &str) -> Option<String> {
     if let Ok(address) = endpoint.parse::<IpAddr>() {
         let address = address.to_canonical();
         return (!address.is_unspecified() && !address.is_multicast()).then(|| address.to_string());

@@ -27,6 +27,7 @@ use ipnet::Ipv4Net;
 
 pub use check::{Checked, check, check_template};
 pub use field_path::FieldPath;
+pub use grammar::host_identity;
 pub use problem::{Problem, Severity};
 pub use rule::{Rule, UnknownRule};
 pub use schema::*;

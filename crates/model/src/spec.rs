@@ -5,6 +5,7 @@ use std::{collections::BTreeMap, fmt};
 use ipnet::Ipv4Net;
 use keelson_manifest::{
     Cluster, Cni, DynamicPool, KubernetesVersion, MachineSpec, NodeProfile, ProviderType, SecretRef, Spec, StaticPool,
+    host_identity,
 };
 use serde::{Deserialize, Serialize};
 
@@ -170,7 +171,8 @@ impl PoolSpec {
 
     fn from_static(pool: &StaticPool, role: Role) -> Self {
         let hosts = pool.nodes.iter().map(|node| StaticHost {
-            endpoint: canonical_endpoint(&node.endpoint),
+            // The endpoint is a host's identity, so spelling it another way must not replace the node.
+            endpoint: host_identity(&node.endpoint).unwrap_or_else(|| node.endpoint.clone()),
             ssh_port: pool.ssh_port.unwrap_or(DEFAULT_SSH_PORT),
             username: node.username.clone().filter(|name| !name.is_empty()).unwrap_or_else(|| "root".to_owned()),
             secret_ref: node.secret_ref.clone(),
@@ -219,14 +221,6 @@ pub fn as_running(in_force: &Spec, wanted: &Spec, running: impl Fn(&str) -> Opti
         }
     }
     spec
-}
-
-/// The endpoint is a host's identity, so spelling it another way must not replace the node.
-fn canonical_endpoint(endpoint: &str) -> String {
-    match endpoint.parse::<std::net::IpAddr>() {
-        Ok(address) => address.to_string(),
-        Err(_) => endpoint.trim_end_matches('.').to_lowercase(),
-    }
 }
 
 impl MachineTemplate {

@@ -141,3 +141,13 @@ fn a_version_is_judged_against_the_one_that_runs() {
         [vec![], vec![], vec![false], vec![true]]
     );
 }
+
+#[test]
+fn another_spelling_of_a_host_replaces_nothing() {
+    let at = |endpoint| {
+        Manifest::new().pools(&["control"], &["rack"]).set(&format!("{RACK}/nodes/0"), "endpoint", endpoint).spec()
+    };
+    for (old, new) in [("192.0.2.1", "::ffff:192.0.2.1"), ("rack.example", "Rack.Example.")] {
+        assert_eq!(lines(&Existing::reached_by(&at(old)), &at(new)), "");
+    }
+}
