@@ -1,22 +1,13 @@
 # A container that stands in for a machine: systemd, sshd, and all that a Kubernetes node would download.
 ARG PARENT
 FROM ${PARENT} AS system
-# The masked units would change the host's kernel, need a console, or reach the network.
+COPY make-bootable.sh /tmp/
 RUN install-packages \
         systemd systemd-sysv dbus openssh-server \
         containerd runc containernetworking-plugins wireguard-tools wireguard-go haproxy etcd-client \
         iptables nftables conntrack iproute2 iputils-ping procps sudo kmod util-linux \
     && systemctl disable containerd haproxy \
-    && systemctl mask \
-        systemd-sysctl.service systemd-binfmt.service proc-sys-fs-binfmt_misc.automount \
-        systemd-modules-load.service modprobe@.service systemd-pstore.service systemd-remount-fs.service \
-        sys-kernel-config.mount sys-kernel-debug.mount sys-kernel-tracing.mount \
-        fstrim.timer e2scrub_all.timer e2scrub_reap.service \
-        getty.target console-getty.service systemd-firstboot.service sshd-keygen.service \
-        apt-daily.timer apt-daily-upgrade.timer \
-    && echo 'HostKey /etc/ssh/ssh_host_ed25519_key' >/etc/ssh/sshd_config.d/keelson.conf \
-    && rm -f /etc/ssh/ssh_host_* /var/lib/dbus/machine-id \
-    && : >/etc/machine-id
+    && /tmp/make-bootable.sh
 
 FROM system AS archives
 LABEL keelson.io/build-stage=node

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     Digest,
     blueprint::{Blueprint, Duty, Fate, Node, Origin},
-    care::{Certified, Snapshot},
+    care::{Care, Certified, Snapshot},
     mesh::Link,
     names::{NodeName, StackId},
     report::{Finding, NodeFinding, Outcome},
@@ -306,6 +306,10 @@ impl Inventory {
 }
 
 impl NodeFacts {
+    pub fn renewal_due(&self, care: &Care) -> Option<Timestamp> {
+        Some(care.renewal_due(self.certified.as_ref()?.expires))
+    }
+
     fn learn(&mut self, finding: NodeFinding, at: Timestamp) {
         match finding {
             NodeFinding::Machine(machine) => {

@@ -88,6 +88,9 @@ async fn renew(keelson: &Installation, manifest: &mut Manifest) -> Result<()> {
     manifest.cluster()["certificateLifetime"] = json!("365d");
     manifest.cluster()["etcdSnapshots"] = json!({"keep": 2});
     apply_and_follow(keelson, manifest).await?;
+    let for_later_nodes =
+        keelson.cluster().await?.run(&["get", "configmap/kubeadm-config", "-n=kube-system", "-o=yaml"]).await?;
+    contains(&for_later_nodes, &[" certificateValidityPeriod: 31536000s"])?;
     // One state, and a part for each snapshot.
     eventually("the bucket holds no others", async || same("its objects", keelson.state_objects().await?.len(), 3))
         .await

@@ -25,7 +25,13 @@ pub fn procedure(target: &Target, mesh: &Mesh) -> Result<Procedure> {
         own.pod_range.map(|_| step!("configure the pod network", "configure_pod_network.sh")),
         (target.role != Role::Balancer).then_some(step!("configure the API proxy", "configure_api_proxy.sh")),
     ];
-    let proxy = json!({"proxy_port": API_PROXY_PORT, "api_port": API_PORT, "servers": api_servers(own, mesh)});
+    let proxy = json!({
+        "proxy_port": API_PROXY_PORT,
+        "api_port": API_PORT,
+        "servers": api_servers(own, mesh),
+        // Each check costs an API server a TLS handshake, so in a large cluster they are rarer.
+        "check_seconds": if mesh.peers.len() <= 100 { 3 } else { 15 },
+    });
     Ok(Procedure::on(target, steps.into_iter().flatten())
         .with("MTU", mesh.mtu)
         .with("WIREGUARD_CONFIG", wireguard_config(own, mesh)?)
@@ -60,16 +66,16 @@ fn wireguard_config(own: &Peer, mesh: &Mesh) -> Result<String> {
         |entry: &&mut PeerEntry| mesh.relay.as_ref().is_some_and(|relay| relay.public_key == entry.public_key);
     entries.iter_mut().filter(is_relay).for_each(|relay| relay.allowed.append(&mut relayed));
     let values = json!({
-           "address": own.address,
-           "prefix": mesh.network.prefix_len(),
-           "port": WIREGUARD_PORT,
-           "mtu": mesh.mtu,
-           "routes_pods": own.pod_range.is_some(),
-    "relays_pods": own.pod_range.is_none() && mesh.peers.iter().any(|peer| peer.pod_range.is_some()),
-           "pod_range": mesh.ranges.pods,
-           "service_range": mesh.ranges.services,
-           "peers": entries,
-       });
+        "address": own.address,
+        "prefix": mesh.network.prefix_len(),
+        "port": WIREGUARD_PORT,
+        "mtu": mesh.mtu,
+        "routes_pods": own.pod_range.is_some(),
+        "relays_pods": own.pod_range.is_none() && mesh.peers.iter().any(|peer| peer.pod_range.is_some()),
+        "pod_range": mesh.ranges.pods,
+        "service_range": mesh.ranges.services,
+        "peers": entries,
+    });
     render!("wg0.conf", values)
 }
 

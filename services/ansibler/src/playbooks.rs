@@ -9,7 +9,7 @@ use keelson_model::{
     work::Subject,
 };
 use keelson_worker::{Deadlines, Task, git};
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::process::Command;
 
 const DEADLINES: Deadlines = Deadlines { to_finish: Duration::from_mins(45), to_stop: Duration::from_secs(10) };
@@ -112,7 +112,14 @@ fn complaint(printed: &str, node: &str) -> String {
     let mut tasks = printed.rsplit("\nTASK ");
     let found = tasks
         .find_map(|task| Some((task.lines().next()?.trim_end_matches([' ', '*']), task.lines().rfind(is_failure)?)));
-    found.map_or_else(|| end(printed), |(task, line)| format!("{task} {}", end(line)))
+    found.map_or_else(|| end(printed), |(task, line)| format!("{task} {}", gist(line).unwrap_or_else(|| end(line))))
+}
+
+/// Of the result on a failure's line, the parts that are written for people.
+fn gist(line: &str) -> Option<String> {
+    let result: Value = serde_json::from_str(&line[line.rfind(" => {")? + " => ".len()..]).ok()?;
+    let said = ["msg", "stdout", "stderr"].into_iter().filter_map(|key| result[key].as_str()).map(end);
+    Some(said.filter(|text| !text.is_empty()).collect::<Vec<_>>().join(": ")).filter(|said| !said.is_empty())
 }
 
 fn end(text: &str) -> String {
@@ -143,6 +150,14 @@ rack-02                    : ok=0    changed=0    unreachable=0    failed=1    s
     #[test]
     fn a_failure_is_laid_to_its_own_node_with_its_task() {
         assert_eq!(["rack-01", "rack-02", "rack-0"].map(|node| has_failed(PRINTED, node)), [false, true, false]);
-        assert_eq!(complaint(PRINTED, "rack-02"), "[Install] fatal: [rack-02]: FAILED! => {\"msg\": \"no driver\"}");
+        assert_eq!(complaint(PRINTED, "rack-02"), "[Install] no driver");
+    }
+
+    #[test]
+    fn a_failed_command_is_quoted_by_what_it_printed() {
+        let result =
+            json!({"cmd": "x".repeat(900), "msg": "non-zero return code", "stderr": "wet\nfloor", "stdout": ""});
+        let printed = format!("\nTASK [Mop] ***\nfatal: [rack-01]: FAILED! => {result}\n");
+        assert_eq!(complaint(&printed, "rack-01"), "[Mop] non-zero return code: wet floor");
     }
 }

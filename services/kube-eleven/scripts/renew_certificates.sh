@@ -24,6 +24,8 @@ act() {
     restart_pod $program
   done
   await_api "$MESH_ADDRESS"
+  # For the control nodes that join later.
+  edit_kubeadm_config "s/( certificateValidityPeriod: ).*/\1$LIFETIME/"
   rm /var/lib/keelson/renewal.yaml
   put_file /var/lib/keelson/renewal 644 "$RENEWAL"
 }

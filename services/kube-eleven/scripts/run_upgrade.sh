@@ -5,13 +5,6 @@ export PATH=/opt/keelson/kubernetes/$VERSION/bin:$PATH
 
 is_done() { [[ -e $marker ]]; }
 
-# Only these two keys, so that what the user has added to the configuration stays.
-set_image_tags() {
-  local kubectl=(kubectl --kubeconfig /etc/kubernetes/admin.conf --namespace kube-system --request-timeout 30s)
-  "${kubectl[@]}" get configmap kubeadm-config --output yaml |
-    sed -E "s/(imageTag: )v[0-9].*/\1$COREDNS_TAG/; s/(imageTag: )[0-9].*/\1$ETCD_TAG/" | "${kubectl[@]}" replace --filename -
-}
-
 act() {
   # CreateJob needs a free node, which a drain may have taken away.
   local arguments=(--patches "$patches" '--ignore-preflight-errors=CreateJob,SystemVerification')
@@ -23,7 +16,7 @@ act() {
     ! grep -q "/etcd:$ETCD_TAG\$" /etc/kubernetes/manifests/etcd.yaml || arguments+=(--etcd-upgrade=false)
   fi
   if [[ $IS_FIRST == true ]]; then
-    set_image_tags
+    edit_kubeadm_config "s/(imageTag: )v[0-9].*/\1$COREDNS_TAG/; s/(imageTag: )[0-9].*/\1$ETCD_TAG/"
     durable_kubeadm "$marker" upgrade apply "$VERSION" --yes --allow-experimental-upgrades "${arguments[@]}"
   else
     durable_kubeadm "$marker" upgrade node "${arguments[@]}"

@@ -27,6 +27,10 @@ pub fn api_names<'a>(target: &'a Target, setup: &'a ClusterSetup) -> Vec<&'a str
     [&target.login.address].into_iter().chain(&setup.certification.names).map(String::as_str).collect()
 }
 
+pub fn certificate_lifetime(setup: &ClusterSetup) -> String {
+    format!("{}s", setup.certification.lifetime.as_secs())
+}
+
 fn init_with(target: &Target, setup: &ClusterSetup, names: &[&str], certificates: &str) -> String {
     let mut init = json!({
         "apiVersion": API_VERSION,
@@ -46,7 +50,7 @@ fn init_with(target: &Target, setup: &ClusterSetup, names: &[&str], certificates
         "controlPlaneEndpoint": format!("127.0.0.1:{API_PROXY_PORT}"),
         "encryptionAlgorithm": "ECDSA-P256",
         "certificatesDir": certificates,
-        "certificateValidityPeriod": format!("{}s", setup.certification.lifetime.as_secs()),
+        "certificateValidityPeriod": certificate_lifetime(setup),
         "apiServer": {"certSANs": names},
         "networking": {"serviceSubnet": ranges.services, "dnsDomain": "cluster.local"},
         // Named, so that `keelson artifacts` need not guess what this patch of kubeadm would take.

@@ -17,7 +17,7 @@ pub fn certify(target: &Target, setup: &ClusterSetup, is_due: bool) -> Procedure
     let steps = [
         CONFIRM_OWNER,
         CERTIFICATE,
-        step!("renew the certificates", "renew_certificates.sh"),
+        step!("renew the certificates", "edit_kubeadm_config.sh", "renew_certificates.sh"),
         step!("check what is served", "check_served.sh"),
         step!("keep etcd from starting anew", "etcdctl.sh", "forbid_new_etcd.sh"),
         REPORT,
@@ -25,6 +25,7 @@ pub fn certify(target: &Target, setup: &ClusterSetup, is_due: bool) -> Procedure
     with_api_names(Procedure::on(target, steps), target, setup)
         .with("MESH_ADDRESS", target.mesh_address)
         .with("IS_DUE", is_due)
+        .with("LIFETIME", config::certificate_lifetime(setup))
         .with("RENEWAL", renewal(setup))
         .with("RENEWAL_CONFIG", config::init(target, setup))
         .with("HAS_SPARE_MEMBER", setup.certification.has_spare_member)
@@ -45,7 +46,7 @@ pub fn upgrade(target: &Target, setup: &ClusterSetup, is_first: bool) -> Procedu
     let images = Images { version: &target.version, profile: setup.profile };
     let steps = [
         CONFIRM_OWNER,
-        step!("run kubeadm upgrade", "run_upgrade.sh"),
+        step!("run kubeadm upgrade", "edit_kubeadm_config.sh", "run_upgrade.sh"),
         step!("restart the kubelet", "switch_kubelet.sh"),
         REPORT,
     ];

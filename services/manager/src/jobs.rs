@@ -88,10 +88,8 @@ impl Jobs<'_> {
             Step::LeaveEtcd => with_kubeadm(KubeadmAction::LeaveEtcd),
             Step::Reset => with_kubeadm(KubeadmAction::Reset),
             Step::Certify => {
-                let mut certified = nodes.iter().filter_map(|(_, node)| inventory.of(node).certified.as_ref());
-                with_kubeadm(KubeadmAction::Certify {
-                    is_due: certified.any(|last| blueprint.care.renewal_due(last.expires) <= self.now),
-                })
+                let mut due = nodes.iter().filter_map(|(_, node)| inventory.of(node).renewal_due(&blueprint.care));
+                with_kubeadm(KubeadmAction::Certify { is_due: due.any(|due| due <= self.now) })
             }
             Step::Upgrade => {
                 let has_version = |node: &Node| inventory.of(node).version.as_ref() == Some(&blueprint.version);

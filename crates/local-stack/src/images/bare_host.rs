@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::{BOOT_NODE, Contents, DPKG_CONFIG, INSTALL_PACKAGES, Recipe, debian};
+use super::{BOOT_NODE, Contents, DPKG_CONFIG, INSTALL_PACKAGES, MAKE_BOOTABLE, Recipe, debian};
 use crate::Cache;
 
 #[derive(Debug, Clone, Copy)]
@@ -25,7 +25,12 @@ pub async fn bare_host(cache: &Cache, release: Debian) -> Result<String> {
     let recipe = Recipe {
         name: "bare-host",
         dockerfile: include_str!("../../../../docker/bare-host/Dockerfile"),
-        assets: &[("dpkg.cfg", DPKG_CONFIG), ("install-packages.sh", INSTALL_PACKAGES), ("boot-node.sh", BOOT_NODE)],
+        assets: &[
+            ("dpkg.cfg", DPKG_CONFIG),
+            ("install-packages.sh", INSTALL_PACKAGES),
+            ("make-bootable.sh", MAKE_BOOTABLE),
+            ("boot-node.sh", BOOT_NODE),
+        ],
         arguments: &[("PARENT", &debian::tag(release.codename()))],
         inputs: &[],
     };

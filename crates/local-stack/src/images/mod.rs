@@ -31,6 +31,7 @@ use crate::{
 const DPKG_CONFIG: &str = include_str!("../../../../docker/base/dpkg.cfg");
 const INSTALL_PACKAGES: &str = include_str!("../../../../docker/base/install-packages.sh");
 const BOOT_NODE: &str = include_str!("../../../../docker/node/boot-node.sh");
+const MAKE_BOOTABLE: &str = include_str!("../../../../docker/node/make-bootable.sh");
 
 fn base_tag() -> String {
     base_recipe(&[("PARENT", &debian::tag(DEBIAN_RELEASE))]).tag()

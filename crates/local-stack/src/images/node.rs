@@ -3,7 +3,7 @@
 use anyhow::{Context, Result};
 use keelson_versions::{LOCAL_COREDNS, LOCAL_ETCD, LOCAL_KUBERNETES, LOCAL_OLDER_KUBERNETES};
 
-use super::{BOOT_NODE, Contents, Recipe, base, base_tag};
+use super::{BOOT_NODE, Contents, MAKE_BOOTABLE, Recipe, base, base_tag};
 use crate::{
     Cache, Process, Tool, docker,
     tools::{KUBERNETES, OLDER_KUBERNETES},
@@ -62,6 +62,7 @@ async fn with_kubernetes(cache: &Cache, tool: &Tool, version: &str) -> Result<St
         name: "node",
         dockerfile: include_str!("../../../../docker/node/Dockerfile"),
         assets: &[
+            ("make-bootable.sh", MAKE_BOOTABLE),
             ("root/usr/local/sbin/boot-node", BOOT_NODE),
             ("archives/pause", include_str!("../../../../docker/node/pause.sh")),
             ("archives/build-archives.sh", include_str!("../../../../docker/node/build-archives.sh")),

@@ -65,19 +65,20 @@ impl Pass<'_, '_> {
     }
 
     pub(super) fn renew_if_due(&mut self, node: &Node) {
-        let due = self.inventory.of(node).certified.as_ref().map(|last| self.blueprint.care.renewal_due(last.expires));
-        if due.is_some_and(|due| self.schedule.has_passed(due, SignedDuration::ZERO)) {
+        if self.is_renewal_due(node) {
             self.change_control_node(Step::Certify, node, false);
         }
+    }
+
+    fn is_renewal_due(&mut self, node: &Node) -> bool {
+        let due = self.inventory.of(node).renewal_due(&self.blueprint.care);
+        due.is_some_and(|due| self.schedule.has_passed(due, SignedDuration::ZERO))
     }
 
     fn certify(&mut self, node: &Node, goal: &Goal) {
         let facts = self.inventory.of(node);
         let expires = facts.certified.as_ref().map(|certified| certified.expires);
-        let is_due = expires.is_none_or(|expires| {
-            self.schedule.has_passed(self.blueprint.care.renewal_due(expires), SignedDuration::ZERO)
-        });
-        if (is_due || !goal.is_certified(facts)) && !self.gateways.is_empty() {
+        if (self.is_renewal_due(node) || !goal.is_certified(facts)) && !self.gateways.is_empty() {
             // Once they have expired, no node is well until most are renewed.
             let is_valid = expires.is_some_and(|expires| !self.schedule.has_passed(expires, SignedDuration::ZERO));
             self.change_control_node(Step::Certify, node, is_valid);

@@ -1,5 +1,6 @@
 use jiff::SignedDuration;
 use keelson_model::{
+    blueprint::Node,
     inventory::Dated,
     report::NodeFinding,
     work::{Step, WaitReason},
@@ -7,7 +8,7 @@ use keelson_model::{
 use keelson_planner::Phase;
 use serde_json::json;
 
-use crate::world::{CLUSTER, CONTROL, Manifest, World, done, failing, reasons};
+use crate::world::{CLUSTER, CONTROL, Manifest, RACK, World, done, failing, hosts, reasons};
 
 const RESTORING: [Step; 5] = [Step::Dissolve, Step::Refound, Step::Init, Step::Join, Step::LeaveEtcd];
 
@@ -80,4 +81,47 @@ fn a_snapshot_that_cannot_be_fetched_stops_nothing_and_its_request_lapses() {
     world.pass(SignedDuration::from_mins(2), failing(Step::Stage, ""));
     assert_eq!(world.pass(SignedDuration::from_mins(10), done).phase, Phase::Ready);
     assert_eq!(world.story_of(&RESTORING), [""; 0]);
+}
+
+#[test]
+fn a_control_node_behind_a_blocked_drain_still_has_its_certificates_renewed() {
+    let manifest = three().set(CLUSTER, "certificateLifetime", "2h");
+    let mut world = World::built(&manifest);
+    let mut certified = world.inventory.of(world.nodes("control")[2]).certified.clone().unwrap();
+    certified.expires = world.now + SignedDuration::from_hours(2);
+    world.find("control", 2, NodeFinding::Certified(certified));
+    world.apply(&manifest.set(CONTROL, "count", 1)).pass(SignedDuration::from_mins(59), failing(Step::Drain, "-03"));
+    world.log.clear();
+    world.pass(SignedDuration::from_mins(2), failing(Step::Drain, "-03"));
+    assert_eq!(world.story_of(&[Step::Certify]), ["certify control-03"]);
+}
+
+#[test]
+fn a_renewal_that_kept_failing_holds_nothing_up_after_a_restore() {
+    let mut world = with_snapshot();
+    let restore = world.spec.requests.restore.take();
+    world.spec.requests.renewal = Some(world.now);
+    world.settle_with(failing(Step::Certify, "-02"));
+    assert_eq!(world.inventory.setbacks.len(), 1);
+    world.spec.requests.restore = restore;
+    assert_eq!(world.pass(SignedDuration::from_mins(5), failing(Step::Certify, "-02")).phase, Phase::Ready);
+    assert_eq!(world.inventory.setbacks, []);
+}
+
+#[test]
+fn a_static_control_node_that_leaves_during_a_restore_is_stopped_before_the_new_etcd_starts() {
+    let manifest = Manifest::new().pools(&["rack"], &["compute"]).set(RACK, "nodes", hosts(&[1, 2, 3]));
+    let mut world = World::built(&manifest);
+    world.spec.requests.snapshot = Some(world.now);
+    world.settle();
+    let restore = Dated { value: world.inventory.snapshots[0].value.name.clone(), at: world.now };
+    world.apply(&manifest.set(RACK, "nodes", hosts(&[1]))).spec.requests.restore = Some(restore);
+    world.watch(|world| {
+        let is_stopped =
+            |node: &&Node| !node.join_planned || !world.inventory.of(node).joined || world.inventory.of(node).reset;
+        assert!(
+            world.active.iter().all(|work| work.step != Step::Refound) || world.nodes("rack").iter().all(is_stopped)
+        );
+    });
+    assert_eq!((world.count(Step::Refound), world.nodes("rack").len()), (1, 1));
 }

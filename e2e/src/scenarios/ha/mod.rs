@@ -17,6 +17,13 @@ use crate::{
     progress::{apply_and_follow, follow},
 };
 
+/// The last line fails if the kubelet has replaced the frozen etcd meanwhile.
+const WITHOUT_ETCD: &str = r#"etcd=$(pgrep -x etcd)
+kill -STOP "$etcd"
+kubectl=(/opt/keelson/kubernetes/current/bin/kubectl --kubeconfig /etc/kubernetes/admin.conf --request-timeout 3s)
+until "${kubectl[@]}" create namespace "elsewhere-$SECONDS"; do ((SECONDS < 60)); sleep 1; done
+kill -CONT "$etcd""#;
+
 pub async fn run(keelson: &Installation) -> Result<()> {
     std::fs::write(
         keelson.folder.path().join(".env"),
@@ -41,6 +48,9 @@ async fn exercise(keelson: &Installation, mut manifest: Manifest) -> Result<()> 
     for container in &controls {
         on_node(container, "pgrep -f '^etcd .*--initial-cluster-state=existing'").await?;
     }
+
+    step("a node's proxy leaves an API server whose etcd does not answer");
+    on_node(&controls[0], WITHOUT_ETCD).await?;
 
     step("the first is killed, and replaced");
     docker::command(["kill", &controls[0]]).text().await?;

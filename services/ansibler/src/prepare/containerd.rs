@@ -14,8 +14,8 @@ const CNI_FOLDER: &str = "/opt/cni/bin";
 pub struct Wanted<'a> {
     pub version: (u32, u32),
     pub is_container: bool,
-    /// `None` keeps the one in use: a new one costs a restart, and kubeadm only warns of an old one.
-    pub pause_image: Option<&'a str>,
+    pub pause_image: &'a str,
+    pub has_pods: bool,
     pub has_mirrors: bool,
     pub logins: &'a Logins,
     /// The hosts whose logins Keelson wrote last time.
@@ -48,10 +48,9 @@ pub fn configure(present: &str, wanted: &Wanted) -> Result<Secret> {
         2 => ("io.containerd.grpc.v1.cri", "io.containerd.grpc.v1.cri"),
         _ => ("io.containerd.cri.v1.images", "io.containerd.cri.v1.runtime"),
     };
-    match (wanted.pause_image, format) {
-        (Some(image), 2) => config.set(&["plugins", images], "sandbox_image", image)?,
-        (Some(image), _) => config.set(&["plugins", images, "pinned_images"], "sandbox", image)?,
-        (None, _) => {}
+    match format {
+        2 => config.set_pause_image(&["plugins", images], "sandbox_image", wanted)?,
+        _ => config.set_pause_image(&["plugins", images, "pinned_images"], "sandbox", wanted)?,
     }
     config.set_cni_folder(&["plugins", runtime, "cni"], format > 2 && wanted.version >= (2, 1))?;
     let runc = ["plugins", runtime, "containerd", "runtimes", "runc", "options"];
@@ -85,6 +84,16 @@ impl Config {
             table.insert(key, Item::Value(value));
         }
         Ok(())
+    }
+
+    /// Another tag of the image stays in use: a new one costs a restart, and kubeadm only warns of an old one.
+    fn set_pause_image(&mut self, path: &[&str], key: &str, wanted: &Wanted) -> Result<()> {
+        let repository = |image: &str| Some(image.rsplit_once(':')?.0.to_owned());
+        let present = self.table(path)?.get(key).and_then(Item::as_str).and_then(repository);
+        if wanted.has_pods && present == repository(wanted.pause_image) {
+            return Ok(());
+        }
+        self.set(path, key, wanted.pause_image)
     }
 
     /// Debian's containerd looks elsewhere by default. From 2.1 there is a list, and only one of the two may be set.
@@ -154,7 +163,8 @@ mod tests {
         let wanted = Wanted {
             version,
             is_container: false,
-            pause_image: Some("r.test/pause:1"),
+            pause_image: "r.test/pause:1",
+            has_pods: true,
             has_mirrors: true,
             logins,
             earlier_logins,
@@ -180,6 +190,14 @@ disabled_plugins = ["cri", "zfs"]
         let once = configured(WITH_GPU, (1, 7), "{}", &[]);
         assert_eq!(configured(&once, (1, 7), "{}", &[]), once);
         insta::assert_snapshot!(once);
+    }
+
+    #[test]
+    fn a_running_node_keeps_another_tag_of_the_pause_image_but_not_another_image() {
+        for (present, expected) in [("r.test/pause:0", "r.test/pause:0"), ("other.test/pause:0", "r.test/pause:1")] {
+            let config = configured(&WITH_GPU.replace("r.test/pause:1", present), (1, 7), "{}", &[]);
+            assert!(config.contains(expected), "{config}");
+        }
     }
 
     #[test]

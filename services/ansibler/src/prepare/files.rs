@@ -108,12 +108,11 @@ impl Preparation<'_> {
     fn containerd_files(&self) -> Result<Vec<File>> {
         let mirrors = &self.overrides.registries;
         let pause_image = self.images().pinned(Image::Pause);
-        let repository = pause_image.split_once("/pause").map_or("", |(repository, _)| repository);
-        let is_in_use = self.target.joined && self.host.containerd_config.contains(&format!("{repository}/pause"));
         let wanted = containerd::Wanted {
             version: self.containerd_version(),
             is_container: self.is_container(),
-            pause_image: (!is_in_use).then_some(pause_image.as_str()),
+            pause_image: &pause_image,
+            has_pods: self.target.joined,
             has_mirrors: !mirrors.is_empty(),
             logins: self.logins,
             earlier_logins: &self.host.registries,
