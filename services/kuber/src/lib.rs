@@ -9,6 +9,7 @@ mod scrape;
 use std::{sync::Arc, time::Duration};
 
 use anyhow::{Context, Result};
+use backon::{ConstantBuilder, Retryable};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use k8s_openapi::api::core::v1::Node;
 use keelson_host::{Host, Tunnel};
@@ -48,7 +49,9 @@ impl Handler for Kuber {
         let client = self.client(&job, &tunnel).await?;
         match &job.action {
             KuberAction::Observe { patient, known } => {
-                return observe::observe(&client, task, &job.nodes, known, *patient).await;
+                // The node's proxy cuts the connection when it leaves an API server, and the next goes to another.
+                let look = || observe::observe(&client, task, &job.nodes, known, *patient);
+                return look.retry(ConstantBuilder::new().with_max_times(1)).await;
             }
             KuberAction::Publish(targets) => return scrape::publish(&client, task, targets).await,
             _ => {}

@@ -54,9 +54,11 @@ async fn exercise(keelson: &Installation, mut manifest: Manifest) -> Result<()> 
 
     step("the first is killed, and replaced");
     docker::command(["kill", &controls[0]]).text().await?;
-    follow(keelson, |cluster| cluster["state"] != "DONE").await?;
+    let founder = docker::command(["inspect", "--format={{.Id}}", &controls[0]]).text().await?;
+    follow(keelson, |cluster| cluster["nodes"].as_array().into_iter().flatten().any(|node| node["stage"] == "Joining"))
+        .await?;
     follow(keelson, |cluster| cluster["state"] == "DONE").await?;
-    ensure!(!control_containers(keelson).await?.contains(&controls[0]), "the dead machine is still there");
+    ensure!(docker::command(["inspect", &founder]).text().await.is_err(), "the dead machine is still there");
     check_members(keelson, 3).await?;
 
     step("a load balancer takes the API over, and the control nodes close their port");
