@@ -47,6 +47,7 @@ async fn exercise(keelson: &Installation, mut manifest: Manifest) -> Result<()> 
     let controls = control_containers(keelson).await?;
     for container in &controls {
         on_node(container, "pgrep -f '^etcd .*--initial-cluster-state=existing'").await?;
+        contains(&on_node(container, "grep server: /etc/kubernetes/kubelet.conf").await?, &["127.0.0.1:7443"])?;
     }
 
     step("a node's proxy leaves an API server whose etcd does not answer");

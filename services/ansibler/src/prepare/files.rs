@@ -3,7 +3,11 @@
 use anyhow::Result;
 use ipnet::IpNet;
 use keelson_artifacts::{Binary, Image, Location};
-use keelson_model::{Secret, software::Software};
+use keelson_model::{
+    Secret,
+    job::{API_PORT, API_PROXY_PORT},
+    software::Software,
+};
 use serde_json::{Value, json};
 
 use super::{
@@ -34,7 +38,7 @@ impl File {
 
 impl Preparation<'_> {
     pub(super) fn files(&self) -> Result<Vec<File>> {
-        let values = json!({"container": self.is_container()});
+        let values = json!({"container": self.is_container(), "api_port": API_PORT, "proxy_port": API_PROXY_PORT});
         let mut files = vec![
             File::new("/etc/sysctl.d/90-keelson.conf", "sysctl", render!("sysctl.conf", values)?),
             File::new("/etc/systemd/system/kubelet.service", "kubelet", render!("kubelet.service", values)?),
