@@ -12,6 +12,9 @@ rules:
   - apiGroups: [claudie.io]
     resources: [inputmanifests, inputmanifests/status]
     verbs: [get, list, watch, patch]
+  - apiGroups: [keelson.io]
+    resources: [bundles, bundles/status]
+    verbs: [get, list, watch, patch]
   - apiGroups: [claudie.io]
     resources: [templategitreferences]
     verbs: [get, list, watch]
@@ -42,6 +45,10 @@ rules:
   - apiGroups: [""]
     resources: [secrets, configmaps]
     verbs: ["*"]
+  # For the autoscalers.
+  - apiGroups: [apps]
+    resources: [deployments]
+    verbs: [get, create, patch, delete]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

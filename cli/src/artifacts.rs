@@ -7,10 +7,10 @@ use std::{
 
 use anyhow::Result;
 use clap::{Args, builder::PossibleValuesParser, builder::TypedValueParser};
-use keelson_artifacts::{Architecture, Binary, Image, Images, Overrides, packages};
+use keelson_artifacts::{Architecture, Binary, Chart, Image, Images, Overrides, packages};
 use keelson_local_stack::{SERVICES, env_file};
 use keelson_manifest::Cni;
-use keelson_model::spec::ClusterSpec;
+use keelson_model::{addon::Source, spec::ClusterSpec};
 use keelson_settings::{Downloads, Settings};
 use serde::Serialize;
 use strum::VariantArray;
@@ -39,6 +39,7 @@ pub struct Options {
 enum Kind {
     Binary,
     Checksums,
+    Chart,
     Image,
     Package,
     OwnImage,
@@ -70,9 +71,10 @@ pub fn run(options: &Options) -> Result<()> {
     if let Some(format) = options.output {
         return format.print(&serde_json::json!({"artifacts": artifacts}));
     }
-    artifacts.iter().try_for_each(|Artifact { kind, pinned, source, .. }| match pinned == source {
-        true => output::print(format_args!("{kind:9}  {pinned}")),
-        false => output::print(format_args!("{kind:9}  {pinned}  {source}")),
+    artifacts.iter().try_for_each(|Artifact { kind, name, pinned, source }| {
+        // A chart's two URLs are those of its repository.
+        let words = [(*kind == Kind::Chart).then_some(&**name), Some(pinned), (pinned != source).then_some(source)];
+        output::print(format_args!("{kind:9}  {}", words.into_iter().flatten().collect::<Vec<&str>>().join("  ")))
     })
 }
 
@@ -100,6 +102,26 @@ fn of_cluster(cluster: &ClusterSpec, architectures: &[Architecture], overrides: 
     let images = Images { version: &cluster.version, profile: cluster.profile() };
     for image in Image::VARIANTS {
         add(Kind::Image, image.to_string(), images.pinned(*image), overrides.image(&images.pinned(*image)));
+    }
+    if cluster.is_autoscaled() {
+        add(Kind::Image, "cluster-autoscaler".to_owned(), images.autoscaler(), overrides.image(&images.autoscaler()));
+    }
+    let blueprint = keelson_planner::empty_blueprint(cluster, 0);
+    for addon in keelson_planner::built_in_addons(&blueprint, cluster, &Default::default()).into_values() {
+        let Source::Chart(chart) = addon.content.source else { continue };
+        for image in Chart::VARIANTS
+            .iter()
+            .filter(|known| known.to_string() == chart.name)
+            .flat_map(|known| known.images(&chart.version))
+        {
+            add(Kind::Image, chart.name.clone(), image.to_owned(), overrides.image(image));
+        }
+        add(
+            Kind::Chart,
+            format!("{}-{}", chart.name, chart.version),
+            chart.repository.clone(),
+            overrides.repository(&chart.repository).0,
+        );
     }
     for (_, package) in packages::all() {
         add(Kind::Package, package.to_owned(), package.to_owned(), package.to_owned());

@@ -58,6 +58,8 @@ enum Command {
     /// Renew a cluster's certificates
     #[command(subcommand)]
     Certificates(requests::Certificates),
+    /// Set the target size of an autoscaled pool
+    Scale(requests::Scale),
     /// Print the script that completes keelson's commands in a shell
     Completions { shell: clap_complete::Shell },
     /// Print the CustomResourceDefinitions
@@ -99,6 +101,7 @@ async fn run(Cli { command, connection }: Cli) -> Result<ExitCode> {
         Command::Ssh(options) => return access::ssh(&connection.open().await?, &options).await,
         Command::Etcd(command) => requests::etcd(&connection.open().await?, &command).await?,
         Command::Certificates(command) => requests::certificates(&connection.open().await?, &command).await?,
+        Command::Scale(options) => requests::scale(&connection.open().await?, &options).await?,
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "keelson", &mut script);

@@ -1,9 +1,9 @@
-//! `keelson etcd` and `keelson certificates`. Each leaves a request on the manifest, and follows it to its end.
+//! `keelson etcd`, `keelson certificates` and `keelson scale`. Each leaves a request on the manifest, and follows it to its end.
 
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use clap::Subcommand;
+use clap::{Args, Subcommand};
 use jiff::Timestamp;
 use keelson_model::work::Step;
 use keelson_resources::{report::ClusterReport, requests::Request, status::ClusterStatus};
@@ -47,6 +47,40 @@ pub enum Etcd {
 pub enum Certificates {
     /// Renew those of the control plane, one node at a time, and the kubeconfig Secret
     Renew(ClusterName),
+}
+
+#[derive(Args)]
+pub struct Scale {
+    #[command(flatten)]
+    name: ClusterName,
+    /// An autoscaled pool, by its name in the manifest
+    pool: String,
+    /// The number of nodes, within the pool's range
+    size: usize,
+}
+
+pub async fn scale(management: &Management, Scale { name, pool, size }: &Scale) -> Result<()> {
+    let (manifest, cluster) = management.locate(&name.cluster).await?;
+    let pools = management.report(&cluster).await?.spec.pools;
+    let range = pools.iter().filter(|known| known.name == *pool).find_map(|known| known.autoscaling.as_ref());
+    let range = range.with_context(|| {
+        format!("{} has no autoscaled compute pool {pool}; change any other pool's count in the manifest", name.cluster)
+    })?;
+    ensure!(
+        (range.min..=range.max).contains(size),
+        "pool {pool} has {} to {} nodes; choose among those, or change its autoscaler",
+        range.min,
+        range.max
+    );
+    let asking = Asking { management, manifest, cluster };
+    let taken = asking.ask(Request::Scale(pool, *size), &[], |at, report| {
+        let last = report.blueprint.requests.scale.as_ref().filter(|last| last.at >= at)?;
+        Some((last.at == at).then_some(()).context("a later request took this one's place; see `keelson status`"))
+    });
+    taken.await?;
+    output::print(format_args!(
+        "Pool {pool} now has a target of {size}. Its autoscaler may change that again; see `keelson status --watch`."
+    ))
 }
 
 pub async fn etcd(management: &Management, command: &Etcd) -> Result<()> {
@@ -150,7 +184,11 @@ impl Asking<'_> {
         ensure!(!report.spec.paused, "{} is paused; set `paused: false` first", cluster.id);
         // Only a later request counts, and the last may have come from a clock that is ahead.
         let known = &report.blueprint.requests;
-        let last = known.renewal.max(known.snapshot).max(known.restore.as_ref().map(|restore| restore.at));
+        let last = known
+            .renewal
+            .max(known.snapshot)
+            .max(known.restore.as_ref().map(|restore| restore.at))
+            .max(known.scale.as_ref().map(|scale| scale.at));
         let at = Timestamp::now().max(last.unwrap_or_default().checked_add(PAUSE)?);
         let (key, value) = request.annotation(&cluster.id, at);
         let patch = Patch::Merge(json!({"metadata": {"annotations": {key: value}}}));

@@ -1,9 +1,14 @@
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     println!("cargo::rerun-if-changed=../../proto");
-    let descriptors = protox::compile(["keelson/v1/manager.proto"], ["../../proto"])?;
+    let descriptors = protox::compile(["keelson/v1/manager.proto", "autoscaler/provider.proto"], ["../../proto"])?;
     // These hold credentials, and a derived Debug would print them.
-    let secret =
-        [".keelson.v1.SubmitRequest", ".keelson.v1.SubmitResponse", ".keelson.v1.ClaimResponse", ".keelson.v1.Grant"];
+    let secret = [
+        ".keelson.v1.SubmitRequest",
+        ".keelson.v1.SubmitBundleRequest",
+        ".keelson.v1.SubmitResponse",
+        ".keelson.v1.ClaimResponse",
+        ".keelson.v1.Grant",
+    ];
     tonic_prost_build::configure().skip_debug(secret).compile_fds(descriptors)?;
     Ok(())
 }

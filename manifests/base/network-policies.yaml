@@ -44,4 +44,4 @@ spec:
         - podSelector:
             matchLabels: { app.kubernetes.io/part-of: claudie }
             matchExpressions:
-              - { key: app.kubernetes.io/name, operator: In, values: [claudie-operator, terraformer, ansibler, kube-eleven, kuber] }
+              - { key: app.kubernetes.io/name, operator: In, values: [claudie-operator, terraformer, ansibler, kube-eleven, kuber, cluster-autoscaler] }

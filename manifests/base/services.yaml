@@ -159,7 +159,7 @@ spec:
       labels: { app.kubernetes.io/part-of: claudie, app.kubernetes.io/name: ansibler }
     spec:
       automountServiceAccountToken: false
-      # So that the pod's first process reaps the connections that Ansible leaves behind.
+      # So that the pod's first process reaps what tofu, Ansible and git leave behind.
       shareProcessNamespace: true
       terminationGracePeriodSeconds: 60
       # Kubernetes would otherwise set MANAGER_PORT and the like to URLs.
@@ -360,6 +360,8 @@ spec:
       labels: { app.kubernetes.io/part-of: claudie, app.kubernetes.io/name: kuber }
     spec:
       automountServiceAccountToken: false
+      # So that the pod's first process reaps what tofu, Ansible and git leave behind.
+      shareProcessNamespace: true
       terminationGracePeriodSeconds: 60
       # Kubernetes would otherwise set MANAGER_PORT and the like to URLs.
       enableServiceLinks: false
@@ -411,7 +413,14 @@ spec:
             - { name: NATS_PASSWORD, valueFrom: { secretKeyRef: { name: nats-secret, key: password } } }
             - { name: GOLANG_LOG, valueFrom: { configMapKeyRef: { name: env, key: GOLANG_LOG, optional: true } } }
             - { name: KEELSON_CPU_PROFILE_PERIOD, valueFrom: { configMapKeyRef: { name: env, key: KEELSON_CPU_PROFILE_PERIOD, optional: true } } }
+            - { name: KEELSON_DOCKER_CONFIG, valueFrom: { configMapKeyRef: { name: env, key: KEELSON_DOCKER_CONFIG, optional: true } } }
+            - { name: KEELSON_GIT_CA_FILE, valueFrom: { configMapKeyRef: { name: env, key: KEELSON_GIT_CA_FILE, optional: true } } }
             - { name: KEELSON_LOG_FORMAT, valueFrom: { configMapKeyRef: { name: env, key: KEELSON_LOG_FORMAT, optional: true } } }
+            - { name: KEELSON_REGISTRY_BASE_PATH, valueFrom: { configMapKeyRef: { name: env, key: KEELSON_REGISTRY_BASE_PATH, optional: true } } }
+            - { name: KEELSON_REGISTRY_OVERRIDE, valueFrom: { configMapKeyRef: { name: env, key: KEELSON_REGISTRY_OVERRIDE, optional: true } } }
+            - { name: KEELSON_VERSIONS_OVERRIDE, valueFrom: { configMapKeyRef: { name: env, key: KEELSON_VERSIONS_OVERRIDE, optional: true } } }
+            - { name: KEELSON_VERSIONS_USE_ALPHA, valueFrom: { configMapKeyRef: { name: env, key: KEELSON_VERSIONS_USE_ALPHA, optional: true } } }
+            - { name: KEELSON_VERSIONS_USE_ROLLING, valueFrom: { configMapKeyRef: { name: env, key: KEELSON_VERSIONS_USE_ROLLING, optional: true } } }
             - { name: KUBER_ACK_WAIT_TIME, valueFrom: { configMapKeyRef: { name: env, key: KUBER_ACK_WAIT_TIME, optional: true } } }
             - { name: KUBER_CONCURRENT_CALLS, valueFrom: { configMapKeyRef: { name: env, key: KUBER_CONCURRENT_CALLS, optional: true } } }
             - { name: KUBER_CONCURRENT_TASKS, valueFrom: { configMapKeyRef: { name: env, key: KUBER_CONCURRENT_TASKS, optional: true } } }
@@ -434,9 +443,11 @@ spec:
           volumeMounts:
             - { name: tmp, mountPath: /tmp }
             - { name: tls, mountPath: /etc/keelson/tls }
+            - { name: downloads, mountPath: /etc/keelson/downloads }
       volumes:
         - { name: tmp, emptyDir: {} }
         - { name: tls, secret: { secretName: keelson-tls-kuber, defaultMode: 288 } }
+        - { name: downloads, secret: { secretName: keelson-downloads, optional: true, defaultMode: 288 } }
 ---
 apiVersion: apps/v1
 kind: Deployment
@@ -603,7 +614,12 @@ spec:
             - { name: KEELSON_CLUSTER_DOMAIN, valueFrom: { configMapKeyRef: { name: env, key: KEELSON_CLUSTER_DOMAIN, optional: true } } }
             - { name: KEELSON_CPU_PROFILE_PERIOD, valueFrom: { configMapKeyRef: { name: env, key: KEELSON_CPU_PROFILE_PERIOD, optional: true } } }
             - { name: KEELSON_LOG_FORMAT, valueFrom: { configMapKeyRef: { name: env, key: KEELSON_LOG_FORMAT, optional: true } } }
+            - { name: KEELSON_REGISTRY_BASE_PATH, valueFrom: { configMapKeyRef: { name: env, key: KEELSON_REGISTRY_BASE_PATH, optional: true } } }
+            - { name: KEELSON_REGISTRY_OVERRIDE, valueFrom: { configMapKeyRef: { name: env, key: KEELSON_REGISTRY_OVERRIDE, optional: true } } }
             - { name: KEELSON_REVIEW_SECRET_ACCESS, valueFrom: { configMapKeyRef: { name: env, key: KEELSON_REVIEW_SECRET_ACCESS, optional: true } } }
+            - { name: KEELSON_VERSIONS_OVERRIDE, valueFrom: { configMapKeyRef: { name: env, key: KEELSON_VERSIONS_OVERRIDE, optional: true } } }
+            - { name: KEELSON_VERSIONS_USE_ALPHA, valueFrom: { configMapKeyRef: { name: env, key: KEELSON_VERSIONS_USE_ALPHA, optional: true } } }
+            - { name: KEELSON_VERSIONS_USE_ROLLING, valueFrom: { configMapKeyRef: { name: env, key: KEELSON_VERSIONS_USE_ROLLING, optional: true } } }
             - { name: MANAGER_HOSTNAME, valueFrom: { configMapKeyRef: { name: env, key: MANAGER_HOSTNAME, optional: true } } }
             - { name: MANAGER_PORT, valueFrom: { configMapKeyRef: { name: env, key: MANAGER_PORT, optional: true } } }
             - { name: OPERATOR_HEALTHCHECK_LIVENESS_SERVICE_NAME, valueFrom: { configMapKeyRef: { name: env, key: OPERATOR_HEALTHCHECK_LIVENESS_SERVICE_NAME, optional: true } } }
@@ -641,7 +657,7 @@ spec:
     spec:
       serviceAccountName: terraformer
       automountServiceAccountToken: false
-      # So that the pod's first process reaps the providers of a tofu that was killed.
+      # So that the pod's first process reaps what tofu, Ansible and git leave behind.
       shareProcessNamespace: true
       terminationGracePeriodSeconds: 60
       # Kubernetes would otherwise set MANAGER_PORT and the like to URLs.

@@ -26,3 +26,7 @@ webhooks:
         apiVersions: [v1beta1]
         resources: [templategitreferences]
         operations: [CREATE, UPDATE]
+      - apiGroups: [keelson.io]
+        apiVersions: [v1alpha1]
+        resources: [bundles]
+        operations: [CREATE, UPDATE]

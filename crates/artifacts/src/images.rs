@@ -1,5 +1,5 @@
 use keelson_manifest::{KubernetesVersion, NodeProfile};
-use keelson_versions::{COREDNS_TAGS, ETCD_TAGS, LOCAL_COREDNS, LOCAL_ETCD, PAUSE_TAGS};
+use keelson_versions::{AUTOSCALER_TAGS, COREDNS_TAGS, ETCD_TAGS, LOCAL_COREDNS, LOCAL_ETCD, PAUSE_TAGS};
 
 /// Where kubeadm looks for its images.
 pub const KUBERNETES_REGISTRY: &str = "registry.k8s.io";
@@ -48,6 +48,11 @@ impl Images<'_> {
         format!("{KUBERNETES_REGISTRY}/{folder}{image}:{}", self.tag(image))
     }
 
+    /// It runs in the management cluster.
+    pub fn autoscaler(self) -> String {
+        format!("{KUBERNETES_REGISTRY}/autoscaling/cluster-autoscaler:{}", self.for_minor(AUTOSCALER_TAGS))
+    }
+
     /// A minor that has lost its support gets the oldest tag.
     fn for_minor(self, tags: &str) -> String {
         let position = KubernetesVersion::pinned().position(|pinned| pinned.minor() == self.version.minor());
@@ -61,7 +66,7 @@ mod tests {
 
     #[test]
     fn every_supported_minor_has_its_tags() {
-        for tags in [ETCD_TAGS, COREDNS_TAGS, PAUSE_TAGS] {
+        for tags in [AUTOSCALER_TAGS, ETCD_TAGS, COREDNS_TAGS, PAUSE_TAGS] {
             assert_eq!(tags.split(',').count(), KubernetesVersion::pinned().count(), "{tags}");
         }
     }

@@ -131,6 +131,17 @@ impl Overrides {
         Download { url: replacement.unwrap_or(url), checksums: other_checksums.or(beside).unwrap_or(checksums) }
     }
 
+    /// The URL of a chart repository. A registry's mirror may have no TLS, which the flag then says.
+    pub fn repository(&self, pinned: &str) -> (String, bool) {
+        match pinned.strip_prefix("oci://").and_then(Location::parse).map(|registry| self.mirrored(registry)) {
+            Some(registry) => (format!("oci://{}", registry.image()), registry.scheme == "http"),
+            None => {
+                let (mirrored, replacement) = self.url(pinned);
+                (replacement.unwrap_or(mirrored), false)
+            }
+        }
+    }
+
     /// Where containerd finds an image that is not replaced.
     pub fn mirrored_image(&self, pinned: &str) -> String {
         Location::of_image(pinned).map_or_else(|| pinned.to_owned(), |image| self.mirrored(image).image())

@@ -18,11 +18,13 @@ pub const FOR_BALANCERS: [Package; 3] = [
     ("/usr/lib/nginx/modules/ngx_stream_module.so", "libnginx-mod-stream"),
     ("prometheus-node-exporter", "prometheus-node-exporter"),
 ];
+pub const FOR_LONGHORN: [Package; 3] =
+    [("iscsiadm", "open-iscsi"), ("mount.nfs4", "nfs-common"), ("mkfs.xfs", "xfsprogs")];
 pub const FOR_HOOKS: Package = ("python3", "python3");
 pub const WITHOUT_KERNEL_WIREGUARD: Package = ("wireguard-go", "wireguard-go");
 
 pub fn all() -> impl Iterator<Item = Package> {
-    ALWAYS.into_iter().chain(FOR_DOWNLOADS).chain(FOR_BALANCERS).chain([
+    ALWAYS.into_iter().chain(FOR_DOWNLOADS).chain(FOR_BALANCERS).chain(FOR_LONGHORN).chain([
         FOR_CONTROL_NODES,
         FOR_HOOKS,
         WITHOUT_KERNEL_WIREGUARD,

@@ -84,7 +84,7 @@ fn overrides(settings: &Settings, credentials: &Credentials, engine: &Engine, no
             service["volumes"] =
                 json!([{ "type": "bind", "source": literal(&engine.socket), "target": "/var/run/docker.sock" }]);
         }
-        if name == "ansibler" {
+        if matches!(name, "ansibler" | "kuber") {
             // So that Compose replaces the container when only a file's content has changed.
             service["labels"] = json!({ "keelson.io/files": settings.files.digest() });
             service["volumes"] = json!([handed_files::volume()]);

@@ -14,7 +14,7 @@ use crate::{SERVICES, files};
 const OPERATOR: &str = "keelson-operator";
 
 /// Creates `folder`, whole or not at all, with a subfolder for each container and one for the
-/// administrator. The authorities' keys are not kept.
+/// administrator. Of the authorities' keys, only that of the services is kept.
 pub fn generate(folder: &Path, draft: &Path) -> Result<()> {
     let now = Timestamp::now();
     let cluster = authority("keelson-management", now)?;
@@ -61,6 +61,7 @@ pub fn generate(folder: &Path, draft: &Path) -> Result<()> {
 
     let files = holder("admin")?;
     write(&files, "ca.crt", &cluster.certificate)?;
+    save(&files, "services-ca", &internal)?;
     save(&files, "client", &client(&cluster, "keelson-admin", Some("system:masters"))?)?;
 
     fs::rename(draft, folder).with_context(|| format!("cannot create {}", folder.display()))
@@ -69,6 +70,14 @@ pub fn generate(folder: &Path, draft: &Path) -> Result<()> {
 /// The authority of the webhook, in base64.
 pub fn ca_bundle(folder: &Path) -> Result<String> {
     Ok(BASE64_STANDARD.encode(files::read(&folder.join("operator/ca.crt"))?))
+}
+
+/// The Secret from which the operator issues the autoscalers' certificates.
+pub fn authority_secret(folder: &Path) -> Result<String> {
+    let read = |name| files::read(&folder.join("admin").join(name));
+    let files = serde_json::json!({"tls.crt": read("services-ca.crt")?, "tls.key": read("services-ca.key")?});
+    let metadata = serde_json::json!({"name": "keelson-ca", "namespace": "claudie"});
+    Ok(serde_json::json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": files}).to_string())
 }
 
 pub fn admin_kubeconfig(folder: &Path, api_port: u16) -> Result<String> {

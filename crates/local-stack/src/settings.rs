@@ -60,7 +60,14 @@ fn tunables(service: &str) -> Vec<String> {
             "KEELSON_GIT_CA_FILE",
         ],
         "kube-eleven" => &["KUBE_ELEVEN_CONCURRENT_CLUSTERS"],
-        "kuber" => &["KUBER_CONCURRENT_CALLS", "KUBER_CONCURRENT_TASKS", "KUBER_CONCURRENT_WORKERS", "KUBER_WORKERS"],
+        "kuber" => &[
+            "KUBER_CONCURRENT_CALLS",
+            "KUBER_CONCURRENT_TASKS",
+            "KUBER_CONCURRENT_WORKERS",
+            "KUBER_WORKERS",
+            "KEELSON_DOCKER_CONFIG",
+            "KEELSON_GIT_CA_FILE",
+        ],
         _ => &[],
     };
     let mut names: Vec<String> = [&FROM_CALLER, FOR_ALL, own].concat().into_iter().map(Into::into).collect();
@@ -268,7 +275,7 @@ mod tests {
     }
 
     #[test]
-    fn a_file_is_named_to_the_ansibler_alone_and_by_its_path_in_the_container() {
+    fn a_file_is_named_only_to_services_that_download_and_by_its_path_in_the_container() {
         let chosen = [("KEELSON_DOCKER_CONFIG", "Cargo.toml")];
         assert_eq!(environment(&chosen, "ansibler")["KEELSON_DOCKER_CONFIG"], "/etc/keelson/downloads/config.json");
         assert!(!environment(&chosen, "manager").contains_key("KEELSON_DOCKER_CONFIG"));

@@ -88,6 +88,10 @@ impl State {
         pki::ca_bundle(&self.path(PKI))
     }
 
+    pub fn authority_secret(&self) -> Result<String> {
+        pki::authority_secret(&self.path(PKI))
+    }
+
     pub fn credentials(&self) -> Result<Credentials> {
         Credentials::load(&self.path(CREDENTIALS))
     }

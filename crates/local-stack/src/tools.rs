@@ -52,6 +52,8 @@ pub(crate) const TOFU: Tool =
 /// `helm`.
 pub const HELM: Tool = Tool { name: "helm", packages: &[("kubernetes-helm", keelson_versions::HELM)] };
 
+pub(crate) const KUSTOMIZE: Tool = Tool { name: "kustomize", packages: &[("kustomize", keelson_versions::KUSTOMIZE)] };
+
 /// `prometheus`. The package has no `promtool`, which [`crate::images::promtool`] has.
 pub const PROMETHEUS: Tool = Tool { name: "prometheus", packages: &[("prometheus", keelson_versions::PROMETHEUS)] };
 

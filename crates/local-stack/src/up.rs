@@ -89,6 +89,7 @@ impl Stack {
         tokio::try_join!(async { access.text().await.context("cannot grant the operator its rights") }, async {
             apply().input(definitions).text().await.context("cannot install the CRDs")
         },)?;
+        apply().input(self.state.authority_secret()?).text().await.context("cannot store the services' authority")?;
         established.text().await.context("the API server does not serve the CRDs").map(drop)
     }
 

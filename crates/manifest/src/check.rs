@@ -6,12 +6,13 @@ use serde::Serialize;
 use serde_json::Value;
 
 use crate::{
-    FieldPath, Problem, Rule, Spec, TemplateSpec, catalog::Catalog, errors, findings::Findings, limits::MANIFEST_BYTES,
-    structure::Structure, warnings,
+    BundleSpec, FieldPath, Problem, Rule, Spec, TemplateSpec, catalog::Catalog, errors, findings::Findings,
+    limits::MANIFEST_BYTES, structure::Structure, warnings,
 };
 
 static SPEC: LazyLock<Structure<Spec>> = LazyLock::new(Structure::new);
 static TEMPLATE_SPEC: LazyLock<Structure<TemplateSpec>> = LazyLock::new(Structure::new);
+static BUNDLE_SPEC: LazyLock<Structure<BundleSpec>> = LazyLock::new(Structure::new);
 
 /// The verdict on a spec.
 #[derive(Debug, Clone, PartialEq, Serialize)]
@@ -66,6 +67,16 @@ pub fn check_template(spec: &Value) -> Checked<TemplateSpec> {
     let spec = read(&TEMPLATE_SPEC, spec, &mut findings);
     if let Some(spec) = &spec {
         errors::templates::check_reference(spec, &mut findings);
+    }
+    Checked::new(spec, findings)
+}
+
+/// Checks the name and the `spec` of a Bundle.
+pub fn check_bundle(name: &str, spec: &Value) -> Checked<BundleSpec> {
+    let mut findings = Findings::default();
+    let spec = read(&BUNDLE_SPEC, spec, &mut findings);
+    if let Some(spec) = &spec {
+        errors::addons::check_bundle(name, spec, &mut findings);
     }
     Checked::new(spec, findings)
 }

@@ -38,6 +38,11 @@ pub(crate) fn is_qualified_name(text: &str) -> bool {
     prefix.is_none_or(is_dns_subdomain) && !name.is_empty() && is_label_value(name)
 }
 
+/// Helm would take anything less exact for a range.
+pub fn is_chart_version(text: &str) -> bool {
+    semver::Version::parse(text.strip_prefix('v').unwrap_or(text)).is_ok()
+}
+
 /// Wide enough for directory accounts such as `jo.doe@example.com`.
 pub(crate) fn is_username(text: &str) -> bool {
     let is_start = |c: char| c.is_ascii_alphanumeric() || c == '_';

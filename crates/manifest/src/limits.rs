@@ -8,6 +8,11 @@ pub const NODES_PER_CLUSTER: usize = 2000;
 
 pub const CLUSTER_NAME_CHARS: usize = 28;
 
+/// A Bundle's spec as JSON. Each of its clusters stores a copy.
+pub const BUNDLE_BYTES: usize = 128 << 10;
+/// That of a Helm release.
+pub const BUNDLE_NAME_CHARS: usize = 53;
+
 /// What Kubernetes allows for the annotations of one object.
 pub const ANNOTATION_BYTES: usize = 256 << 10;
 

@@ -1,6 +1,6 @@
 //! The Secrets that a spec refers to.
 
-use crate::{FieldPath, SecretRef, Spec, TemplateSpec};
+use crate::{BundleSpec, FieldPath, SecretRef, Spec, TemplateSpec};
 
 /// One reference to a Secret, with the keys that are read from it.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -47,5 +47,17 @@ impl TemplateSpec {
     pub fn secret_use(&self, path: FieldPath) -> Option<SecretUse> {
         let secret_ref = self.auth.as_ref()?.secret_ref.clone()?;
         Some(SecretUse { path, secret_ref, required_keys: &["token"], optional_keys: &["username"] })
+    }
+}
+
+impl BundleSpec {
+    /// The source's credentials, for a Bundle in `namespace`.
+    pub fn secret_use(&self, namespace: &str) -> Option<SecretUse> {
+        Some(SecretUse {
+            path: FieldPath::spec().field("source").field("secretName"),
+            secret_ref: SecretRef { name: self.source.secret_name.clone()?, namespace: namespace.to_owned() },
+            required_keys: &["token"],
+            optional_keys: &["username"],
+        })
     }
 }

@@ -139,6 +139,9 @@ fn repair(schema: Schema, value: &Value, path: &FieldPath, findings: &mut Findin
         return Value::Null;
     }
     let read = match (schema.of_type(), value) {
+        (Type::Object, Value::Object(_)) if schema.0["x-kubernetes-preserve-unknown-fields"] == true => {
+            Ok(value.clone())
+        }
         (Type::Object, Value::Object(entries)) => Ok(match schema.0.get("additionalProperties") {
             Some(values) => repair_map(Schema(values), entries, path, findings),
             None => repair_fields(schema, entries, path, findings),

@@ -12,11 +12,13 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Digest,
+    addon::{Addon, Poll},
     balancer::{Balancer, Endpoint},
     care::{Care, Requests, Rollout},
     inventory::Dated,
     metadata::NodeMetadata,
-    names::{ClusterId, NodeName, PoolId, StackId},
+    names::{AddonName, ClusterId, NodeName, PoolId, StackId},
+    scaling::TargetSize,
     spec::{MachineTemplate, Role, Setup, StaticHost, Tuning},
     work::Step,
 };
@@ -42,7 +44,11 @@ pub struct Blueprint {
     /// The profile of the first control pool, which decides the settings that are cluster-wide.
     pub profile: NodeProfile,
     pub pools: Vec<Pool>,
+    /// By the name of an autoscaled pool.
+    pub targets: BTreeMap<String, TargetSize>,
     pub stacks: BTreeMap<StackId, Stack>,
+    pub addons: BTreeMap<AddonName, Addon>,
+    pub polls: BTreeMap<AddonName, Poll>,
     /// The one node that may run `kubeadm init`.
     pub founder: Option<NodeName>,
     pub mesh: MeshVersion,
@@ -154,6 +160,8 @@ pub enum Retirement {
     PoolDropped,
     /// It stayed unreachable. No manifest brings it back.
     Failed,
+    /// The autoscaler named it, or its machine could not be had. That is final too.
+    Chosen,
 }
 
 impl Blueprint {

@@ -33,6 +33,8 @@ pub struct Requests {
     pub snapshot: Option<Timestamp>,
     /// With the snapshot's name.
     pub restore: Option<Dated<String>>,
+    /// With the pool's name and its size.
+    pub scale: Option<Dated<(String, usize)>>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -63,7 +65,7 @@ pub struct Certified {
     pub expires: Timestamp,
 }
 
-fn duration(written: Option<&String>) -> Option<SignedDuration> {
+pub fn duration(written: Option<&String>) -> Option<SignedDuration> {
     keelson_manifest::duration(written?)?.try_into().ok()
 }
 

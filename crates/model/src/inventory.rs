@@ -8,10 +8,11 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Digest,
+    addon::AddonFacts,
     blueprint::{Blueprint, Duty, Fate, Node, Origin},
     care::{Care, Certified, Snapshot},
     mesh::Link,
-    names::{NodeName, StackId},
+    names::{AddonName, NodeName, StackId},
     report::{Finding, NodeFinding, Outcome},
     work::{Step, Subject},
 };
@@ -20,6 +21,7 @@ use crate::{
 #[serde(default)]
 pub struct Inventory {
     pub nodes: BTreeMap<NodeName, NodeFacts>,
+    pub addons: BTreeMap<AddonName, AddonFacts>,
     pub provisioned_at: BTreeMap<StackId, Timestamp>,
     /// Set once: from then on nodes only ever join.
     pub initialised: bool,
@@ -158,7 +160,14 @@ static UNKNOWN: NodeFacts = NodeFacts {
     forgotten: false,
 };
 
+static UNKNOWN_ADDON: AddonFacts =
+    AddonFacts { deployed: None, tried: None, drifted: Vec::new(), withdrawn: false, head: None };
+
 impl Inventory {
+    pub fn of_addon(&self, name: &AddonName) -> &AddonFacts {
+        self.addons.get(name).unwrap_or(&UNKNOWN_ADDON)
+    }
+
     pub fn of(&self, node: &Node) -> &NodeFacts {
         self.nodes.get(&node.name).unwrap_or(&UNKNOWN)
     }
@@ -233,6 +242,7 @@ impl Inventory {
                     });
                 }
             }
+            Finding::Addon(name, finding) => self.addons.entry(name).or_default().learn(finding, at),
             Finding::Provisioned(stack) => drop(self.provisioned_at.insert(stack, at)),
             Finding::Initialised => (self.initialised, self.initialised_at) = (true, self.initialised_at.or(Some(at))),
             Finding::Probed => self.probed_at = Some(at),
@@ -244,6 +254,7 @@ impl Inventory {
                 for facts in self.nodes.values_mut().filter(|facts| facts.balanced.is_none()) {
                     (facts.metadata, facts.ready, facts.silent_since, facts.drained_at) = (None, None, None, None);
                 }
+                self.addons.values_mut().for_each(|facts| facts.deployed = None);
                 (self.restored, self.published) = (Some(request), None);
                 self.retry_now();
             }
@@ -273,6 +284,10 @@ impl Inventory {
         let (attempts, since) = earlier.map_or((1, at), |earlier| (earlier.attempts.saturating_add(1), earlier.since));
         let (blocked, message) = match outcome {
             Outcome::Done => {
+                // A task deploys whatever the add-on is when it is claimed.
+                if matches!(step, Step::Deploy | Step::Inspect) {
+                    self.setbacks.retain(|setback| setback.subject != subject || setback.step == Step::Poll);
+                }
                 if let (Step::BeforeJoin | Step::AfterJoin | Step::BeforeRemoval, Subject::Node(name)) = (step, subject)
                 {
                     self.nodes.entry(name).or_default().hooks.insert(step);
@@ -296,11 +311,14 @@ impl Inventory {
     pub fn prune(&mut self, blueprint: &Blueprint) {
         let names: BTreeSet<&NodeName> = blueprint.nodes().map(|(_, node)| &node.name).collect();
         self.nodes.retain(|name, _| names.contains(name));
+        let has_addon = |name: &AddonName| blueprint.addons.contains_key(name) || blueprint.polls.contains_key(name);
+        self.addons.retain(|name, _| has_addon(name));
         self.provisioned_at.retain(|stack, _| blueprint.stacks.contains_key(stack));
         self.setbacks.retain(|setback| match &setback.subject {
             Subject::Cluster => true,
             Subject::Stack(stack) => blueprint.stacks.contains_key(stack),
             Subject::Node(name) => names.contains(name),
+            Subject::Addon(name) => has_addon(name),
         });
     }
 }

@@ -11,11 +11,13 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use crate::{
     Secret,
+    addon::{Addon, Poll},
     balancer::Listener,
+    bundle::SourceLogin,
     care::{Certification, Snapshot},
     mesh::Mesh,
     metadata::NodeMetadata,
-    names::{ClusterId, NodeName, PoolId, StackId},
+    names::{AddonName, ClusterId, NodeName, PoolId, StackId},
     software::Software,
     spec::{MachineTemplate, Role},
 };
@@ -145,7 +147,7 @@ pub struct Repository {
     pub url: String,
     /// A hash, a tag or a branch.
     pub revision: String,
-    pub login: Option<(Secret, Secret)>,
+    pub login: Option<SourceLogin>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -240,19 +242,39 @@ pub enum KuberAction {
     /// `patient` gives nodes that have just joined a moment to become ready.
     Observe {
         patient: bool,
-        /// Every node of the cluster. A silent Node of Keelson's that is not among them is deleted.
-        known: BTreeSet<NodeName>,
+        /// Every node of the cluster, with its address. A silent Node of Keelson's that is not among them is deleted.
+        known: BTreeMap<NodeName, Ipv4Addr>,
     },
     /// The targets for Prometheus: each load balancer node's full name and mesh address.
     Publish(Vec<(String, Ipv4Addr)>),
     Drain {
         /// Their drains have been blocked for as long as the user allows.
         forced: BTreeSet<NodeName>,
+        /// They will not come back, so their volumes need copies elsewhere.
+        leaving: BTreeSet<NodeName>,
+    },
+    Addon(Box<AddonJob>),
+    Poll {
+        name: AddonName,
+        poll: Poll,
+        login: Option<SourceLogin>,
     },
     Forget {
         /// Their machines were destroyed with pods still on them.
         undrained: BTreeSet<NodeName>,
     },
+}
+
+/// Deploys an add-on, inspects it or withdraws it.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct AddonJob {
+    pub name: AddonName,
+    pub addon: Addon,
+    /// Its content is known to have been applied, and healthy.
+    pub is_deployed: bool,
+    pub login: Option<SourceLogin>,
+    /// The cluster's other add-ons, whose objects it must not take.
+    pub others: BTreeSet<AddonName>,
 }
 
 impl Job for ProvisionJob {
@@ -265,7 +287,7 @@ impl Job for HostJob {
     fn secrets(&self) -> Vec<&Secret> {
         let mut secrets: Vec<_> = self.targets.iter().flat_map(|target| target.login.keys()).collect();
         if let HostAction::RunPlaybooks { pools, .. } = &self.action {
-            secrets.extend(pools.values().filter_map(|pool| pool.repository.login.as_ref()).map(|(_, token)| token));
+            secrets.extend(pools.values().filter_map(|pool| pool.repository.login.as_ref()).map(|login| &login.token));
         }
         secrets
     }
@@ -283,7 +305,17 @@ impl Job for KubeadmJob {
 
 impl Job for KuberJob {
     fn secrets(&self) -> Vec<&Secret> {
-        self.gateways.iter().flat_map(Login::keys).chain([&self.client.key]).collect()
+        let login = match &self.action {
+            KuberAction::Addon(job) => job.login.as_ref(),
+            KuberAction::Poll { login, .. } => login.as_ref(),
+            _ => None,
+        };
+        self.gateways
+            .iter()
+            .flat_map(Login::keys)
+            .chain([&self.client.key])
+            .chain(login.map(|login| &login.token))
+            .collect()
     }
 }
 

@@ -4,8 +4,10 @@
 //! [`inventory`] is what workers observed. [`work`] closes the gap between the last two; a worker
 //! receives it as a [`job`] and answers with a [`report`].
 
+pub mod addon;
 pub mod balancer;
 pub mod blueprint;
+pub mod bundle;
 pub mod care;
 mod digest;
 pub mod inventory;
@@ -14,6 +16,7 @@ pub mod mesh;
 pub mod metadata;
 pub mod names;
 pub mod report;
+pub mod scaling;
 mod secret;
 pub mod software;
 pub mod spec;

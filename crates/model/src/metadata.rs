@@ -79,9 +79,7 @@ impl NodeMetadata {
         match pool.role {
             Role::Control => metadata.taint("node-role.kubernetes.io/control-plane", None),
             Role::Balancer => {}
-            Role::Compute => {
-                metadata.tag_storage_zone(pool.template().map_or("STATIC_PROVIDER", |template| &template.provider));
-            }
+            Role::Compute => metadata.tag_storage_zone(storage_zone(pool)),
         }
         metadata
     }
@@ -96,14 +94,19 @@ impl NodeMetadata {
         self.taints.push(NodeTaint { key: key.to_owned(), value: value.map(str::to_owned), effect });
     }
 
-    fn tag_storage_zone(&mut self, provider: &str) {
+    fn tag_storage_zone(&mut self, zone: String) {
         let written = self.annotations.entry(LONGHORN_TAGS.to_owned()).or_default();
         // Validation has refused any value that is not an array.
         let mut tags: Vec<serde_json::Value> = serde_json::from_str(written).unwrap_or_default();
-        let zone = format!("{provider}-zone").into();
+        let zone = zone.into();
         if !tags.contains(&zone) {
             tags.push(zone);
         }
         *written = serde_json::Value::Array(tags).to_string();
     }
+}
+
+/// The Longhorn tag of a compute pool's nodes.
+pub fn storage_zone(pool: &Pool) -> String {
+    format!("{}-zone", pool.template().map_or("STATIC_PROVIDER", |template| &template.provider))
 }

@@ -10,6 +10,7 @@ use crate::Digest;
 const LONGEST_NAME: usize = 63;
 /// A hyphen and up to three hex digits.
 const INDEX_ROOM: usize = 4;
+const PROVIDER_ID_PREFIX: &str = "claudie://";
 
 macro_rules! name {
     ($(#[$doc:meta])* $name:ident) => {
@@ -54,6 +55,11 @@ name!(
     StackId
 );
 
+name!(
+    /// A Bundle's name, or that of an add-on of Keelson's.
+    AddonName
+);
+
 impl ClusterId {
     pub fn new(cluster: &str, hash: &str) -> Self {
         Self(format!("{cluster}-{hash}"))
@@ -72,7 +78,11 @@ impl PoolId {
 
 impl NodeName {
     pub fn provider_id(&self) -> String {
-        format!("claudie://{self}")
+        format!("{PROVIDER_ID_PREFIX}{self}")
+    }
+
+    pub fn from_provider_id(id: &str) -> Option<Self> {
+        id.strip_prefix(PROVIDER_ID_PREFIX).map(Self::from)
     }
 }
 
@@ -111,7 +121,7 @@ fn shorten(name: &str, room: usize) -> String {
     format!("{}-{}", start.trim_end_matches(['-', '.']), digest.short())
 }
 
-/// An InputManifest in the management cluster.
+/// An InputManifest or a Bundle in the management cluster.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct ManifestKey {
     pub namespace: String,

@@ -6,10 +6,11 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Digest,
+    addon::AddonFinding,
     care::{Certified, Snapshot},
     inventory::{JumpKey, Machine, Proof},
     mesh::Link,
-    names::{ClusterKey, NodeName, StackId},
+    names::{AddonName, ClusterKey, NodeName, StackId},
     work::Subject,
 };
 
@@ -54,6 +55,7 @@ pub enum Outcome {
 #[serde(rename_all = "snake_case")]
 pub enum Finding {
     Node(NodeName, NodeFinding),
+    Addon(AddonName, AddonFinding),
     Provisioned(StackId),
     Initialised,
     DnsReady(bool),

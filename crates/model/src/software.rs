@@ -2,7 +2,7 @@
 
 use ipnet::{IpNet, Ipv4Net};
 use jiff::Timestamp;
-use keelson_manifest::{Cni, KubernetesVersion, NodeProfile, Ranges};
+use keelson_manifest::{Cni, KubernetesVersion, NodeProfile, Ranges, Storage};
 use serde::{Deserialize, Serialize};
 
 /// The same for all nodes of a pool. A node is prepared again when its digest changes.
@@ -19,6 +19,8 @@ pub struct Software {
     pub network: Ipv4Net,
     pub ranges: Ranges,
     pub max_pods: u16,
+    /// `None` on all but compute nodes.
+    pub storage: Option<Storage>,
     pub proxy: Option<Proxy>,
     /// On a control node, who else may reach the API. `None` means everyone.
     pub api_clients: Option<Vec<IpNet>>,

@@ -4,8 +4,8 @@ use std::{collections::BTreeMap, fmt};
 
 use ipnet::{IpNet, Ipv4Net};
 use keelson_manifest::{
-    Cluster, Cni, DynamicPool, Hooks, KubernetesVersion, MachineSpec, NodeProfile, ProviderType, Ranges, SecretRef,
-    Spec, StaticPool, address_range, host_identity, host_key,
+    Addons, BlueprintRef, Cluster, Cni, DynamicPool, Hooks, KubernetesVersion, MachineSpec, NodeProfile, ProviderType,
+    Ranges, SecretRef, Spec, StaticPool, Storage, address_range, host_identity, host_key,
 };
 use serde::{Deserialize, Serialize};
 
@@ -14,6 +14,7 @@ use crate::{
     care::{Care, Requests, Rollout},
     metadata::NodeMetadata,
     names::StackId,
+    scaling::{Autoscaling, GPU_LABEL},
     software::Proxy,
 };
 
@@ -32,6 +33,9 @@ pub struct ClusterSpec {
     pub ranges: Ranges,
     pub tuning: Tuning,
     pub care: Care,
+    pub addons: Addons,
+    pub labels: BTreeMap<String, String>,
+    pub blueprint: Option<BlueprintRef>,
     /// From the manifest's annotations.
     pub requests: Requests,
     pub deletion_protection: bool,
@@ -50,6 +54,7 @@ pub struct Tuning {
     pub max_pods: u16,
     pub authorized_networks: Vec<IpNet>,
     pub mtu: Option<u16>,
+    pub storage: Storage,
     pub proxy: Option<Proxy>,
 }
 
@@ -77,6 +82,8 @@ pub struct PoolSpec {
     pub metadata: NodeMetadata,
     pub setup: Setup,
     pub machines: Machines,
+    /// Only of a compute pool. Its `count` is then the least.
+    pub autoscaling: Option<Autoscaling>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -152,6 +159,10 @@ impl ClusterSpec {
         self.pools.iter().find(|pool| pool.role == Role::Control).map(|pool| pool.profile).unwrap_or_default()
     }
 
+    pub fn is_autoscaled(&self) -> bool {
+        self.pools.iter().any(|pool| pool.autoscaling.is_some())
+    }
+
     /// The version that a cluster on `running` should have.
     pub fn target(&self, running: &KubernetesVersion) -> KubernetesVersion {
         let is_same_minor = self.version.minor() == running.minor();
@@ -187,6 +198,9 @@ impl ClusterSpec {
             any_patch: !cluster.names_patch(),
             auto_upgrade: cluster.auto_upgrade,
             care: Care::of(cluster),
+            addons: cluster.addons.clone(),
+            labels: cluster.labels.clone(),
+            blueprint: cluster.blueprint.clone(),
             requests: Requests::default(),
             balancers,
             network: cluster.network.parse().ok()?,
@@ -200,6 +214,7 @@ impl ClusterSpec {
                     .filter_map(|range| address_range(range))
                     .collect(),
                 mtu: cluster.mtu,
+                storage: spec.storage(cluster),
                 proxy: spec.proxy_endpoint(cluster).zip(cluster.installation_proxy.as_ref()).map(|(url, proxy)| {
                     Proxy {
                         url: if url.contains("://") { url.to_owned() } else { format!("http://{url}") },
@@ -265,13 +280,23 @@ impl PoolSpec {
             machine_spec: machine_spec.filter(|spec| has_size && *spec != MachineSpec::default()),
             spot: pool.spot,
         };
+        let autoscaling = pool.autoscaling().filter(|_| role == Role::Compute).map(|range| Autoscaling {
+            min: pool.initial_size(),
+            max: range.max.try_into().unwrap_or_default(),
+            machine: pool.machine_size(provider_type),
+        });
+        let mut metadata = NodeMetadata::from_manifest(&pool.labels, &pool.annotations, &pool.taints);
+        if autoscaling.as_ref().and_then(|range| range.machine.as_ref()).is_some_and(|machine| machine.gpus > 0) {
+            metadata.labels.entry(GPU_LABEL.to_owned()).or_insert_with(|| "nvidia".to_owned());
+        }
         Self {
             name: pool.name.clone(),
             role,
             balancer: None,
             rollout: Rollout::of(pool.upgrade.as_ref().filter(|_| role == Role::Compute)),
             profile: pool.profile(provider_type),
-            metadata: NodeMetadata::from_manifest(&pool.labels, &pool.annotations, &pool.taints),
+            metadata,
+            autoscaling,
             setup: Setup { pre_bootstrap_commands: pool.pre_bootstrap_commands.clone(), hooks: pool.hooks.clone() },
             machines: Machines::Dynamic { template: Box::new(template), count: pool.initial_size() },
         }
@@ -303,6 +328,7 @@ impl PoolSpec {
             metadata: NodeMetadata::from_manifest(&pool.labels, &pool.annotations, &pool.taints),
             setup: Setup { pre_bootstrap_commands: pool.pre_bootstrap_commands.clone(), hooks: pool.hooks.clone() },
             machines: Machines::Static(hosts.collect()),
+            autoscaling: None,
         }
     }
 

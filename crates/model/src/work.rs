@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, fmt};
 
 use serde::{Deserialize, Serialize};
 
-use crate::names::{NodeName, StackId};
+use crate::names::{AddonName, NodeName, StackId};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Worker {
@@ -47,6 +47,13 @@ pub enum Step {
     Observe,
     /// Tells the cluster's Prometheus of the load balancers.
     Publish,
+    /// Gives the cluster an add-on's objects, and waits until they are healthy.
+    Deploy,
+    /// Checks a deployed add-on for drift.
+    Inspect,
+    Withdraw,
+    /// Asks a git server which commit a revision names.
+    Poll,
     Certify,
     Upgrade,
     Snapshot,
@@ -69,6 +76,7 @@ pub enum Lock {
     Host,
     KubernetesObject,
     Snapshots,
+    Repository,
 }
 
 impl Step {
@@ -83,12 +91,14 @@ impl Step {
             }
             Self::Init | Self::Join | Self::LeaveEtcd | Self::Reset => Worker::KubeEleven,
             Self::Label | Self::Observe | Self::Publish | Self::Drain | Self::Forget => Worker::Kuber,
+            Self::Deploy | Self::Inspect | Self::Withdraw | Self::Poll => Worker::Kuber,
         }
     }
 
     pub fn lock(self) -> Lock {
         match self.worker() {
             _ if self == Self::Snapshot => Lock::Snapshots,
+            _ if self == Self::Poll => Lock::Repository,
             Worker::Terraformer => Lock::TofuState,
             Worker::Ansibler | Worker::KubeEleven => Lock::Host,
             Worker::Kuber => Lock::KubernetesObject,
@@ -111,6 +121,10 @@ impl fmt::Display for Step {
             Self::Balance => "configure the load balancer",
             Self::Probe => "probe the load balancers",
             Self::Publish => "publish the scrape configuration",
+            Self::Deploy => "deploy",
+            Self::Inspect => "inspect",
+            Self::Withdraw => "withdraw",
+            Self::Poll => "poll the source",
             Self::Certify => "certify",
             Self::Upgrade => "upgrade",
             Self::Snapshot => "snapshot",
@@ -134,6 +148,13 @@ pub enum Subject {
     Cluster,
     Stack(StackId),
     Node(NodeName),
+    Addon(AddonName),
+}
+
+impl From<&AddonName> for Subject {
+    fn from(name: &AddonName) -> Self {
+        Self::Addon(name.clone())
+    }
 }
 
 impl From<&NodeName> for Subject {
@@ -148,6 +169,7 @@ impl fmt::Display for Subject {
             Self::Cluster => formatter.write_str("the cluster"),
             Self::Stack(stack) => write!(formatter, "the machines of {stack}"),
             Self::Node(name) => name.fmt(formatter),
+            Self::Addon(name) => write!(formatter, "add-on {name}"),
         }
     }
 }
@@ -165,7 +187,7 @@ impl fmt::Display for Work {
             Step::Prove => " from",
             Step::BeforeJoin | Step::AfterJoin | Step::BeforeRemoval => " on",
             Step::Balance | Step::Stage | Step::Dissolve | Step::Refound => " on",
-            Step::Probe | Step::Publish => " of",
+            Step::Probe | Step::Publish | Step::Poll => " of",
             _ => "",
         };
         write!(formatter, "{}{link} {}", self.step, name_some(&self.subjects))
@@ -199,6 +221,7 @@ pub enum WaitReason {
     StepBlocked,
     NodeNotReady,
     DnsNotReady,
+    BlueprintNotReady,
     MeshBroken,
     ControlPlaneUnhealthy,
     SuccessorsNotReady,

@@ -11,7 +11,7 @@ use keelson_model::{
     spec::Role,
 };
 
-use crate::balancers;
+use crate::{addons, balancers};
 
 pub fn software(blueprint: &Blueprint, inventory: &Inventory, pool: &Pool) -> Software {
     let tuning = &blueprint.tuning;
@@ -29,6 +29,7 @@ pub fn software(blueprint: &Blueprint, inventory: &Inventory, pool: &Pool) -> So
         network: blueprint.network,
         ranges: blueprint.ranges,
         max_pods: tuning.max_pods,
+        storage: Some(tuning.storage).filter(|_| pool.role == Role::Compute),
         proxy: tuning.proxy.clone().filter(|_| pool.role != Role::Balancer),
         api_clients: api_clients.filter(|_| pool.role == Role::Control),
         pre_bootstrap_commands: pool.setup.pre_bootstrap_commands.clone(),
@@ -81,6 +82,7 @@ pub fn is_ready(blueprint: &Blueprint, inventory: &Inventory) -> bool {
         && blueprint.upgrade_asked_at.is_none()
         && inventory.dns_ready.as_ref().is_some_and(|dns| dns.value)
         && balancers::is_published(blueprint, inventory)
+        && addons::built_ins_are_ready(blueprint, inventory)
         && blueprint.pools.iter().all(pool_is_ready)
 }
 

@@ -3,8 +3,11 @@
 //! [`plan`] is pure: time and randomness come in as arguments, so the manager, a preview and a
 //! test all get the same answer from the same input.
 
+mod addons;
 mod allocation;
 mod balancers;
+mod built_in;
+pub mod bundles;
 mod goal;
 mod lifecycle;
 mod mesh;
@@ -15,6 +18,7 @@ mod repair;
 mod restore;
 mod retirement;
 mod rollout;
+pub mod scaling;
 mod schedule;
 mod versions;
 
@@ -30,6 +34,7 @@ use keelson_model::{
 };
 
 pub use balancers::{listeners, scrape_targets};
+pub use built_in::wanted as built_in_addons;
 pub use goal::{certification, gateways, software};
 pub use mesh::{mesh, trial};
 use schedule::Schedule;
@@ -96,6 +101,8 @@ pub fn plan(input: &Input) -> Plan {
     if spec.paused {
         let Wait { subject, reason, blocker, way_out } = paused();
         schedule.wait(subject, reason, blocker, way_out);
+        // A Bundle that is to leave its objects needs nothing of the cluster.
+        blueprint.addons.retain(|_, addon| !(addon.is_leaving && addon.handling.keeps_objects));
         let ready =
             !input.removal_requested && goal::is_ready(&blueprint, inventory) && pools::match_spec(&blueprint, input);
         return schedule.finish(blueprint, if ready { Phase::Ready } else { Phase::Converging });
@@ -117,7 +124,11 @@ pub fn plan(input: &Input) -> Plan {
         }
     }
     mesh::revise(&mut blueprint, inventory);
-    lifecycle::advance(&mut blueprint, inventory, &mut schedule);
+    if !blueprint.destroying {
+        built_in::follow_spec(&mut blueprint, spec, inventory);
+    }
+    addons::await_blueprint(spec, &blueprint, inventory, &mut schedule);
+    lifecycle::advance(spec, &mut blueprint, inventory, &mut schedule);
 
     let phase = if blueprint.destroying
         && blueprint.pools.is_empty()
@@ -171,9 +182,12 @@ pub fn empty_blueprint(spec: &ClusterSpec, seed: u64) -> Blueprint {
         restoring_since: None,
         balancers: BTreeMap::new(),
         endpoint: None,
-        profile: Default::default(),
+        profile: spec.profile(),
         pools: Vec::new(),
+        targets: BTreeMap::new(),
         stacks: BTreeMap::new(),
+        addons: BTreeMap::new(),
+        polls: BTreeMap::new(),
         founder: None,
         mesh: MeshVersion::default(),
         destroying: false,

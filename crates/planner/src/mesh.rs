@@ -18,17 +18,21 @@ pub fn mesh(blueprint: &Blueprint, inventory: &Inventory) -> Mesh {
         blueprint.nodes().filter_map(|(pool, node)| Some((node, peer(pool, node, inventory)?))).collect();
     // Reordering pools in the manifest must not count as a change.
     members.sort_by_key(|(_, peer)| peer.address);
-    let sizes = members.iter().map(|(node, _)| inventory.of(node));
-    let narrowest = sizes.flat_map(|facts| facts.link.iter().map(|link| link.mtu).chain(facts.path_mtu)).min();
-    let measured = narrowest.unwrap_or(WIDEST_PATH).clamp(NARROWEST_PATH, WIDEST_PATH) - TUNNEL_OVERHEAD;
     Mesh {
         revision: blueprint.mesh.revision,
         network: blueprint.network,
         ranges: blueprint.ranges,
-        mtu: blueprint.tuning.mtu.unwrap_or(measured),
+        mtu: mtu(blueprint, inventory),
         relay: relay(&members, inventory),
         peers: members.into_iter().map(|(_, peer)| peer).collect(),
     }
+}
+
+pub fn mtu(blueprint: &Blueprint, inventory: &Inventory) -> u16 {
+    let sizes = blueprint.nodes().filter(|(_, node)| is_peer(node, inventory)).map(|(_, node)| inventory.of(node));
+    let narrowest = sizes.flat_map(|facts| facts.link.iter().map(|link| link.mtu).chain(facts.path_mtu)).min();
+    let measured = narrowest.unwrap_or(WIDEST_PATH).clamp(NARROWEST_PATH, WIDEST_PATH) - TUNNEL_OVERHEAD;
+    blueprint.tuning.mtu.unwrap_or(measured)
 }
 
 fn peer(pool: &Pool, node: &Node, inventory: &Inventory) -> Option<Peer> {

@@ -14,7 +14,7 @@ use keelson_model::{
 use crate::{
     Input,
     allocation::{self, Allocator},
-    balancers, goal,
+    balancers, goal, scaling,
     schedule::Schedule,
     versions,
 };
@@ -24,6 +24,7 @@ pub fn follow_spec(blueprint: &mut Blueprint, input: &Input, schedule: &mut Sche
     let spec = input.spec;
     blueprint.tuning = spec.tuning.clone();
     balancers::follow_spec(blueprint, spec, input.seed);
+    scaling::follow_spec(blueprint, input, schedule);
     // Pools take a new version one after another.
     let mut offered = versions::follow_spec(blueprint, input, schedule);
     let controls = goal::gateways(blueprint, input.inventory);
@@ -66,14 +67,15 @@ pub fn follow_spec(blueprint: &mut Blueprint, input: &Input, schedule: &mut Sche
         let predecessors = || leaving.iter().filter(|old| is_kin(old, wanted));
         match &wanted.machines {
             Machines::Dynamic { count, .. } => {
+                let count = scaling::size(&blueprint.targets, wanted).unwrap_or(*count);
                 let room = match wanted.rollout {
                     Rollout::Surge { max_surge, .. } => {
                         (count + max_surge).saturating_sub(predecessors().map(|old| old.nodes.len()).sum())
                     }
-                    _ => *count,
+                    _ => count,
                 };
                 let owner = wanted.balancer.as_ref().and_then(|name| blueprint.balancers.get(name));
-                staffing.fill_dynamic(&mut pool, *count, room, owner.map_or(&blueprint.id, |balancer| &balancer.id));
+                staffing.fill_dynamic(&mut pool, count, room, owner.map_or(&blueprint.id, |balancer| &balancer.id));
             }
             Machines::Static(hosts) => staffing.fill_static(&mut pool, hosts),
         }
@@ -197,7 +199,9 @@ fn new_pool(wanted: &PoolSpec, version: &KubernetesVersion, input: &Input) -> Po
 
 /// Those whose fate the manifest still decides.
 fn revocable_nodes(pool: &mut Pool) -> impl Iterator<Item = &mut Node> {
-    pool.nodes.iter_mut().filter(|node| node.fate.is_whole() && node.fate != Fate::Retire(Retirement::Failed))
+    pool.nodes.iter_mut().filter(|node| {
+        node.fate.is_whole() && !matches!(node.fate, Fate::Retire(Retirement::Failed | Retirement::Chosen))
+    })
 }
 
 /// Adds nodes to pools and marks the surplus.

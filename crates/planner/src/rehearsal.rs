@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use jiff::{SignedDuration, Timestamp};
 use keelson_model::{
     Digest,
+    addon::AddonFinding,
     blueprint::{Blueprint, Fate},
     care::{Certified, Snapshot},
     inventory::{Inventory, Machine, Proof},
@@ -130,7 +131,7 @@ pub fn success_of(work: &Work, blueprint: &Blueprint, inventory: &Inventory) -> 
                 )))),
                 Step::Stage => request.into_iter().for_each(|request| found(NodeFinding::Staged(request))),
                 Step::Dissolve => request.into_iter().for_each(|request| found(NodeFinding::Dissolved(request))),
-                Step::Publish | Step::Snapshot => {}
+                Step::Publish | Step::Snapshot | Step::Deploy | Step::Inspect | Step::Withdraw | Step::Poll => {}
                 Step::Label => found(NodeFinding::Labelled(metadata.clone())),
                 Step::Observe | Step::Probe => found(NodeFinding::Ready(true)),
                 Step::Drain => found(NodeFinding::Drained),
@@ -140,6 +141,22 @@ pub fn success_of(work: &Work, blueprint: &Blueprint, inventory: &Inventory) -> 
                 Step::Forget => found(NodeFinding::Forgotten),
             }
         }
+    }
+    for name in
+        work.subjects.iter().filter_map(|subject| if let Subject::Addon(name) = subject { Some(name) } else { None })
+    {
+        let found = match (work.step, blueprint.addons.get(name), blueprint.polls.get(name)) {
+            (Step::Poll, _, Some(poll)) => vec![AddonFinding::Head(
+                poll.digest(),
+                inventory.of_addon(name).head_of(poll).unwrap_or(&poll.revision).to_owned(),
+            )],
+            (Step::Withdraw, ..) => vec![AddonFinding::Withdrawn],
+            (Step::Deploy | Step::Inspect, Some(addon), _) => {
+                vec![AddonFinding::Tried(addon.content.digest()), AddonFinding::Deployed(addon.content.digest())]
+            }
+            _ => Vec::new(),
+        };
+        findings.extend(found.into_iter().map(|finding| Finding::Addon(name.clone(), finding)));
     }
     findings.extend(stacks.into_iter().cloned().map(Finding::Provisioned));
     findings.extend(match work.step {

@@ -162,6 +162,7 @@ impl<'a> Turns<'a, '_> {
         let Rollout::Surge { max_unavailable, .. } = pool.rollout else { return None };
         let wanted = self.input.spec.pools.iter().find(|wanted| pool.is_kin_of(&wanted.name, wanted.role, None))?;
         let Machines::Dynamic { count, .. } = wanted.machines else { return None };
+        let count = crate::scaling::size(&self.blueprint.targets, wanted).unwrap_or(count);
         let is_available = |(other, node): &(&Pool, &Node)| {
             let facts = self.inventory.of(node);
             match node.fate {
@@ -188,7 +189,7 @@ impl<'a> Turns<'a, '_> {
                     }
                     Retirement::Replaced => other.name == pool.name,
                     Retirement::PoolDropped => true,
-                    Retirement::Failed => false,
+                    Retirement::Failed | Retirement::Chosen => false,
                 }
         };
         // A node that was ready once and is broken now is no successor, and must not hold up a removal.

@@ -63,6 +63,13 @@ impl<'a> Schedule<'a> {
         free
     }
 
+    /// As `want_alone`, for a step whose setbacks do not hold the cluster up.
+    pub fn want_quietly(&mut self, step: Step, subject: Subject) {
+        let waits = self.waits.len();
+        self.want_alone(step, subject);
+        self.waits.truncate(waits);
+    }
+
     fn take(&mut self, step: Step, subject: &Subject) -> bool {
         if let Some(setback) = self.setbacks.get(&(step, subject)).copied() {
             self.waits.push(explain(setback));
@@ -111,7 +118,9 @@ impl<'a> Schedule<'a> {
     }
 
     pub fn is_failing(&self) -> bool {
-        self.waits.iter().any(|wait| wait.reason == WaitReason::StepFailed)
+        self.waits
+            .iter()
+            .any(|wait| wait.reason == WaitReason::StepFailed && !matches!(wait.subject, Subject::Addon(_)))
     }
 
     pub fn is_waiting(&self) -> bool {
@@ -152,7 +161,7 @@ fn obsolete(active: &[Work], blueprint: &Blueprint) -> Vec<usize> {
     let is_needed = |step: Step, subject: &Subject| {
         let (fate, duty) = match subject {
             Subject::Node(name) => fates.get(name).copied().unwrap_or((Fate::Remove, Duty::Leaving)),
-            Subject::Cluster | Subject::Stack(_) => (Fate::Keep, Duty::Serving),
+            Subject::Cluster | Subject::Stack(_) | Subject::Addon(_) => (Fate::Keep, Duty::Serving),
         };
         match step {
             Step::Provision | Step::Reset | Step::Release | Step::Snapshot => true,
@@ -163,6 +172,10 @@ fn obsolete(active: &[Work], blueprint: &Blueprint) -> Vec<usize> {
             Step::Init | Step::Join | Step::Upgrade | Step::Certify | Step::Dissolve | Step::Refound => true,
             Step::Connect | Step::Balance => fate != Fate::Remove,
             Step::Drain => fate != Fate::Keep || duty == Duty::Upgrading,
+            Step::Deploy | Step::Inspect | Step::Withdraw => {
+                matches!(subject, Subject::Addon(name) if blueprint.addons.get(name).is_some_and(|addon| addon.is_leaving == (step == Step::Withdraw)))
+            }
+            Step::Poll => matches!(subject, Subject::Addon(name) if blueprint.polls.contains_key(name)),
             Step::Stage => blueprint.restore().is_some(),
             Step::Observe | Step::Probe | Step::Publish | Step::LeaveEtcd | Step::Forget => true,
         }

@@ -7,6 +7,7 @@ use anyhow::Context;
 use futures::{Stream, StreamExt};
 use hyper_util::rt::TokioIo;
 use keelson_model::{
+    bundle::{BundleSubmission, Delivery},
     names::ManifestKey,
     report::TaskRef,
     state::{ManifestState, Progress, Submission},
@@ -56,6 +57,12 @@ impl ManagerClient {
         }
         let response = self.0.clone().submit(request).await?;
         Ok(from_json(&response.get_ref().state)?)
+    }
+
+    pub async fn submit_bundle(&self, submission: &BundleSubmission) -> Result<Vec<Delivery>, Status> {
+        let response =
+            self.0.clone().submit_bundle(wire::SubmitBundleRequest { submission: to_json(submission)? }).await?;
+        Ok(from_json(&response.get_ref().deliveries)?)
     }
 
     pub async fn watch(&self) -> Result<impl Stream<Item = Result<ManifestKey, Status>> + use<>, Status> {

@@ -1,5 +1,6 @@
 //! The gRPC API and the queue messages. Protobuf stops here: callers see only the model's types.
 
+pub mod autoscaler;
 mod client;
 mod convert;
 mod server;
@@ -20,7 +21,7 @@ use prost::Message;
 
 pub use client::ManagerClient;
 pub use convert::Malformed;
-pub use server::{ManagerApi, service};
+pub use server::{ManagerApi, service, with_autoscaling};
 
 /// A job for the largest task holds a key for each node and the whole mesh.
 const LARGEST_MESSAGE: usize = 64 << 20;

@@ -1,5 +1,6 @@
 use futures::{StreamExt, stream::BoxStream};
 use keelson_model::{
+    bundle::{BundleSubmission, Delivery},
     names::ManifestKey,
     report::TaskRef,
     state::{ManifestState, Progress, Submission},
@@ -11,6 +12,7 @@ use tracing::{Instrument, Span, field::Empty};
 
 use crate::{
     Grant, LARGEST_MESSAGE, Verdict,
+    autoscaler::{AutoscalerApi, Provider, wire::cloud_provider_server::CloudProviderServer},
     convert::{self, from_json, to_json},
     wire,
 };
@@ -18,6 +20,9 @@ use crate::{
 /// The manager's side of the API; `proto/keelson/v1/manager.proto` describes each call.
 pub trait ManagerApi: Send + Sync + 'static {
     fn submit(&self, submission: Submission) -> impl Future<Output = Result<ManifestState, Status>> + Send;
+
+    fn submit_bundle(&self, submission: BundleSubmission)
+    -> impl Future<Output = Result<Vec<Delivery>, Status>> + Send;
 
     fn watch(&self) -> BoxStream<'static, Result<ManifestKey, Status>>;
 
@@ -38,6 +43,10 @@ pub trait ManagerApi: Send + Sync + 'static {
 
 pub fn service(api: impl ManagerApi) -> Routes {
     Routes::new(wire::manager_server::ManagerServer::new(Boundary(api)).max_decoding_message_size(LARGEST_MESSAGE))
+}
+
+pub fn with_autoscaling(routes: Routes, api: impl AutoscalerApi) -> Routes {
+    routes.add_service(CloudProviderServer::new(Provider(api)))
 }
 
 const OPERATOR: &str = "operator";
@@ -65,6 +74,15 @@ impl<A: ManagerApi> wire::manager_server::Manager for Boundary<A> {
         };
         let state = self.0.submit(request.into_inner().try_into()?).instrument(span).await?;
         Ok(Response::new(wire::SubmitResponse { state: to_json(&state)? }))
+    }
+
+    async fn submit_bundle(
+        &self,
+        request: Request<wire::SubmitBundleRequest>,
+    ) -> Result<Response<wire::SubmitBundleResponse>, Status> {
+        require(&request, &[OPERATOR])?;
+        let deliveries = self.0.submit_bundle(from_json(&request.get_ref().submission)?).await?;
+        Ok(Response::new(wire::SubmitBundleResponse { deliveries: to_json(&deliveries)? }))
     }
 
     async fn watch(&self, request: Request<wire::WatchRequest>) -> Result<Response<Self::WatchStream>, Status> {

@@ -1,5 +1,6 @@
 //! The objects that Keelson defines and writes in the management cluster.
 
+pub mod bundle;
 pub mod outputs;
 pub mod report;
 pub mod requests;
@@ -46,9 +47,9 @@ struct TemplateGitReferenceSpec {
     spec: TemplateSpec,
 }
 
-pub fn crds() -> [CustomResourceDefinition; 2] {
-    [InputManifest::crd(), TemplateGitReference::crd()].map(|mut crd| {
-        // Claudie takes either kind without a `spec`.
+pub fn crds() -> [CustomResourceDefinition; 3] {
+    [InputManifest::crd(), TemplateGitReference::crd(), bundle::Bundle::crd()].map(|mut crd| {
+        // Claudie takes its kinds without a `spec`.
         for schema in
             crd.spec.versions.iter_mut().filter_map(|version| version.schema.as_mut()?.open_api_v3_schema.as_mut())
         {
@@ -69,8 +70,12 @@ pub fn template_reference() -> ApiResource {
 
 /// The InputManifests of a namespace, or with `None` of all.
 pub fn manifests(client: &Client, namespace: Option<&str>) -> Api<DynamicObject> {
+    api(client, namespace, &input_manifest())
+}
+
+pub fn api(client: &Client, namespace: Option<&str>, resource: &ApiResource) -> Api<DynamicObject> {
     match namespace {
-        Some(namespace) => Api::namespaced_with(client.clone(), namespace, &input_manifest()),
-        None => Api::all_with(client.clone(), &input_manifest()),
+        Some(namespace) => Api::namespaced_with(client.clone(), namespace, resource),
+        None => Api::all_with(client.clone(), resource),
     }
 }

@@ -10,6 +10,8 @@ pub enum Request<'a> {
     Snapshot,
     /// From the snapshot of this name.
     Restore(&'a str),
+    /// An autoscaled pool, to this many nodes.
+    Scale(&'a str, usize),
 }
 
 impl Request<'_> {
@@ -18,6 +20,7 @@ impl Request<'_> {
             Self::Renewal => (format!("renew.keelson.io/{cluster}"), at.to_string()),
             Self::Snapshot => (format!("snapshot.keelson.io/{cluster}"), at.to_string()),
             Self::Restore(snapshot) => (format!("restore.keelson.io/{cluster}"), format!("{at} {snapshot}")),
+            Self::Scale(pool, size) => (format!("scale.keelson.io/{cluster}"), format!("{at} {pool}={size}")),
         }
     }
 }
@@ -25,13 +28,18 @@ impl Request<'_> {
 pub fn read(annotations: &BTreeMap<String, String>) -> BTreeMap<ClusterId, Requests> {
     let mut requests = BTreeMap::<ClusterId, Requests>::new();
     for (key, value) in annotations {
-        let (time, snapshot) = value.split_once(' ').unwrap_or((value, ""));
+        let (time, detail) = value.split_once(' ').unwrap_or((value, ""));
         let (Some((kind, cluster)), Ok(at)) = (key.split_once(".keelson.io/"), time.parse()) else { continue };
         let asked = requests.entry(cluster.into()).or_default();
         match kind {
             "renew" => asked.renewal = Some(at),
             "snapshot" => asked.snapshot = Some(at),
-            "restore" => asked.restore = Some(Dated { value: snapshot.to_owned(), at }),
+            "restore" => asked.restore = Some(Dated { value: detail.to_owned(), at }),
+            "scale" => {
+                asked.scale = detail
+                    .split_once('=')
+                    .and_then(|(pool, size)| Some(Dated { value: (pool.to_owned(), size.parse().ok()?), at }))
+            }
             _ => {}
         }
     }

@@ -55,6 +55,9 @@ pub struct ClusterStatus {
     /// By lower-cased name.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub load_balancers: BTreeMap<String, BalancerStatus>,
+    /// The autoscaled pools, by name.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub autoscaled_pools: BTreeMap<String, TargetStatus>,
     /// How many of the wanted nodes are ready.
     pub ready_nodes: i32,
     pub wanted_nodes: i32,
@@ -64,6 +67,15 @@ pub struct ClusterStatus {
     /// What holds the cluster up; at most 20.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub waits: Vec<WaitStatus>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct TargetStatus {
+    pub target_size: i32,
+    /// Why Keelson lowered it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub shortfall: Option<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -104,7 +116,7 @@ pub struct NodeStatus {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct WaitStatus {
-    /// The node, the machines or the cluster that waits.
+    /// The node, the machines, the add-on or the cluster that waits.
     pub subject: String,
     /// The kind of wait, as one fixed word.
     pub reason: String,

@@ -2,11 +2,12 @@
 
 use std::{path::PathBuf, time::Duration};
 
+use keelson_artifacts::Overrides;
 use keelson_model::Secret;
 
 use crate::{
     Bucket, Downloads, Queue, Reader, Settings, Telemetry, WorkerLoop,
-    downloads::use_alpha,
+    downloads::{git_ca_file, overrides, use_alpha},
     parts::{MANAGER_PORT, docker_provider, manager_url},
 };
 
@@ -28,6 +29,8 @@ pub struct Operator {
     pub manage_secrets: bool,
     /// `None` means that of the resolver's search list.
     pub cluster_domain: Option<String>,
+    /// For the autoscaler's image.
+    pub overrides: Overrides,
 }
 
 #[derive(Debug, Clone)]
@@ -82,6 +85,7 @@ impl Settings for Operator {
             ),
             watched_namespaces,
             webhook: Webhook::read(reader),
+            overrides: overrides(reader),
             healthz_port: reader.port("OPERATOR_HEALTHZ_PORT", 50000, "The port of the operator's HTTP `/healthz`."),
             review_secret_access: reader.flag(
                 "KEELSON_REVIEW_SECRET_ACCESS",
@@ -218,9 +222,7 @@ impl Settings for Ansibler {
                 .count("PING_CONCURRENT_WORKERS", 10, "Load balancer nodes probed at once in a task.")
                 .into(),
             downloads: Downloads::read(reader),
-            git_ca_file: reader
-                .optional("KEELSON_GIT_CA_FILE", "More authorities to trust for git servers, beside the system's.")
-                .map(PathBuf::from),
+            git_ca_file: git_ca_file(reader),
         }
     }
 }
@@ -244,6 +246,8 @@ pub struct Kuber {
     pub worker: WorkerLoop,
     pub nodes_at_once: usize,
     pub calls_at_once: usize,
+    pub downloads: Downloads,
+    pub git_ca_file: Option<PathBuf>,
 }
 
 impl Settings for Kuber {
@@ -251,6 +255,8 @@ impl Settings for Kuber {
         let slots = reader.count("KUBER_CONCURRENT_TASKS", 32, "Tasks at once.");
         Self {
             worker: WorkerLoop::read(reader, "kuber", 50057, slots),
+            downloads: Downloads::read(reader),
+            git_ca_file: git_ca_file(reader),
             nodes_at_once: reader
                 .renamed_count("KUBER_CONCURRENT_WORKERS", "KUBER_WORKERS", 30, "Nodes at once in a task.")
                 .into(),

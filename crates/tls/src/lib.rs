@@ -57,7 +57,10 @@ pub fn server_config(folder: &Path, clients: Clients) -> Result<ServerConfig> {
     };
     let (chain, key) = identity(folder)?;
     let config = ServerConfig::builder_with_provider(provider()).with_safe_default_protocol_versions()?;
-    Ok(config.with_client_cert_verifier(verifier).with_single_cert(chain, key)?)
+    let mut config = config.with_client_cert_verifier(verifier).with_single_cert(chain, key)?;
+    // These are gRPC clients, and Go's refuses a server that does not say so.
+    config.alpn_protocols.extend((clients == Clients::Certified).then(|| b"h2".to_vec()));
+    Ok(config)
 }
 
 /// Shows this service's certificate, and demands that the other side's names `service`.
@@ -72,6 +75,11 @@ pub async fn connect(folder: &Path, service: &'static str, stream: TcpStream) ->
 pub fn names(certificate: &CertificateDer, service: &str) -> bool {
     let parsed = ParsedCertificate::try_from(certificate).ok().zip(ServerName::try_from(service).ok());
     parsed.is_some_and(|(certificate, name)| rustls::client::verify_server_name(&certificate, &name).is_ok())
+}
+
+pub fn common_name(certificate: &CertificateDer) -> Option<String> {
+    let (_, parsed) = x509_parser::parse_x509_certificate(certificate).ok()?;
+    parsed.subject().iter_common_name().next()?.as_str().ok().map(str::to_owned)
 }
 
 /// In seconds since 1970.

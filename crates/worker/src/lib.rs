@@ -25,7 +25,7 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use tonic::{Status, service::Routes};
 use tracing::Instrument;
 
-pub use program::Deadlines;
+pub use program::{Deadlines, authorities, way_out};
 pub use task::{Blocked, Reports, Task};
 
 const CLAIM_RETRIES: usize = 3;

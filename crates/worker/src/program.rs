@@ -1,6 +1,9 @@
 //! Runs another program for a task.
 
 use std::{
+    ffi::OsString,
+    fs,
+    path::{Path, PathBuf},
     process::{Output, Stdio},
     time::Duration,
 };
@@ -10,6 +13,22 @@ use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 use tokio::{process::Command, time::timeout};
 
 use crate::Task;
+
+const SYSTEM_AUTHORITIES: &str = "/etc/ssl/certs/ca-certificates.crt";
+
+/// The service's own variables that a program needs to reach the network.
+pub fn way_out() -> impl Iterator<Item = (&'static str, OsString)> {
+    let names = ["PATH", "HTTP_PROXY", "http_proxy", "HTTPS_PROXY", "https_proxy", "NO_PROXY", "no_proxy"];
+    names.into_iter().filter_map(|name| Some((name, std::env::var_os(name)?)))
+}
+
+/// Writes the system's authorities and those of `ca_file` to one file in `home`.
+pub fn authorities(ca_file: Option<&Path>, home: &Path) -> Result<PathBuf> {
+    let extra = ca_file.map(fs::read).transpose().context("cannot read the file that KEELSON_GIT_CA_FILE names")?;
+    let file = home.join("authorities.crt");
+    fs::write(&file, [fs::read(SYSTEM_AUTHORITIES).unwrap_or_default(), extra.unwrap_or_default()].join(&b'\n'))?;
+    Ok(file)
+}
 
 #[derive(Debug, Clone, Copy)]
 pub struct Deadlines {

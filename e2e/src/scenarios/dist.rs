@@ -20,15 +20,17 @@ use crate::{
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 const SERVERS: [&str; 3] = ["nats", "mongodb", "minio"];
-/// Each program, and the only component whose image may hold it.
-const TOOLS: [(&str, &str); 7] = [
-    ("tofu", "terraformer"),
-    ("ansible-playbook", "ansibler"),
-    ("git", "ansibler"),
-    ("ssh", "ansibler"),
-    ("nats-server", "nats"),
-    ("mongod", "mongodb"),
-    ("minio", "minio"),
+/// Each program, and the only components whose images may hold it.
+const TOOLS: [(&str, &[&str]); 9] = [
+    ("tofu", &["terraformer"]),
+    ("ansible-playbook", &["ansibler"]),
+    ("git", &["ansibler", "kuber"]),
+    ("ssh", &["ansibler"]),
+    ("helm", &["kuber"]),
+    ("kustomize", &["kuber"]),
+    ("nats-server", &["nats"]),
+    ("mongod", &["mongodb"]),
+    ("minio", &["minio"]),
 ];
 /// The first run may have to build every image.
 const BUILD_WITHIN: Duration = Duration::from_mins(40);
@@ -129,7 +131,7 @@ async fn inspect(component: &str, reference: &str) -> Result<()> {
     let user = docker::command(["image", "inspect", "--format={{.Config.User}}", reference]).text().await;
     docker::command(["image", "rm", reference]).output().await?;
 
-    let own = TOOLS.into_iter().filter(|(_, owner)| *owner == component).map(|(program, _)| program);
+    let own = TOOLS.into_iter().filter(|(_, owners)| owners.contains(&component)).map(|(program, _)| program);
     let expected: Vec<_> = SERVICES.contains(&component).then_some("keelson").into_iter().chain(own).collect();
     same(&format!("the programs of {component}"), found?.lines().collect::<Vec<_>>(), expected)?;
     same(&format!("the user of {component}"), user?, "10001:10001")

@@ -1,6 +1,8 @@
 mod admission;
+mod autoscaling;
 mod bad_input;
 mod bare_hosts;
+mod bundles;
 mod dist;
 mod ha;
 mod lifecycle;
@@ -39,6 +41,8 @@ static SCENARIOS: &[Scenario] = &[
     Scenario { name: "ha", core: false, run: |keelson| ha::run(keelson).boxed_local() },
     Scenario { name: "upgrade", core: false, run: |keelson| upgrade::run(keelson).boxed_local() },
     Scenario { name: "recovery", core: false, run: |keelson| recovery::run(keelson).boxed_local() },
+    Scenario { name: "bundles", core: false, run: |keelson| bundles::run(keelson).boxed_local() },
+    Scenario { name: "autoscaling", core: false, run: |keelson| autoscaling::run(keelson).boxed_local() },
     Scenario { name: "dist", core: false, run: |keelson| dist::run(keelson).boxed_local() },
 ];
 

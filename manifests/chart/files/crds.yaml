@@ -43,6 +43,64 @@ spec:
                     items:
                       description: A Kubernetes cluster.
                       properties:
+                        addons:
+                          description: Your say in the charts that Keelson installs.
+                          properties:
+                            cilium:
+                              description: "Installed with `cni: cilium`. Turned off, it stays as it is and is yours to manage."
+                              properties:
+                                enabled:
+                                  description: False turns it off.
+                                  nullable: true
+                                  type: boolean
+                                values:
+                                  description: Laid over Keelson's values for the chart.
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                version:
+                                  description: >-
+                                    The chart's version. The default is the one installed, or at first the one that
+                                    Keelson pins.
+                                  nullable: true
+                                  type: string
+                              type: object
+                            longhorn:
+                              description: "Installed with `storage: longhorn`. Turned off, it stays as it is and is yours to manage."
+                              properties:
+                                enabled:
+                                  description: False turns it off.
+                                  nullable: true
+                                  type: boolean
+                                values:
+                                  description: Laid over Keelson's values for the chart.
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                version:
+                                  description: >-
+                                    The chart's version. The default is the one installed, or at first the one that
+                                    Keelson pins.
+                                  nullable: true
+                                  type: string
+                              type: object
+                            metricsServer:
+                              description: Installed unless the control nodes are containers. Turned off, it is removed.
+                              properties:
+                                enabled:
+                                  description: False turns it off.
+                                  nullable: true
+                                  type: boolean
+                                values:
+                                  description: Laid over Keelson's values for the chart.
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                version:
+                                  description: >-
+                                    The chart's version. The default is the one installed, or at first the one that
+                                    Keelson pins.
+                                  nullable: true
+                                  type: string
+                              type: object
+                          type: object
                         authorizedNetworks:
                           description: >-
                             The ranges from which the Kubernetes API may be reached, beside the cluster's
@@ -53,6 +111,24 @@ spec:
                         autoUpgrade:
                           description: Move to the patch that Keelson pins for this minor, whenever that is newer.
                           type: boolean
+                        blueprint:
+                          description: >-
+                            A Bundle that the cluster gets whatever its labels, and without which it is not
+                            ready.
+                          nullable: true
+                          properties:
+                            bundle:
+                              description: The name of a Bundle in the manifest's namespace.
+                              type: string
+                            version:
+                              description: >-
+                                The git revision or chart version for this cluster. The default is the Bundle's
+                                own.
+                              nullable: true
+                              type: string
+                          required:
+                          - bundle
+                          type: object
                         certificateLifetime:
                           description: >-
                             The lifetime of the control plane's certificates and of the kubeconfig, which
@@ -119,6 +195,13 @@ spec:
                               type: string
                           required:
                           - mode
+                          type: object
+                        labels:
+                          additionalProperties:
+                            type: string
+                          description: >-
+                            What Bundles select the cluster by. `skip.keelson.io/NAME`, with any value,
+                            keeps that Bundle away, and `keelson.io/skip-bundles` all.
                           type: object
                         maxPodsPerNode:
                           description: "The most pods on one node. The default is 110. It decides each node's share of `podCidr`, which cannot change: a /24 for 65 to 250 pods."
@@ -196,9 +279,10 @@ spec:
                           nullable: true
                           type: string
                         storage:
-                          description: "The storage system: `longhorn` or `none`. The default is `none` with a `docker` pool, else `longhorn`."
+                          description: "The storage system: `longhorn`, `local` (folders on each node, for trying things out) or `none`. The default is `none` with a `docker` pool, else `longhorn`."
                           enum:
                           - longhorn
+                          - local
                           - none
                           - null
                           nullable: true
@@ -931,6 +1015,21 @@ spec:
                       description: The host of the kubeconfig's server.
                       nullable: true
                       type: string
+                    autoscaledPools:
+                      additionalProperties:
+                        properties:
+                          shortfall:
+                            description: Why Keelson lowered it.
+                            nullable: true
+                            type: string
+                          targetSize:
+                            format: int32
+                            type: integer
+                        required:
+                        - targetSize
+                        type: object
+                      description: The autoscaled pools, by name.
+                      type: object
                     id:
                       description: The cluster's name with its hash. The names of the output Secrets start with it.
                       type: string
@@ -1039,7 +1138,7 @@ spec:
                             format: date-time
                             type: string
                           subject:
-                            description: The node, the machines or the cluster that waits.
+                            description: The node, the machines, the add-on or the cluster that waits.
                             type: string
                           wayOut:
                             type: string
@@ -1246,3 +1345,328 @@ spec:
         type: object
     served: true
     storage: true
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  labels:
+    app.kubernetes.io/part-of: claudie
+  name: bundles.keelson.io
+spec:
+  group: keelson.io
+  names:
+    kind: Bundle
+    plural: bundles
+    singular: bundle
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.state
+      name: State
+      type: string
+    - jsonPath: .status.readyClusters
+      name: Ready
+      type: integer
+    - jsonPath: .status.wantedClusters
+      name: Clusters
+      type: integer
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .status.conditions[0].message
+      name: Message
+      priority: 1
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: Software for the clusters of a namespace.
+        properties:
+          spec:
+            description: The software, and the clusters that get it.
+            properties:
+              clusterSelector:
+                description: >-
+                  The clusters that get it, by their `labels`. `{}` selects all. Without it, only
+                  those that name it as their `blueprint` do.
+                nullable: true
+                properties:
+                  matchExpressions:
+                    description: Conditions that must all hold.
+                    items:
+                      description: A condition on one label.
+                      properties:
+                        key:
+                          description: The label's key.
+                          type: string
+                        operator:
+                          description: How it is tested.
+                          enum:
+                          - In
+                          - NotIn
+                          - Exists
+                          - DoesNotExist
+                          type: string
+                        values:
+                          description: For `In` and `NotIn`.
+                          items:
+                            type: string
+                          type: array
+                      required:
+                      - key
+                      - operator
+                      type: object
+                    type: array
+                  matchLabels:
+                    additionalProperties:
+                      type: string
+                    description: Labels that must all be there.
+                    type: object
+                type: object
+              clusterValues:
+                description: Laid over `values` in order, each on the clusters that it selects.
+                items:
+                  description: Values for some clusters.
+                  properties:
+                    selector:
+                      description: The clusters. Each also has the label `keelson.io/cluster`, with its name.
+                      properties:
+                        matchExpressions:
+                          description: Conditions that must all hold.
+                          items:
+                            description: A condition on one label.
+                            properties:
+                              key:
+                                description: The label's key.
+                                type: string
+                              operator:
+                                description: How it is tested.
+                                enum:
+                                - In
+                                - NotIn
+                                - Exists
+                                - DoesNotExist
+                                type: string
+                              values:
+                                description: For `In` and `NotIn`.
+                                items:
+                                  type: string
+                                type: array
+                            required:
+                            - key
+                            - operator
+                            type: object
+                          type: array
+                        matchLabels:
+                          additionalProperties:
+                            type: string
+                          description: Labels that must all be there.
+                          type: object
+                      type: object
+                    values:
+                      description: Maps are merged, and anything else replaces what was there.
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                  required:
+                  - selector
+                  - values
+                  type: object
+                type: array
+              dependsOn:
+                description: The Bundles, or add-ons of Keelson's, that must be healthy on a cluster first.
+                items:
+                  type: string
+                type: array
+              interval:
+                description: The time between looks for a new commit, and for drift. The default is `5m`.
+                nullable: true
+                type: string
+              keepDrift:
+                description: Report drift as `Modified`, and leave it.
+                type: boolean
+              keepObjects:
+                description: >-
+                  Leave the objects on a cluster that is no longer selected, and when the Bundle
+                  is deleted.
+                type: boolean
+              maxAtOnce:
+                description: How many clusters take a change at once. The default is 1.
+                format: int32
+                maximum: 10000.0
+                minimum: 1.0
+                nullable: true
+                type: integer
+              namespace:
+                description: >-
+                  In each cluster, the namespace of objects that name none. It is created. The
+                  default is `default`.
+                nullable: true
+                type: string
+              source:
+                description: Where the objects come from.
+                properties:
+                  chart:
+                    description: A chart of a repository.
+                    nullable: true
+                    properties:
+                      name:
+                        description: The chart's name.
+                        type: string
+                      repository:
+                        description: The repository's URL, with `https://`, `http://` or `oci://`.
+                        type: string
+                      version:
+                        description: One exact version.
+                        type: string
+                    required:
+                    - name
+                    - repository
+                    - version
+                    type: object
+                  git:
+                    description: A folder of a git repository.
+                    nullable: true
+                    properties:
+                      path:
+                        description: The folder. The default is the repository's root.
+                        nullable: true
+                        type: string
+                      revision:
+                        description: >-
+                          A commit hash, else a tag, else a branch. The default is the repository's
+                          default branch.
+                        nullable: true
+                        type: string
+                      url:
+                        description: The repository's URL, with `https://`.
+                        type: string
+                    required:
+                    - url
+                    type: object
+                  inline:
+                    description: Kubernetes objects, as YAML.
+                    nullable: true
+                    type: string
+                  secretName:
+                    description: A Secret beside the Bundle, with the key `token` and optionally `username`.
+                    nullable: true
+                    type: string
+                type: object
+              timeout:
+                description: >-
+                  How long the objects may be unhealthy before the cluster counts as failed. The
+                  default is `10m`.
+                nullable: true
+                type: string
+              values:
+                description: A chart's values. Other objects take them as `${values.a.b}`.
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+            required:
+            - source
+            type: object
+          status:
+            description: How far the Bundle has come.
+            nullable: true
+            properties:
+              clusters:
+                description: At most 200; those that need attention come first.
+                items:
+                  properties:
+                    commit:
+                      description: The commit, chart version or digest that the cluster has, or is being given.
+                      nullable: true
+                      type: string
+                    manifest:
+                      description: The InputManifest.
+                      type: string
+                    message:
+                      type: string
+                    name:
+                      type: string
+                    state:
+                      description: Ready, Modified, Failed, Applying, Waiting or Removing.
+                      type: string
+                  required:
+                  - manifest
+                  - name
+                  - state
+                  type: object
+                type: array
+              conditions:
+                description: >-
+                  Ready says whether every selected cluster has the source's latest commit,
+                  healthy and unmodified.
+                items:
+                  description: >-
+                    Condition contains details for one aspect of the current state of this API
+                    Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: >-
+                        lastTransitionTime is the last time the condition transitioned from one status
+                        to another. This should be when the underlying condition changed.  If that is not
+                        known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: >-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: >-
+                        observedGeneration represents the .metadata.generation that the condition was
+                        set based upon. For instance, if .metadata.generation is currently 12, but the
+                        .status.conditions[x].observedGeneration is 9, the condition is out of date with
+                        respect to the current state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: >-
+                        reason contains a programmatic identifier indicating the reason for the
+                        condition's last transition. Producers of specific condition types may define expected
+                        values and meanings for this field, and whether the values are considered a
+                        guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+              observedGeneration:
+                description: The generation that this status describes.
+                format: int64
+                type: integer
+              readyClusters:
+                format: int32
+                type: integer
+              state:
+                description: The worst state of any cluster, or Refused while the spec is not in force.
+                type: string
+              wantedClusters:
+                format: int32
+                type: integer
+            required:
+            - clusters
+            - conditions
+            - observedGeneration
+            - readyClusters
+            - state
+            - wantedClusters
+            type: object
+        title: Bundle
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}

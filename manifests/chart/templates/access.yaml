@@ -19,6 +19,9 @@ rules:
   - apiGroups: [claudie.io]
     resources: [inputmanifests, inputmanifests/status]
     verbs: [get, list, watch, patch]
+  - apiGroups: [keelson.io]
+    resources: [bundles, bundles/status]
+    verbs: [get, list, watch, patch]
   - apiGroups: [claudie.io]
     resources: [templategitreferences]
     verbs: [get, list, watch]
@@ -53,6 +56,10 @@ rules:
   - apiGroups: [""]
     resources: [secrets, configmaps]
     verbs: [get, list, watch, create, update, patch, delete]
+  # For the autoscalers.
+  - apiGroups: [apps]
+    resources: [deployments]
+    verbs: [get, create, patch, delete]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

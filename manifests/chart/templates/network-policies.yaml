@@ -34,4 +34,4 @@ spec:
   ingress:
     - ports: [{ port: grpc }]
       from:
-        {{- include "keelson.peers" (list "claudie-operator" "terraformer" "ansibler" "kube-eleven" "kuber") | nindent 8 }}
+        {{- include "keelson.peers" (list "claudie-operator" "terraformer" "ansibler" "kube-eleven" "kuber" "cluster-autoscaler") | nindent 8 }}

@@ -26,12 +26,8 @@ spec:
       serviceAccountName: terraformer
       {{- end }}
       automountServiceAccountToken: {{ $operator }}
-      {{- if eq $service "terraformer" }}
-      # So that the pod's first process reaps the providers of a tofu that was killed.
-      shareProcessNamespace: true
-      {{- end }}
-      {{- if eq $service "ansibler" }}
-      # So that the pod's first process reaps the connections that Ansible leaves behind.
+      {{- if has $service (list "terraformer" "ansibler" "kuber") }}
+      # So that the pod's first process reaps what tofu, Ansible and git leave behind.
       shareProcessNamespace: true
       {{- end }}
       terminationGracePeriodSeconds: 60
@@ -93,7 +89,7 @@ spec:
             {{- if $operator }}
             - { name: webhook, mountPath: /etc/webhook/certs }
             {{- end }}
-            {{- if eq $service "ansibler" }}
+            {{- if has $service (list "ansibler" "kuber") }}
             - { name: downloads, mountPath: /etc/keelson/downloads }
             {{- end }}
             {{- if $externalNats }}
@@ -107,7 +103,7 @@ spec:
         {{- else }}
         - { name: tls, secret: { secretName: keelson-tls-{{ $service }}, defaultMode: 288 } }
         {{- end }}
-        {{- if eq $service "ansibler" }}
+        {{- if has $service (list "ansibler" "kuber") }}
         - { name: downloads, secret: { secretName: keelson-downloads, optional: true, defaultMode: 288 } }
         {{- end }}
         {{- if $externalNats }}

@@ -19,6 +19,7 @@ act() {
   mkdir -p "${firewall%/*}"
   ! is_due modules || modprobe --all overlay br_netfilter
   ! is_due sysctl || sysctl --quiet --ignore --load /etc/sysctl.d/90-keelson.conf
+  ! is_due multipath || ! is_running multipathd || systemctl reload multipathd
   if [[ -e $firewall ]]; then $firewall; elif is_due firewall; then open_api_port; fi
   systemctl enable --quiet containerd kubelet
   if is_due containerd || ! is_running containerd; then

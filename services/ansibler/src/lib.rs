@@ -27,7 +27,7 @@ const BOOT_PATIENCE: Duration = Duration::from_secs(60);
 
 pub async fn serve(settings: keelson_settings::Ansibler) -> Result<()> {
     let keelson_settings::Ansibler { worker, forks, probes_at_once, downloads, git_ca_file } = settings;
-    prepare::Logins::read(downloads.docker_config.as_deref())?;
+    keelson_artifacts::Logins::read(downloads.docker_config.as_deref())?;
     keelson_worker::serve(&worker, Ansibler { forks, probes_at_once, downloads, git_ca_file }).await
 }
 

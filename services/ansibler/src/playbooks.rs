@@ -8,7 +8,7 @@ use keelson_model::{
     job::{Playbooks, Target},
     work::Subject,
 };
-use keelson_worker::{Deadlines, Task, git};
+use keelson_worker::{Deadlines, Task, git::Git};
 use serde_json::{Value, json};
 use tokio::process::Command;
 
@@ -27,7 +27,7 @@ impl Ansible<'_> {
         let home = tempfile::tempdir()?;
         let subject = |target: &Target| Subject::from(&target.login.node);
         targets.iter().for_each(|target| self.task.doing(&subject(target), "fetch the playbooks"));
-        let checkout = git::fetch(self.task, &playbooks.repository, self.git_ca_file, home.path()).await?;
+        let checkout = Git::new(self.task, &playbooks.repository, self.git_ca_file, home.path())?.fetch().await?;
         let folder = checkout.folder.join(playbooks.folder.trim_start_matches('/'));
         let ssh_config = openssh::write_config(home.path(), targets.iter().map(|target| &target.login))?;
         for file in &playbooks.files {

@@ -16,7 +16,7 @@ use kube::{
 use serde_json::json;
 use tokio::time::Instant;
 
-use crate::{explain, or_absent, readiness, status_code};
+use crate::{explain, longhorn, or_absent, readiness, status_code};
 
 /// Marks a cordon as Keelson's, which it may lift again.
 pub const CORDONED: &str = "keelson.io/cordoned";
@@ -27,7 +27,7 @@ pub const UPGRADE_LOCK: &str = "claudie.io/upgrade-lock";
 const PATIENCE: Duration = Duration::from_secs(20);
 const PAUSE: Duration = Duration::from_millis(500);
 
-pub async fn drain(client: &Client, task: &Task, name: &NodeName, is_forced: bool) -> Result<()> {
+pub async fn drain(client: &Client, task: &Task, name: &NodeName, is_forced: bool, is_leaving: bool) -> Result<()> {
     let nodes = Api::<Node>::all(client.clone());
     let Some(node) = nodes.get_opt(name.as_str()).await.map_err(explain)? else { return Ok(()) };
     if node.labels().contains_key(UPGRADE_LOCK) {
@@ -45,6 +45,10 @@ pub async fn drain(client: &Client, task: &Task, name: &NodeName, is_forced: boo
             .await
             .map_err(explain)
             .context("cannot cordon the node")?;
+    }
+
+    if is_leaving {
+        longhorn::evacuate(client, name).await?;
     }
 
     let (on_node, started) = (ListParams::default().fields(&format!("spec.nodeName={name}")), Instant::now());

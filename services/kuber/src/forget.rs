@@ -12,7 +12,7 @@ use kube::{
 use serde_json::json;
 use tokio::time::Instant;
 
-use crate::{drain::OUT_OF_SERVICE, explain, or_absent};
+use crate::{drain::OUT_OF_SERVICE, explain, longhorn, or_absent};
 
 const PATIENCE: Duration = Duration::from_secs(30);
 const PAUSE: Duration = Duration::from_secs(1);
@@ -22,7 +22,9 @@ pub async fn forget(client: &Client, name: &NodeName, has_pods: bool) -> Result<
     if has_pods {
         release_workloads(client, &nodes, name).await?;
     }
-    or_absent(nodes.delete(name.as_str(), &Default::default()).await).context("cannot delete the Node")
+    or_absent(nodes.delete(name.as_str(), &Default::default()).await).context("cannot delete the Node")?;
+    longhorn::forget(client, name).await;
+    Ok(())
 }
 
 /// The machine is destroyed, so its pods may start elsewhere and its volumes be detached without its word.

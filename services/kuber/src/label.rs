@@ -13,7 +13,7 @@ use kube::{
 };
 use serde_json::{Value, json};
 
-use crate::{drain::CORDONED, explain, status_code};
+use crate::{drain::CORDONED, explain, longhorn, status_code};
 
 /// Taints are one atomic list, so server-side apply cannot tell whose each is. This annotation does.
 const OWNED_TAINTS: &str = "keelson.io/taints";
@@ -21,6 +21,13 @@ const OWNED_TAINTS: &str = "keelson.io/taints";
 const ATTEMPTS: usize = 10;
 
 pub async fn apply(client: &Client, name: &NodeName, metadata: &NodeMetadata) -> Result<Digest> {
+    mark(client, name, metadata).await?;
+    // Afterwards, since Longhorn's webhook may need this very node to run on.
+    longhorn::call_off(client, name).await?;
+    Ok(Digest::of(metadata))
+}
+
+async fn mark(client: &Client, name: &NodeName, metadata: &NodeMetadata) -> Result<()> {
     let nodes = Api::<Node>::all(client.clone());
     for _ in 0..ATTEMPTS {
         let node = nodes.get_opt(name.as_str()).await.map_err(explain)?;
@@ -32,9 +39,9 @@ pub async fn apply(client: &Client, name: &NodeName, metadata: &NodeMetadata) ->
         }});
         let applied = nodes.patch(name.as_str(), &PatchParams::apply("keelson").force(), &Patch::Apply(owned)).await;
         let node = applied.map_err(explain).context("cannot set the labels and annotations")?;
-        let Some(patch) = scheduling_patch(&node, &metadata.taints) else { return Ok(Digest::of(metadata)) };
+        let Some(patch) = scheduling_patch(&node, &metadata.taints) else { return Ok(()) };
         match nodes.patch(name.as_str(), &PatchParams::default(), &Patch::Merge(patch)).await {
-            Ok(_) => return Ok(Digest::of(metadata)),
+            Ok(_) => return Ok(()),
             Err(error) if status_code(&error) == Some(409) => {}
             Err(error) => return Err(explain(error)).context("cannot set the taints"),
         }

@@ -1,10 +1,13 @@
-//! Labels, observes, drains and forgets nodes through the Kubernetes API.
+//! Labels, observes, drains and forgets nodes, and keeps add-ons, through the Kubernetes API.
 
+mod addon;
 mod drain;
 mod forget;
 mod label;
+mod longhorn;
 mod observe;
 mod scrape;
+mod serving;
 
 use std::{sync::Arc, time::Duration};
 
@@ -14,9 +17,10 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use k8s_openapi::api::core::v1::Node;
 use keelson_host::{Host, Tunnel};
 use keelson_model::{
+    addon::AddonFinding,
     job::{API_PROXY_PORT, KuberAction, KuberJob},
     names::NodeName,
-    report::NodeFinding,
+    report::{Finding, NodeFinding},
     work::Worker,
 };
 use keelson_worker::{Handler, Task};
@@ -26,17 +30,23 @@ use tokio::sync::Semaphore;
 use tower::{limit::GlobalConcurrencyLimitLayer, util::MapFutureLayer};
 use tracing::Instrument;
 
+use crate::addon::Renderer;
+
 const CALL_DEADLINE: Duration = Duration::from_secs(30);
 
 pub async fn serve(settings: keelson_settings::Kuber) -> Result<()> {
-    let kuber =
-        Kuber { nodes_at_once: settings.nodes_at_once, calls: Arc::new(Semaphore::new(settings.calls_at_once)) };
+    let kuber = Kuber {
+        nodes_at_once: settings.nodes_at_once,
+        calls: Arc::new(Semaphore::new(settings.calls_at_once)),
+        renderer: Renderer::new(settings.downloads, settings.git_ca_file),
+    };
     keelson_worker::serve(&settings.worker, kuber).await
 }
 
 struct Kuber {
     nodes_at_once: usize,
     calls: Arc<Semaphore>,
+    renderer: Renderer,
 }
 
 impl Handler for Kuber {
@@ -44,6 +54,12 @@ impl Handler for Kuber {
     const WORKER: Worker = Worker::Kuber;
 
     async fn run(&self, job: KuberJob, task: &Task) -> Result<()> {
+        if let KuberAction::Poll { name, poll, login } = &job.action {
+            let commit = self.renderer.head(task, poll, login.as_ref()).await?;
+            task.found(Finding::Addon(name.clone(), AddonFinding::Head(poll.digest(), commit)));
+            task.conclude(&name.into(), &Ok(()));
+            return Ok(());
+        }
         // Through SSH, so that no firewall or NAT in front of the API can lock Keelson out.
         let tunnel = Host::connect_to_any(&job.gateways).await?.tunnel(API_PROXY_PORT).await?;
         let client = self.client(&job, &tunnel).await?;
@@ -54,6 +70,7 @@ impl Handler for Kuber {
                 return look.retry(ConstantBuilder::new().with_max_times(1)).await;
             }
             KuberAction::Publish(targets) => return scrape::publish(&client, task, targets).await,
+            KuberAction::Addon(job) => return addon::tend(&client, task, job, &self.renderer).await,
             _ => {}
         }
         let work: Vec<_> = job.nodes.iter().map(|node| (node, work_on(&client, task, node, &job.action))).collect();
@@ -99,13 +116,17 @@ async fn work_on(client: &Client, task: &Task, node: &NodeName, action: &KuberAc
             let metadata = metadata.get(node).context("the job has no metadata for it")?;
             NodeFinding::Labelled(label::apply(client, node, metadata).await?)
         }
-        KuberAction::Drain { forced } => {
-            drain::drain(client, task, node, forced.contains(node)).await.map(|()| NodeFinding::Drained)?
+        KuberAction::Drain { forced, leaving } => {
+            drain::drain(client, task, node, forced.contains(node), leaving.contains(node))
+                .await
+                .map(|()| NodeFinding::Drained)?
         }
         KuberAction::Forget { undrained } => {
             forget::forget(client, node, undrained.contains(node)).await.map(|()| NodeFinding::Forgotten)?
         }
-        KuberAction::Observe { .. } | KuberAction::Publish(_) => return Ok(()),
+        KuberAction::Observe { .. } | KuberAction::Publish(_) | KuberAction::Addon(_) | KuberAction::Poll { .. } => {
+            return Ok(());
+        }
     };
     task.found_on(node, finding);
     Ok(())
@@ -113,9 +134,14 @@ async fn work_on(client: &Client, task: &Task, node: &NodeName, action: &KuberAc
 
 /// What is gone already needs no deleting.
 fn or_absent<T>(outcome: kube::Result<T>) -> Result<()> {
+    found(outcome).map(drop)
+}
+
+/// `None` also where the cluster has no such kind.
+fn found<T>(outcome: kube::Result<T>) -> Result<Option<T>> {
     match outcome {
         Err(error) if status_code(&error) != Some(404) => Err(explain(error)),
-        _ => Ok(()),
+        outcome => Ok(outcome.ok()),
     }
 }
 

@@ -1,9 +1,6 @@
 //! Reads which nodes are ready, and whether the cluster has DNS.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    time::Duration,
-};
+use std::{collections::BTreeMap, net::Ipv4Addr, time::Duration};
 
 use anyhow::Result;
 use k8s_openapi::api::{apps::v1::Deployment, core::v1::Node};
@@ -16,7 +13,7 @@ use keelson_worker::Task;
 use kube::{Api, Client, ResourceExt};
 use tokio::time::Instant;
 
-use crate::{drain::UPGRADE_LOCK, explain, or_absent, readiness};
+use crate::{drain::UPGRADE_LOCK, explain, or_absent, readiness, serving};
 
 const PATIENCE: Duration = Duration::from_secs(30);
 const PAUSE: Duration = Duration::from_millis(300);
@@ -25,7 +22,7 @@ pub async fn observe(
     client: &Client,
     task: &Task,
     nodes: &[NodeName],
-    known: &BTreeSet<NodeName>,
+    known: &BTreeMap<NodeName, Ipv4Addr>,
     patient: bool,
 ) -> Result<()> {
     let deadline = Instant::now() + if patient { PATIENCE } else { Duration::ZERO };
@@ -35,9 +32,12 @@ pub async fn observe(
         if !awaited.is_empty() {
             let listed = Api::<Node>::all(client.clone()).list(&Default::default()).await.map_err(explain)?;
             let listed: BTreeMap<String, Node> = listed.into_iter().map(|node| (node.name_any(), node)).collect();
+            let approved = serving::approve(client, known).await?;
             awaited.retain(|node| {
                 let finding = judge(listed.get(node.as_str()));
-                let is_ready = finding == NodeFinding::Ready(true);
+                // Until it has a certificate, its pods' logs cannot be read.
+                let is_ready = finding == NodeFinding::Ready(true)
+                    && listed.get(node.as_str()).is_some_and(|node| approved.covers(node));
                 if is_ready || last_look {
                     task.found_on(node, finding);
                 }
@@ -70,10 +70,10 @@ fn judge(node: Option<&Node>) -> NodeFinding {
 }
 
 /// A restore brings back the Nodes of machines that are long gone.
-fn is_stray(name: &str, node: &Node, known: &BTreeSet<NodeName>) -> bool {
+fn is_stray(name: &str, node: &Node, known: &BTreeMap<NodeName, Ipv4Addr>) -> bool {
     let name = NodeName::from(name);
     let is_keelsons = node.spec.as_ref().and_then(|spec| spec.provider_id.as_ref()) == Some(&name.provider_id());
-    is_keelsons && !known.contains(&name) && readiness(node).is_none()
+    is_keelsons && !known.contains_key(&name) && readiness(node).is_none()
 }
 
 /// A user who has removed CoreDNS, or scaled it to nothing, runs DNS some other way.

@@ -6,6 +6,7 @@ use anyhow::Result;
 use futures::{StreamExt, TryStreamExt, stream::BoxStream};
 use jiff::Timestamp;
 use keelson_model::{
+    bundle::{BundleSubmission, Delivery},
     names::ManifestKey,
     report::{Outcome, Report, TaskRef, TaskResult},
     state::{ManifestState, Progress, Submission},
@@ -25,13 +26,20 @@ impl ManagerApi for Api {
         self.finish(async move |manager| manager.submit(&submission).await).await
     }
 
+    async fn submit_bundle(&self, submission: BundleSubmission) -> Result<Vec<Delivery>, Status> {
+        self.finish(async move |manager| manager.submit_bundle(&submission).await).await
+    }
+
     fn watch(&self) -> BoxStream<'static, Result<ManifestKey, Status>> {
         BroadcastStream::new(self.0.changes.subscribe()).map_err(|_| Status::data_loss("the watch fell behind")).boxed()
     }
 
     async fn claim(&self, task: TaskRef, worker: Worker, holder: String) -> Result<Option<Grant>, Status> {
         self.finish(async move |manager| {
-            let credentials = manager.credentials(&task.cluster.manifest).await?;
+            let mut credentials = manager.credentials(&task.cluster.manifest).await?;
+            if worker == Worker::Kuber {
+                credentials.source = manager.login_for(&task).await?;
+            }
             manager
                 .update(&task.cluster, |record, now| {
                     manager.grant(record.as_mut()?, &task, worker, &holder, &credentials, now)
@@ -56,7 +64,7 @@ impl ManagerApi for Api {
 
 impl Api {
     /// Runs a call to its end even if the caller hangs up, so that what is stored also gets its tickets.
-    async fn finish<T, F>(&self, call: impl FnOnce(Arc<Manager>) -> F) -> Result<T, Status>
+    pub(crate) async fn finish<T, F>(&self, call: impl FnOnce(Arc<Manager>) -> F) -> Result<T, Status>
     where
         T: Send + 'static,
         F: Future<Output = Result<T>> + Send + 'static,
@@ -64,8 +72,12 @@ impl Api {
         let answer = tokio::spawn(call(Arc::clone(&self.0)).in_current_span())
             .await
             .map_err(|error| Status::internal(error.to_string()))?;
-        answer.map_err(|error| Status::unavailable(format!("{error:#}")))
+        answer.map_err(unavailable)
     }
+}
+
+pub fn unavailable(error: anyhow::Error) -> Status {
+    Status::unavailable(format!("{error:#}"))
 }
 
 impl Manager {

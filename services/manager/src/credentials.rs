@@ -6,6 +6,7 @@ use anyhow::{Context, Result};
 use keelson_manifest::{SecretRef, TemplateSpec, TemplatesRef};
 use keelson_model::{
     Secret,
+    bundle::SourceLogin,
     state::{Credential, Templates},
 };
 
@@ -14,6 +15,8 @@ use keelson_model::{
 pub struct Credentials {
     pub secrets: BTreeMap<SecretRef, BTreeMap<String, Secret>>,
     pub templates: BTreeMap<TemplatesRef, TemplateSpec>,
+    /// For a task of a Bundle: its URL and its login.
+    pub source: Option<(String, SourceLogin)>,
 }
 
 impl Credentials {
@@ -33,6 +36,11 @@ impl Credentials {
         self.templates
             .get(reference)
             .with_context(|| format!("Keelson has no copy of TemplateGitReference {reference}; create it"))
+    }
+
+    /// A cluster may still have an earlier URL than its Bundle.
+    pub fn login_at(&self, url: Option<&str>) -> Option<SourceLogin> {
+        self.source.clone().filter(|(named, _)| Some(&**named) == url).map(|(_, login)| login)
     }
 
     pub fn extend(&mut self, credentials: Vec<Credential>, templates: Templates) {

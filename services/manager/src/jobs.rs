@@ -7,11 +7,12 @@ use jiff::{SignedDuration, Timestamp};
 use keelson_model::{
     Secret,
     blueprint::{Blueprint, Fate, Node, Pool},
+    bundle::SourceLogin,
     care::Snapshot,
     inventory::Inventory,
     job::{
-        ClusterSetup, HostAction, HostJob, KubeadmAction, KubeadmJob, KuberAction, KuberJob, Login, MachinePool,
-        Playbooks, ProvisionJob, Repository, Target, WantedMachine,
+        AddonJob, ClusterSetup, HostAction, HostJob, KubeadmAction, KubeadmJob, KuberAction, KuberJob, Login,
+        MachinePool, Playbooks, ProvisionJob, Repository, Target, WantedMachine,
     },
     metadata::NodeMetadata,
     spec::{Role, SshAccess},
@@ -117,10 +118,11 @@ impl Jobs<'_> {
             Step::Observe => {
                 let members = self.joined(false);
                 let patient = members.iter().any(|(_, node)| inventory.of(node).ready.is_none());
-                let known = blueprint.members().map(|(_, node)| node.name.clone()).collect();
+                let known = blueprint.members().map(|(_, node)| (node.name.clone(), node.address)).collect();
                 self.in_cluster(KuberAction::Observe { patient, known }, &members)
             }
             Step::Publish => self.in_cluster(KuberAction::Publish(keelson_planner::scrape_targets(blueprint)), &[]),
+            Step::Deploy | Step::Inspect | Step::Withdraw | Step::Poll => self.in_cluster(self.for_addon(work)?, &[]),
             Step::Drain => {
                 let is_overdue = |node: &Node| {
                     let blocked = inventory.setback(Step::Drain, &(&node.name).into());
@@ -128,13 +130,30 @@ impl Jobs<'_> {
                         .zip(blueprint.care.force_drain_after)
                         .is_some_and(|(blocked, limit)| self.now.duration_since(blocked.since) >= limit)
                 };
-                self.in_cluster(KuberAction::Drain { forced: names_of(&is_overdue) }, &nodes)
+                let leaving = names_of(&|node| node.fate != Fate::Keep);
+                self.in_cluster(KuberAction::Drain { forced: names_of(&is_overdue), leaving }, &nodes)
             }
             Step::Forget => {
                 let undrained = names_of(&|node| node.host().is_none() && inventory.of(node).drained_at.is_none());
                 self.in_cluster(KuberAction::Forget { undrained }, &nodes)
             }
         }
+    }
+
+    fn for_addon(&self, work: &Work) -> Result<KuberAction> {
+        let Some(Subject::Addon(name)) = work.subjects.first().cloned() else { bail!("the task names no add-on") };
+        if work.step == Step::Poll {
+            let poll = self.blueprint.polls.get(&name).context("the cluster no longer follows the source")?.clone();
+            return Ok(KuberAction::Poll { login: self.credentials.login_at(Some(&poll.url)), name, poll });
+        }
+        let addon = self.blueprint.addons.get(&name).context("the cluster no longer has the add-on")?.clone();
+        Ok(KuberAction::Addon(Box::new(AddonJob {
+            is_deployed: self.inventory.of_addon(&name).has(&addon),
+            login: self.credentials.login_at(addon.content.source.url()),
+            others: self.blueprint.addons.keys().filter(|other| **other != name).cloned().collect(),
+            name,
+            addon,
+        })))
     }
 
     fn joined(&self, of_balancers: bool) -> Vec<(&Pool, &Node)> {
@@ -202,8 +221,10 @@ impl Jobs<'_> {
         let template = self.credentials.template(reference)?;
         let secret = template.auth.as_ref().and_then(|auth| auth.secret_ref.as_ref());
         let login = secret.map(|secret| {
-            let username = self.credentials.key(secret, "username").unwrap_or_else(|_| Secret::new("x-access-token"));
-            anyhow::Ok((username, self.credentials.key(secret, "token")?))
+            anyhow::Ok(SourceLogin::new(
+                self.credentials.key(secret, "username").ok(),
+                self.credentials.key(secret, "token")?,
+            ))
         });
         Ok(Playbooks {
             repository: Repository {

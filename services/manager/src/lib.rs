@@ -4,6 +4,8 @@
 
 mod admission;
 mod api;
+mod autoscaling;
+mod bundles;
 mod census;
 mod clusters;
 mod credentials;
@@ -58,6 +60,7 @@ pub struct Manager {
     timing: Timing,
     policy: admission::Policy,
     turns: Turns,
+    recent_groups: autoscaling::RecentGroups,
     changes: broadcast::Sender<ManifestKey>,
     /// Tickets may have been lost, so the sweep issues all of them again.
     tickets_in_doubt: AtomicBool,
@@ -79,13 +82,15 @@ impl Manager {
             timing: Timing { lease: settings.lease.try_into()?, intervals },
             policy: admission::Policy { docker_provider: settings.docker_provider, prereleases: settings.use_alpha },
             turns: Turns::default(),
+            recent_groups: Default::default(),
             changes: broadcast::Sender::new(CHANGE_BACKLOG),
             tickets_in_doubt: AtomicBool::new(true),
         }))
     }
 
     pub fn routes(self: &Arc<Self>) -> Routes {
-        keelson_protocol::service(api::Api(Arc::clone(self)))
+        let api = || api::Api(Arc::clone(self));
+        keelson_protocol::with_autoscaling(keelson_protocol::service(api()), api())
     }
 
     /// Takes results and sweeps until `stop`.

@@ -7,7 +7,7 @@ use futures::TryStreamExt;
 use jiff::Timestamp;
 use keelson_model::{
     Secret,
-    names::{ClusterKey, ManifestKey},
+    names::{ClusterId, ClusterKey, ManifestKey},
 };
 use mongodb::{
     Client, Collection, Database, IndexModel,
@@ -22,6 +22,8 @@ use crate::{census::Summary, record::ClusterRecord};
 const FORMAT: i32 = 1;
 const DEADLINE: Duration = Duration::from_secs(10);
 const HOST_ENDPOINT: &str = "record.blueprint.pools.nodes.origin.host.endpoint";
+const NAMESPACE: &str = "record.key.manifest.namespace";
+const CLUSTER_ID: &str = "record.blueprint.id";
 const DUPLICATE_KEY: i32 = 11000;
 
 pub trait Record: Serialize + DeserializeOwned + Send + Sync {
@@ -84,8 +86,8 @@ impl Store {
     }
 
     pub async fn create_indexes(&self) -> Result<()> {
-        let indexes =
-            ["manifest", "due_at", HOST_ENDPOINT].map(|field| IndexModel::builder().keys(doc! {field: 1}).build());
+        let indexes = ["manifest", "due_at", HOST_ENDPOINT, NAMESPACE, CLUSTER_ID]
+            .map(|field| IndexModel::builder().keys(doc! {field: 1}).build());
         call(self.collection::<ClusterRecord>().create_indexes(indexes)).await.map(drop)
     }
 
@@ -95,6 +97,14 @@ impl Store {
 
     pub async fn clusters_of(&self, manifest: &ManifestKey) -> Result<Vec<ClusterRecord>> {
         self.clusters(doc! {"manifest": manifest.to_string()}).await
+    }
+
+    pub async fn clusters_in(&self, namespace: &str) -> Result<Vec<ClusterRecord>> {
+        self.clusters(doc! {NAMESPACE: namespace}).await
+    }
+
+    pub async fn cluster_with_id(&self, id: &ClusterId) -> Result<Option<ClusterRecord>> {
+        Ok(self.clusters(doc! {CLUSTER_ID: id.as_str()}).await?.pop())
     }
 
     /// The clusters of other manifests that have a static host at one of these endpoints.

@@ -4,12 +4,12 @@ use std::time::Duration;
 
 use anyhow::Result;
 use k8s_openapi::api::core::v1::ConfigMap;
-use keelson_manifest::{FieldPath, Problem, SecretRef, Spec, check, check_template};
+use keelson_manifest::{FieldPath, Problem, SecretRef, Spec, check, check_bundle, check_template};
 use keelson_model::names::ManifestKey;
 use keelson_planner::preview::{Existing, check_update, preview};
 use keelson_resources::{outputs::selector, report::ClusterReport};
 use kube::{
-    Api,
+    Api, ResourceExt,
     api::{DynamicObject, ListParams},
     core::admission::AdmissionRequest,
 };
@@ -47,6 +47,16 @@ impl Operator {
         // Finalizers and labels must stay editable on an object whose spec is no longer valid.
         if old == new {
             return Verdict::default();
+        }
+        if request.kind.kind == keelson_resources::bundle::resource().kind {
+            // With `generateName`, only the object has the name.
+            let name = request.object.as_ref().map(ResourceExt::name_any).unwrap_or_default();
+            let Some(checked) = new.as_ref().map(|spec| check_bundle(&name, spec)) else { return Verdict::default() };
+            let used = checked.spec.and_then(|spec| spec.secret_use(request.namespace.as_deref().unwrap_or_default()));
+            let references = Vec::from_iter(used.map(|used| (used.path, used.secret_ref)));
+            let mut verdict = Verdict::of(checked.problems);
+            verdict.errors.extend(self.refuse_unreadable(&request.user_info, SECRET, &references).await);
+            return verdict;
         }
         if request.kind.kind != keelson_resources::input_manifest().kind {
             let Some(checked) = new.as_ref().map(check_template) else { return Verdict::default() };

@@ -8,7 +8,7 @@ use keelson_model::{
     state::{AgedWait, ClusterState, FinishedTask},
     work::{Step, Subject, Worker},
 };
-use keelson_resources::status::{BalancerStatus, ClusterStatus, NodeStatus, PreviousTask, WaitStatus};
+use keelson_resources::status::{BalancerStatus, ClusterStatus, NodeStatus, PreviousTask, TargetStatus, WaitStatus};
 
 use crate::status::{list_some, time};
 
@@ -53,6 +53,14 @@ pub fn describe(cluster: &ClusterState, namespace: &str) -> ClusterStatus {
         version: cluster.blueprint.version.to_string(),
         api_endpoint: cluster.blueprint.endpoint.as_ref().map(|endpoint| endpoint.host.clone()),
         load_balancers: balancers(cluster),
+        autoscaled_pools: cluster
+            .blueprint
+            .targets
+            .iter()
+            .map(|(pool, target)| {
+                (pool.clone(), TargetStatus { target_size: count(target.size), shortfall: target.shortfall.clone() })
+            })
+            .collect(),
         ready_nodes: count(wanted().filter(|(_, node)| cluster.inventory.of(node).ready == Some(true)).count()),
         wanted_nodes: count(wanted().count()),
         nodes: nodes(cluster),

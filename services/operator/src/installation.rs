@@ -16,11 +16,11 @@ use kube::{Api, ResourceExt, api::ObjectMeta};
 
 use crate::Operator;
 
-const AUTHORITY: &str = "keelson-ca";
+pub const AUTHORITY: &str = "keelson-ca";
 const WEBHOOK: &str = "claudie-webhook";
 /// The digest of the names and the authority that a certificate was issued for.
 const ISSUED_FOR: &str = "keelson.io/issued-for";
-const LIFETIME: SignedDuration = SignedDuration::from_hours(90 * 24);
+pub const LIFETIME: SignedDuration = SignedDuration::from_hours(90 * 24);
 /// Also how soon a webhook configuration that was made anew gets its authority back.
 const PERIOD: Duration = Duration::from_mins(1);
 const RETRY: Duration = Duration::from_secs(2);
@@ -107,10 +107,7 @@ impl<'a> Installation<'a> {
         let files =
             |authority: &Identity| data([("tls.crt", &authority.certificate), ("tls.key", authority.key.expose())]);
         let secret = self.create_once(AUTHORITY, files(&keelson_pki::authority(AUTHORITY, now)?)).await?;
-        let authority = Identity {
-            certificate: text(&secret, "tls.crt"),
-            key: keelson_model::Secret::new(text(&secret, "tls.key")),
-        };
+        let authority = identity(&secret);
         if is_fresh(authority.certificate.as_bytes(), keelson_pki::AUTHORITY_LIFETIME, now) {
             return Ok(authority);
         }
@@ -182,12 +179,16 @@ fn data<const KEYS: usize>(entries: [(&str, &str); KEYS]) -> Data {
     entries.into_iter().map(|(key, value)| (key.to_owned(), ByteString(value.into()))).collect()
 }
 
-fn text(secret: &Secret, key: &str) -> String {
+pub fn identity(secret: &Secret) -> Identity {
+    Identity { certificate: text(secret, "tls.crt"), key: keelson_model::Secret::new(text(secret, "tls.key")) }
+}
+
+pub fn text(secret: &Secret, key: &str) -> String {
     secret.data.as_ref().and_then(|data| String::from_utf8(data.get(key)?.0.clone()).ok()).unwrap_or_default()
 }
 
 /// Whether more than a third of its lifetime is left.
-fn is_fresh(pem: &[u8], lifetime: SignedDuration, now: Timestamp) -> bool {
+pub fn is_fresh(pem: &[u8], lifetime: SignedDuration, now: Timestamp) -> bool {
     keelson_tls::expiry(pem).is_some_and(|expiry| expiry - now.as_second() > lifetime.as_secs() / 3)
 }
 

@@ -1,6 +1,8 @@
-//! Hands InputManifests to the manager, and turns its answers into status, events and Secrets.
+//! Hands InputManifests and Bundles to the manager, and turns its answers into status, events and Secrets.
 
 mod admission;
+mod autoscaler;
+mod bundles;
 mod cluster_status;
 mod credentials;
 mod events;
@@ -39,6 +41,9 @@ struct Operator {
     namespace: String,
     triggers: Triggers,
     review_secret_access: bool,
+    /// These two for the autoscalers.
+    manager_address: String,
+    overrides: keelson_artifacts::Overrides,
 }
 
 pub async fn serve(settings: keelson_settings::Operator) -> Result<()> {
@@ -52,6 +57,8 @@ pub async fn serve(settings: keelson_settings::Operator) -> Result<()> {
             .context("cannot use MANAGER_HOSTNAME")?,
         triggers: Triggers::default(),
         review_secret_access: settings.review_secret_access,
+        manager_address: settings.manager_url.trim_start_matches("http://").to_owned(),
+        overrides: settings.overrides.clone(),
         client,
     });
     let scopes: Vec<Option<&str>> = match settings.watched_namespaces.as_slice() {
@@ -72,7 +79,12 @@ pub async fn serve(settings: keelson_settings::Operator) -> Result<()> {
     })
     .await?;
 
-    let controllers = scopes.into_iter().map(|namespace| control(&operator, namespace, settings.runners, stop.clone()));
+    let controllers = scopes.into_iter().map(|namespace| {
+        futures::future::join(
+            control(&operator, namespace, settings.runners, stop.clone()),
+            bundles::control(&operator, namespace, settings.runners, stop.clone()),
+        )
+    });
     let installation = settings.manage_secrets.then(|| installation::Installation::new(&operator, &settings));
     let watches = async {
         tokio::join!(

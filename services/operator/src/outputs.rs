@@ -8,7 +8,7 @@ use k8s_openapi::{
     api::core::v1::{ConfigMap, Secret},
 };
 use keelson_manifest::SecretRef;
-use keelson_model::{names::ManifestKey, state::ManifestState};
+use keelson_model::{addon::Source, names::ManifestKey, state::ManifestState};
 use keelson_resources::{
     outputs::{Output, selector},
     report::ClusterReport,
@@ -62,6 +62,16 @@ impl Operator {
             };
             for proxy in [&mut report.spec.tuning.proxy, &mut report.blueprint.tuning.proxy].into_iter().flatten() {
                 proxy.url = proxy.without_password().to_owned();
+            }
+            // A Bundle's objects and values may be anything.
+            for content in report
+                .blueprint
+                .addons
+                .values_mut()
+                .map(|addon| &mut addon.content)
+                .filter(|content| content.bundle.is_some())
+            {
+                (content.source, content.values) = (Source::Inline(String::new()), Default::default());
             }
             reports.push(ConfigMap {
                 metadata: metadata(Output::Report),

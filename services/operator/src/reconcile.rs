@@ -12,9 +12,10 @@ use keelson_resources::{FINALIZER, status::Status};
 use keelson_telemetry::trace;
 use kube::{
     Api, ResourceExt,
-    api::{DynamicObject, Patch, PatchParams},
+    api::{ApiResource, DynamicObject, Patch, PatchParams},
     runtime::controller::Action,
 };
+use serde::Serialize;
 use serde_json::json;
 use tracing::{Instrument, Span, field::Empty};
 
@@ -38,7 +39,11 @@ pub struct Failure(anyhow::Error);
 
 pub async fn reconcile(cached: Arc<DynamicObject>, operator: Arc<Operator>) -> Result<Action, Failure> {
     let key = ManifestKey { namespace: cached.namespace().unwrap_or_default(), name: cached.name_any() };
-    tokio::time::timeout(DEADLINE, operator.reconcile(&key))
+    within_deadline(operator.reconcile(&key)).await
+}
+
+pub async fn within_deadline(look: impl Future<Output = Result<Duration>>) -> Result<Action, Failure> {
+    tokio::time::timeout(DEADLINE, look)
         .await
         .context("the API server is too slow")
         .flatten()
@@ -62,10 +67,7 @@ impl Operator {
             self.triggers.watch_secrets(key, SecretKeys::new());
             return Ok(RESYNC);
         };
-        if !has_finalizer(&manifest) {
-            set_finalizers(&api, &manifest, manifest.finalizers().iter().cloned().chain([FINALIZER.to_owned()]))
-                .await?;
-        }
+        hold(&api, &manifest, FINALIZER, true).await?;
 
         let (submission, refusal, used) = self.prepare(key, &manifest).await?;
         let before = Status::of(&manifest);
@@ -88,13 +90,7 @@ impl Operator {
         if is_gone(&submission, &state) {
             tracing::info!(manifest = %key, "every cluster is destroyed");
             self.triggers.watch_secrets(key, SecretKeys::new());
-            return set_finalizers(
-                &api,
-                &manifest,
-                manifest.finalizers().iter().filter(|name| *name != FINALIZER).cloned(),
-            )
-            .await
-            .map(|()| RESYNC);
+            return hold(&api, &manifest, FINALIZER, false).await.map(|()| RESYNC);
         }
         self.report(&api, &manifest, &before, status::describe(&before, &submission, refusal, &state, &self.namespace))
             .await?;
@@ -103,11 +99,17 @@ impl Operator {
 
     async fn exchange(&self, submission: &Submission, used: SecretKeys) -> Result<ManifestState> {
         let answer = self.manager.submit(submission).await;
-        let state = answer.map_err(|error| anyhow!("the manager cannot take the manifest: {}", error.message()))?;
+        let mut state = answer.map_err(|error| anyhow!("the manager cannot take the manifest: {}", error.message()))?;
         self.watch_secrets(&submission.manifest, used, &state);
         // A manager that knows nothing of the manifest is no proof that its clusters are gone.
         if state.accepted.is_some() || is_gone(submission, &state) {
             self.publish_outputs(&submission.manifest, &state).await?;
+            match self.run_autoscalers(&submission.manifest, &state).await {
+                Err(error) if !submission.deleting => {
+                    state.warnings.insert(0, format!("cannot deploy an autoscaler: {error:#}"))
+                }
+                outcome => outcome?,
+            }
         }
         Ok(state)
     }
@@ -169,12 +171,7 @@ impl Operator {
         status: Status,
     ) -> Result<()> {
         if status != *before {
-            let resource = keelson_resources::input_manifest();
-            let applied = json!({"apiVersion": resource.api_version, "kind": resource.kind, "status": status});
-            let options = PatchParams::apply("keelson").force();
-            api.patch_status(&manifest.name_any(), &options, &Patch::Apply(applied))
-                .await
-                .context("cannot write the status")?;
+            write_status(api, &keelson_resources::input_manifest(), manifest, &status).await?;
             self.publish_events(manifest, before, &status).await;
         }
         Ok(())
@@ -202,7 +199,7 @@ fn is_gone(submission: &Submission, state: &ManifestState) -> bool {
     submission.deleting && state.accepted.is_none() && state.clusters.is_empty()
 }
 
-fn is_deleting(manifest: &DynamicObject) -> bool {
+pub fn is_deleting(manifest: &DynamicObject) -> bool {
     manifest.metadata.deletion_timestamp.is_some()
 }
 
@@ -210,14 +207,29 @@ fn has_finalizer(manifest: &DynamicObject) -> bool {
     manifest.finalizers().iter().any(|name| name == FINALIZER)
 }
 
-async fn set_finalizers(
-    api: &Api<DynamicObject>,
-    manifest: &DynamicObject,
-    finalizers: impl Iterator<Item = String>,
-) -> Result<()> {
-    let patch = json!({"metadata": {"resourceVersion": manifest.resource_version(), "finalizers": finalizers.collect::<Vec<_>>()}});
-    api.patch(&manifest.name_any(), &PatchParams::default(), &Patch::Merge(patch))
-        .await
-        .context("cannot change the finalizers")?;
+/// Adds or removes a finalizer.
+pub async fn hold(api: &Api<DynamicObject>, object: &DynamicObject, finalizer: &str, is_held: bool) -> Result<()> {
+    if object.finalizers().iter().any(|name| name == finalizer) != is_held {
+        let others = object.finalizers().iter().map(String::as_str).filter(|name| *name != finalizer);
+        let finalizers: Vec<&str> = others.chain(is_held.then_some(finalizer)).collect();
+        let patch = json!({"metadata": {"resourceVersion": object.resource_version(), "finalizers": finalizers}});
+        api.patch(&object.name_any(), &PatchParams::default(), &Patch::Merge(patch))
+            .await
+            .context("cannot change the finalizers")?;
+    }
     Ok(())
+}
+
+pub async fn write_status(
+    api: &Api<DynamicObject>,
+    resource: &ApiResource,
+    object: &DynamicObject,
+    status: &(impl Serialize + Sync),
+) -> Result<()> {
+    let applied = json!({"apiVersion": resource.api_version, "kind": resource.kind, "status": status});
+    let options = PatchParams::apply("keelson").force();
+    api.patch_status(&object.name_any(), &options, &Patch::Apply(applied))
+        .await
+        .map(drop)
+        .context("cannot write the status")
 }

@@ -78,14 +78,14 @@ pub fn describe(
     overall.clone_into(&mut status.state);
     status.conditions = vec![
         accepted(before, submission.generation, refusal.as_ref()),
-        condition(before, submission.generation, READY, is_ready, &reason, &message),
+        condition(&before.conditions, submission.generation, READY, is_ready, &reason, &message),
     ];
     status
 }
 
 /// What is known of the clusters stays, since a failed call says nothing about them.
 pub fn unknown(before: &Status, generation: i64, refusal: Option<Refusal>, message: &str) -> Status {
-    let unknown = |kind| condition(before, generation, kind, "Unknown", "ReconcileFailed", message);
+    let unknown = |kind| condition(&before.conditions, generation, kind, "Unknown", "ReconcileFailed", message);
     let accepted = match (refusal, before.condition(ACCEPTED)) {
         (Some(refusal), _) => accepted(before, generation, Some(&refusal)),
         (None, Some(earlier)) if earlier.observed_generation == Some(generation) => earlier.clone(),
@@ -96,15 +96,27 @@ pub fn unknown(before: &Status, generation: i64, refusal: Option<Refusal>, messa
 
 fn accepted(before: &Status, generation: i64, refusal: Option<&Refusal>) -> Condition {
     match refusal {
-        Some(refusal) => {
-            condition(before, generation, ACCEPTED, "False", &format!("{:?}", refusal.reason), &refusal.message)
-        }
-        None => condition(before, generation, ACCEPTED, "True", "Accepted", "the spec is in force"),
+        Some(refusal) => condition(
+            &before.conditions,
+            generation,
+            ACCEPTED,
+            "False",
+            &format!("{:?}", refusal.reason),
+            &refusal.message,
+        ),
+        None => condition(&before.conditions, generation, ACCEPTED, "True", "Accepted", "the spec is in force"),
     }
 }
 
-fn condition(before: &Status, generation: i64, kind: &str, status: &str, reason: &str, message: &str) -> Condition {
-    let unchanged = before.condition(kind).filter(|earlier| earlier.status == status);
+pub fn condition(
+    before: &[Condition],
+    generation: i64,
+    kind: &str,
+    status: &str,
+    reason: &str,
+    message: &str,
+) -> Condition {
+    let unchanged = before.iter().find(|earlier| earlier.type_ == kind && earlier.status == status);
     Condition {
         type_: kind.to_owned(),
         status: status.to_owned(),

@@ -14,7 +14,7 @@ use keelson_model::names::ManifestKey;
 use keelson_protocol::ManagerClient;
 use kube::{
     Api, Client, ResourceExt,
-    api::{DynamicObject, PartialObjectMeta},
+    api::{ApiResource, DynamicObject, PartialObjectMeta},
     runtime::{
         WatchStreamExt,
         reflector::{ObjectRef, Store},
@@ -67,6 +67,23 @@ impl Triggers {
                     .map(|manifest| reference(&manifest.namespace().unwrap_or_default(), &manifest.name_any()))
                     .collect(),
             })
+        })
+    }
+
+    /// The objects in the namespace of a manifest that has changed.
+    pub fn subscribe_neighbours(
+        &self,
+        objects: Store<DynamicObject>,
+        resource: ApiResource,
+    ) -> impl Stream<Item = ObjectRef<DynamicObject>> + use<> {
+        BroadcastStream::new(self.sender.subscribe()).flat_map(move |trigger| {
+            let mut touched = objects.state();
+            if let Ok(Trigger::One(key)) = trigger {
+                touched.retain(|object| object.metadata.namespace.as_ref() == Some(&key.namespace));
+            }
+            let references: Vec<_> =
+                touched.iter().map(|object| ObjectRef::from_obj_with(&**object, resource.clone())).collect();
+            futures::stream::iter(references)
         })
     }
 

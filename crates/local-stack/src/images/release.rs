@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::{
     Contents, Recipe, add_mongod, base,
-    services::{ansible, stripped, with_tofu},
+    services::{ansible, stripped, with_renderers, with_tofu},
 };
 use crate::{Cache, SERVICES, digest, tools::STORAGE};
 
@@ -14,17 +14,22 @@ use crate::{Cache, SERVICES, digest, tools::STORAGE};
 /// need no tool share one image. None has an entrypoint, and all run as user and group 10001.
 pub async fn release(cache: &Cache, binary: &Path) -> Result<BTreeMap<&'static str, String>> {
     let base = base(cache).await?;
-    let (tofu, ansible) = tokio::try_join!(with_tofu(cache, "release-tofu", &base), ansible(cache))?;
-    let (plain, terraformer, ansibler, nats, mongodb, minio) = tokio::try_join!(
+    let (tofu, ansible, renderers) = tokio::try_join!(
+        with_tofu(cache, "release-tofu", &base),
+        ansible(cache),
+        with_renderers(cache, "release-renderers", &base)
+    )?;
+    let (plain, terraformer, ansibler, kuber, nats, mongodb, minio) = tokio::try_join!(
         service(cache, "release-service", &base, binary),
         service(cache, "release-terraformer", &tofu, binary),
         service(cache, "release-ansibler", &ansible, binary),
+        service(cache, "release-kuber", &renderers, binary),
         nats(cache, &base),
         mongodb(cache, &base),
         minio(cache, &base),
     )?;
     let mut tags = BTreeMap::from(SERVICES.map(|name| (name, plain.clone())));
-    tags.extend([("terraformer", terraformer), ("ansibler", ansibler)]);
+    tags.extend([("terraformer", terraformer), ("ansibler", ansibler), ("kuber", kuber)]);
     tags.extend([("nats", nats), ("mongodb", mongodb), ("minio", minio)]);
     Ok(tags)
 }

@@ -11,7 +11,7 @@ use crate::{
     cache::Lock,
     digest, docker, files,
     process::tail,
-    tools::{TOFU, files_under},
+    tools::{HELM, KUSTOMIZE, TOFU, files_under},
 };
 
 pub const TOFU_MIRROR: &str = "/opt/keelson/tofu-providers";
@@ -31,7 +31,10 @@ pub async fn services(cache: &Cache, binary: &Path) -> Result<ServicesImage> {
         name: NAME,
         dockerfile: include_str!("../../../../docker/services/Dockerfile"),
         assets: &[],
-        arguments: &[("PARENT", &with_tofu(cache, "runtime", &ansible(cache).await?).await?)],
+        arguments: &[(
+            "PARENT",
+            &with_tofu(cache, "runtime", &with_renderers(cache, "renderers", &ansible(cache).await?).await?).await?,
+        )],
         inputs: &[&digest::of_file(binary)?],
     };
     let contents = async {
@@ -52,6 +55,24 @@ pub(super) async fn ansible(cache: &Cache) -> Result<String> {
         inputs: &[],
     };
     recipe.ensure(cache, async { base(cache).await.map(|_| Contents::default()) }).await
+}
+
+/// `parent`, with what kuber runs.
+pub(super) async fn with_renderers(cache: &Cache, name: &'static str, parent: &str) -> Result<String> {
+    let contents = async {
+        let mut contents = Contents::default();
+        contents.program("root/usr/local/bin", HELM.program(cache, "helm").await?);
+        contents.program("root/usr/local/bin", KUSTOMIZE.program(cache, "kustomize").await?);
+        Ok(contents)
+    };
+    let recipe = Recipe {
+        name,
+        dockerfile: include_str!("../../../../docker/services/renderers.Dockerfile"),
+        assets: &[],
+        arguments: &[("PARENT", parent)],
+        inputs: &[&HELM.id(), &KUSTOMIZE.id()],
+    };
+    recipe.ensure(cache, contents).await
 }
 
 /// `parent`, with what terraformer runs.

@@ -10,9 +10,14 @@ const LONGEST: Duration = Duration::from_hours(10 * 365 * 24);
 pub(super) fn check(spec: &Spec, findings: &mut Findings) {
     for (path, cluster) in spec.clusters_with_paths() {
         let every = cluster.etcd_snapshots.as_ref().and_then(|snapshots| snapshots.every.as_ref());
-        check_duration(cluster.force_drain_after.as_ref(), 0, path.field("forceDrainAfter"), findings);
-        check_duration(cluster.certificate_lifetime.as_ref(), 10, path.field("certificateLifetime"), findings);
-        check_duration(every, 1, path.field("etcdSnapshots").field("every"), findings);
+        check_duration(cluster.force_drain_after.as_ref(), Duration::ZERO, path.field("forceDrainAfter"), findings);
+        check_duration(
+            cluster.certificate_lifetime.as_ref(),
+            Duration::from_mins(10),
+            path.field("certificateLifetime"),
+            findings,
+        );
+        check_duration(every, Duration::from_mins(1), path.field("etcdSnapshots").field("every"), findings);
     }
     let dynamic = spec.dynamic_pools_with_paths().map(|(path, pool)| (path, &pool.upgrade, false));
     let pools = dynamic.chain(spec.static_pools_with_paths().map(|(path, pool)| (path, &pool.upgrade, true)));
@@ -31,7 +36,7 @@ fn check_upgrade(upgrade: &Upgrade, is_static: bool, path: FieldPath, findings: 
             "use InPlace",
         );
     }
-    check_duration(upgrade.soak.as_ref(), 0, path.field("soak"), findings);
+    check_duration(upgrade.soak.as_ref(), Duration::ZERO, path.field("soak"), findings);
     for (field, is_set, applies) in [
         ("maxSurge", upgrade.max_surge.is_some(), strategy == Strategy::Surge),
         ("maxUnavailable", upgrade.max_unavailable.is_some(), strategy != Strategy::BlueGreen),
@@ -55,10 +60,10 @@ fn check_upgrade(upgrade: &Upgrade, is_static: bool, path: FieldPath, findings: 
     }
 }
 
-fn check_duration(written: Option<&String>, least_minutes: u64, path: FieldPath, findings: &mut Findings) {
-    let allowed = Duration::from_mins(least_minutes)..=LONGEST;
+pub(super) fn check_duration(written: Option<&String>, least: Duration, path: FieldPath, findings: &mut Findings) {
+    let allowed = least..=LONGEST;
     if let Some(written) = written.filter(|text| !duration(text).is_some_and(|time| allowed.contains(&time))) {
-        let cause = format!("this is not a time from {least_minutes} minutes to ten years");
+        let cause = format!("this is not a time from {} to ten years", humantime::format_duration(least));
         findings.refuse(path, written, cause, "write it like 30m, 12h or 90d");
     }
 }

@@ -1,5 +1,6 @@
 //! The rules that refuse a spec, beyond its structure.
 
+pub(crate) mod addons;
 mod care;
 mod clusters;
 mod dns;
@@ -22,6 +23,7 @@ pub(crate) fn find(catalog: &Catalog, findings: &mut Findings) {
     clusters::check(catalog, &mut static_pools, findings);
     load_balancers::check(catalog, &mut static_pools, findings);
     care::check(catalog.spec, findings);
+    addons::check(catalog.spec, findings);
     dns::check(catalog, findings);
     clusters::check_capacity(catalog, findings);
 }

@@ -66,7 +66,7 @@ pub(crate) fn check_reference(spec: &TemplateSpec, findings: &mut Findings) {
     }
 }
 
-fn check_directory(directory: &str, path: FieldPath, findings: &mut Findings) {
+pub(super) fn check_directory(directory: &str, path: FieldPath, findings: &mut Findings) {
     if directory.trim().is_empty() || directory.split('/').any(|part| part == "..") {
         findings.refuse(
             path,

@@ -9,7 +9,10 @@ use std::{collections::BTreeMap, fmt};
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::{Checked, FieldPath, Problem, Rule, Spec, TemplateSpec, check, check_template, limits::LISTED_PROBLEMS};
+use crate::{
+    BundleSpec, Checked, FieldPath, Problem, Rule, Spec, TemplateSpec, check, check_bundle, check_template,
+    limits::LISTED_PROBLEMS,
+};
 use object::Kind;
 use source::Source;
 use yaml::Node;
@@ -24,13 +27,14 @@ pub struct Report {
     pub file: String,
     pub manifests: Vec<Resource<Spec>>,
     pub templates: Vec<Resource<TemplateSpec>>,
+    pub bundles: Vec<Resource<BundleSpec>>,
     /// The number of objects of other kinds, which are not checked.
     pub other_objects: usize,
     /// Every problem in the file, those of its resources included, from top to bottom.
     pub problems: Vec<LocatedProblem>,
 }
 
-/// An InputManifest or a TemplateGitReference.
+/// An InputManifest, a TemplateGitReference or a Bundle.
 #[derive(Debug, Clone, PartialEq, Serialize)]
 #[serde(bound = "")]
 pub struct Resource<T = Spec> {
@@ -78,7 +82,11 @@ impl Report {
 
     /// Whether the file holds nothing but blanks and comments.
     pub fn is_empty(&self) -> bool {
-        self.manifests.is_empty() && self.templates.is_empty() && self.other_objects == 0 && self.problems.is_empty()
+        self.manifests.is_empty()
+            && self.templates.is_empty()
+            && self.bundles.is_empty()
+            && self.other_objects == 0
+            && self.problems.is_empty()
     }
 
     /// Makes errors of the warnings of `rules`.
@@ -153,12 +161,16 @@ fn read_documents(documents: &[Node], source: &mut Source, report: &mut Report) 
         }
         let problems = match object::kind_of(node) {
             Ok(kind @ Kind::InputManifest) => {
-                let manifest = read_resource(node, kind, check, source, &mut names);
+                let manifest = read_resource(node, kind, |_, spec| check(spec), source, &mut names);
                 report.manifests.push_mut(manifest).checked.problems.clone()
             }
             Ok(kind @ Kind::TemplateGitReference) => {
-                let template = read_resource(node, kind, check_template, source, &mut names);
+                let template = read_resource(node, kind, |_, spec| check_template(spec), source, &mut names);
                 report.templates.push_mut(template).checked.problems.clone()
+            }
+            Ok(kind @ Kind::Bundle) => {
+                let bundle = read_resource(node, kind, check_bundle, source, &mut names);
+                report.bundles.push_mut(bundle).checked.problems.clone()
             }
             Ok(Kind::Other) => {
                 report.other_objects += 1;
@@ -181,13 +193,13 @@ type Names = BTreeMap<(Kind, Option<String>, String), usize>;
 fn read_resource<T>(
     node: &Node,
     kind: Kind,
-    check_spec: fn(&Value) -> Checked<T>,
+    check_spec: fn(&str, &Value) -> Checked<T>,
     source: &Source,
     names: &mut Names,
 ) -> Resource<T> {
     let value = node.to_json();
     let line = source.line_of(node.offset);
-    let (name, namespace, mut problems) = object::read_envelope(&value);
+    let (name, namespace, mut problems) = object::read_envelope(&value, kind);
     if !name.is_empty()
         && let Some(first) = names.insert((kind, namespace.clone(), name.clone()), line)
     {
@@ -201,7 +213,7 @@ fn read_resource<T>(
             .with_value(&name),
         );
     }
-    let mut checked = check_spec(&value["spec"]);
+    let mut checked = check_spec(&name, &value["spec"]);
     if problems.iter().any(Problem::is_error) {
         checked.spec = None;
     }

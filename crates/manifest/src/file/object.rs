@@ -17,12 +17,14 @@ use crate::{
 
 const GROUP: &str = "claudie.io";
 const API_VERSION: &str = "claudie.io/v1beta1";
+const BUNDLE_API_VERSION: &str = "keelson.io/v1alpha1";
 const KINDS: [&str; 2] = ["InputManifest", "TemplateGitReference"];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Kind {
     InputManifest,
     TemplateGitReference,
+    Bundle,
     Other,
 }
 
@@ -65,6 +67,8 @@ pub(super) fn kind_of(node: &Node) -> Result<Kind, Problem> {
     let kind = match (written, meant_kind(node)) {
         ("InputManifest", _) => Kind::InputManifest,
         ("TemplateGitReference", _) => Kind::TemplateGitReference,
+        // Other projects have a kind of this name.
+        ("Bundle", _) if matches!(api_version.split('/').next(), Some("keelson.io" | GROUP | "")) => Kind::Bundle,
         (_, Some(meant)) => {
             return Err(
                 Problem::error(field("kind"), "unknown kind", format!("did you mean {meant}?")).with_value(written)
@@ -133,18 +137,19 @@ fn add_fields(schema: &mut Schema, names: &[&str], field: Schema) {
 static ENVELOPE: LazyLock<Structure<Envelope>> = LazyLock::new(Structure::new);
 
 /// The name and namespace of a resource, and the problems outside its spec.
-pub(super) fn read_envelope(resource: &Value) -> (String, Option<String>, Vec<Problem>) {
+pub(super) fn read_envelope(resource: &Value, kind: Kind) -> (String, Option<String>, Vec<Problem>) {
     let root = FieldPath::default();
     let mut findings = Findings::default();
     let Some(Envelope { api_version, metadata }) = ENVELOPE.read(resource, root.clone(), &mut findings) else {
         return (String::new(), None, findings.into_problems());
     };
-    if api_version != API_VERSION {
+    let served = if kind == Kind::Bundle { BUNDLE_API_VERSION } else { API_VERSION };
+    if api_version != served {
         findings.refuse(
             root.field("apiVersion"),
             api_version,
             "this kind is not served under that apiVersion",
-            format!("write {API_VERSION}"),
+            format!("write {served}"),
         );
     }
     let path = root.field("metadata");

@@ -1,7 +1,9 @@
+use std::collections::BTreeMap;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{EtcdSnapshots, Repair, is_default};
+use super::{Addons, BlueprintRef, EtcdSnapshots, Repair, is_default};
 
 /// A Kubernetes cluster.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -22,9 +24,18 @@ pub struct Cluster {
     /// The pod network: `cilium`, or `mesh`, which enforces no NetworkPolicy. The default is `mesh` with a `docker` pool, else `cilium`. It cannot change.
     #[serde(default, skip_serializing_if = "is_default")]
     pub cni: Option<Cni>,
-    /// The storage system: `longhorn` or `none`. The default is `none` with a `docker` pool, else `longhorn`.
+    /// The storage system: `longhorn`, `local` (folders on each node, for trying things out) or `none`. The default is `none` with a `docker` pool, else `longhorn`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub storage: Option<Storage>,
+    /// Your say in the charts that Keelson installs.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub addons: Addons,
+    /// What Bundles select the cluster by. `skip.keelson.io/NAME`, with any value, keeps that Bundle away, and `keelson.io/skip-bundles` all.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub labels: BTreeMap<String, String>,
+    /// A Bundle that the cluster gets whatever its labels, and without which it is not ready.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub blueprint: Option<BlueprintRef>,
     /// The IPv4 range of pods. The default is `10.244.0.0/16`. It cannot change.
     #[serde(default, skip_serializing_if = "is_default")]
     pub pod_cidr: Option<String>,
@@ -135,6 +146,7 @@ impl Cni {
 #[serde(rename_all = "lowercase")]
 pub enum Storage {
     Longhorn,
+    Local,
     None,
 }
 

@@ -3,6 +3,7 @@
 //! A field with a serde default is also skipped at that default, which keeps defaults out of the
 //! CRD: the API server would write them into the user's object.
 
+mod addon;
 mod care;
 mod cluster;
 mod load_balancer;
@@ -11,6 +12,7 @@ mod provider;
 mod spec;
 mod template;
 
+pub use addon::*;
 pub use care::*;
 pub use cluster::*;
 pub use load_balancer::*;

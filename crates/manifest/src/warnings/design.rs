@@ -49,7 +49,7 @@ pub(super) fn find(catalog: &Catalog, findings: &mut Findings) {
 }
 
 fn storage_pools<'a>(catalog: &Catalog<'a>, cluster: &Cluster, compute: FieldPath) -> Vec<(FieldPath, Pool<'a>)> {
-    if catalog.spec.storage(cluster) == Storage::None {
+    if catalog.spec.storage(cluster) != Storage::Longhorn {
         return Vec::new();
     }
     compute

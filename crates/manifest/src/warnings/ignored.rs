@@ -2,7 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::{FieldPath, Problem, ProviderType, Rule, Spec, Taint, catalog::Catalog, findings::Findings, normalise};
+use crate::{
+    DynamicPool, FieldPath, Problem, ProviderType, Rule, Spec, Taint, catalog::Catalog, findings::Findings, normalise,
+};
 
 const FIXED_LABELS: [&str; 4] =
     ["claudie.io/nodepool", "claudie.io/node-type", "kubernetes.io/os", "v1.kubeone.io/operating-system"];
@@ -26,6 +28,7 @@ pub(super) fn find(catalog: &Catalog, findings: &mut Findings) {
         taint_times(&pool.taints, &path, findings);
 
         let cloud = catalog.provider_type(pool);
+        idle_autoscaler(catalog.spec, pool, cloud, path.field("autoscaler"), findings);
         if cloud == Some(ProviderType::Docker) && pool.server_type != "container" {
             findings.add(
                 Problem::warning(
@@ -51,6 +54,33 @@ pub(super) fn find(catalog: &Catalog, findings: &mut Findings) {
         built_in_labels(&pool.labels, |key| FIXED_LABELS.contains(&key), &path, findings);
         taint_times(&pool.taints, &path, findings);
     }
+}
+
+fn idle_autoscaler(
+    spec: &Spec,
+    pool: &DynamicPool,
+    cloud: Option<ProviderType>,
+    path: FieldPath,
+    findings: &mut Findings,
+) {
+    let Some(range) = pool.autoscaling() else { return };
+    let mut fixed = spec
+        .kubernetes
+        .clusters
+        .iter()
+        .map(|cluster| &cluster.pools.control)
+        .chain(spec.load_balancers.clusters.iter().map(|balancer| &balancer.pools));
+    let (cause, remedy) = if fixed.any(|pools| pools.contains(&pool.name)) {
+        ("only compute nodes are autoscaled, so the others stay at min", "give those a pool with a count")
+    } else if range.min == 0 && cloud.and_then(|cloud| pool.machine_size(cloud)).is_none() {
+        (
+            "the size of this serverType is not known, so the pool cannot grow from 0",
+            "give cpuCount and memory in machineSpec",
+        )
+    } else {
+        return;
+    };
+    findings.add(Problem::warning(Rule::NoEffect, path, cause, remedy));
 }
 
 fn unused_pools(spec: &Spec, findings: &mut Findings) {

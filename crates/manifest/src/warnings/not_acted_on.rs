@@ -1,11 +1,10 @@
 //! Warnings on fields that are accepted before their feature exists. Each goes when it does.
 
-use crate::{Cni, FieldPath, Problem, ProviderType, Rule, Spec, Storage, catalog::Catalog, findings::Findings};
+use crate::{FieldPath, Problem, ProviderType, Rule, Spec, catalog::Catalog, findings::Findings};
 
 pub(super) fn find(catalog: &Catalog, findings: &mut Findings) {
     providers(catalog.spec, findings);
     pools(catalog, findings);
-    clusters(catalog.spec, findings);
     load_balancers(catalog.spec, findings);
 }
 
@@ -41,13 +40,6 @@ fn providers(spec: &Spec, findings: &mut Findings) {
 
 fn pools(catalog: &Catalog, findings: &mut Findings) {
     for (path, pool) in catalog.spec.dynamic_pools_with_paths() {
-        if let Some(range) = pool.autoscaling() {
-            findings.add(warning(
-                path.field("autoscaler"),
-                format!("pools are not autoscaled yet, so this one stays at its min of {}", range.min),
-                "use count, or set min to the size you need",
-            ));
-        }
         if catalog.provider_type(pool) != Some(ProviderType::Docker) {
             continue;
         }
@@ -57,33 +49,8 @@ fn pools(catalog: &Catalog, findings: &mut Findings) {
                     .with_value(size),
             );
         }
-        if pool.machine_spec.is_some() {
+        if pool.machine_spec.is_some() && pool.autoscaling().is_none() {
             findings.add(warning(path.field("machineSpec"), "docker nodes are not sized yet", "remove it"));
-        }
-    }
-}
-
-fn clusters(spec: &Spec, findings: &mut Findings) {
-    for (path, cluster) in spec.clusters_with_paths() {
-        if spec.cni(cluster) == Cni::Cilium {
-            findings.add(
-                warning(
-                    path.field("cni"),
-                    "Cilium is not installed yet, so the nodes stay NotReady",
-                    "install it yourself, or create the cluster with cni: mesh",
-                )
-                .with_value(Cni::Cilium),
-            );
-        }
-        if spec.storage(cluster) == Storage::Longhorn {
-            findings.add(
-                warning(
-                    path.field("storage"),
-                    "Longhorn is not installed yet",
-                    "install it yourself, or set storage: none",
-                )
-                .with_value(Storage::Longhorn),
-            );
         }
     }
 }

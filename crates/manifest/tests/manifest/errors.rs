@@ -219,7 +219,7 @@ fn an_upgrade_can_make_progress_and_times_are_times() {
     );
     refused_value("compute.upgrade.soak", "1h", "InPlace has no use for it");
     refused_value("rack.upgrade.strategy", "BlueGreen", "use InPlace");
-    refused_value("shop.certificateLifetime", "9m", "from 10 minutes");
+    refused_value("shop.certificateLifetime", "9m", "from 10m");
     refused_value("shop.forceDrainAfter", "soon", "write it like 30m");
 }
 

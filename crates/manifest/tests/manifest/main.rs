@@ -1,5 +1,6 @@
 #![cfg(test)]
 
+mod addons;
 mod any_input;
 mod errors;
 mod files;

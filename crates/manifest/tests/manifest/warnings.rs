@@ -139,6 +139,18 @@ fn fields_without_effect_are_noted() {
 }
 
 #[test]
+fn an_autoscaler_that_could_do_nothing_is_noted() {
+    let from_zero = |kind| json!({"compute.count": null, "compute.autoscaler.max": 2, "compute.serverType": kind});
+    warns(Rule::NoEffect, from_zero("m5.large"), &[]);
+    warns(Rule::NoEffect, from_zero("x9.huge"), &[("compute.autoscaler", "cannot grow from 0")]);
+    warns(
+        Rule::NoEffect,
+        json!({"control.count": null, "control.autoscaler": {"min": 3, "max": 5}}),
+        &[("control.autoscaler", "stay at min")],
+    );
+}
+
+#[test]
 fn each_feature_that_does_not_exist_yet_is_noted() {
     warns(
         Rule::NotActedOn,
@@ -147,11 +159,8 @@ fn each_feature_that_does_not_exist_yet_is_noted() {
             ("cloud.providerType", "aws"),
             ("cloud.templatesRef", "templates"),
             ("providers[0].templates", "templates"),
-            ("compute.autoscaler", "min of 1"),
             ("edge.storageDiskSize", "disk"),
             ("edge.machineSpec", "sized"),
-            ("shop.cni", "NotReady"),
-            ("shop.storage", "Longhorn"),
             ("front.dns", "DNS"),
         ],
     );

@@ -20,6 +20,7 @@ impl Pass<'_, '_> {
             }
         } else {
             self.probe();
+            self.tend_addons();
             if !self.gateways.is_empty() && self.inventory.initialised {
                 self.observe();
                 self.snapshot();

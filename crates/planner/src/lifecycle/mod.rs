@@ -1,5 +1,6 @@
 //! The next step of each node. A node waits only for what that step depends on.
 
+mod addons;
 mod arrival;
 mod cluster;
 mod departure;
@@ -12,7 +13,7 @@ use keelson_model::{
     blueprint::{Blueprint, Fate, Node, Pool},
     inventory::Inventory,
     names::{NodeName, StackId},
-    spec::Role,
+    spec::{ClusterSpec, Role},
     work::{Step, Subject},
 };
 
@@ -22,7 +23,7 @@ use crate::{
     schedule::Schedule,
 };
 
-pub fn advance(blueprint: &mut Blueprint, inventory: &Inventory, schedule: &mut Schedule) {
+pub fn advance(spec: &ClusterSpec, blueprint: &mut Blueprint, inventory: &Inventory, schedule: &mut Schedule) {
     let control_plane_is_busy = blueprint.control_nodes().any(|(_, node)| {
         let is_running = |step| schedule.is_running(step, &(&node.name).into());
         [Step::Init, Step::Join, Step::LeaveEtcd, Step::Certify, Step::Upgrade].into_iter().any(is_running)
@@ -42,6 +43,7 @@ pub fn advance(blueprint: &mut Blueprint, inventory: &Inventory, schedule: &mut 
     let is_dissolving = restore::founder(blueprint, inventory).is_some();
     let gateways = goal::gateways(blueprint, inventory).into_iter().map(|(_, node)| node);
     let mut pass = Pass {
+        spec,
         blueprint,
         inventory,
         gateways: gateways.filter(|_| !is_dissolving).collect(),
@@ -68,6 +70,7 @@ pub fn advance(blueprint: &mut Blueprint, inventory: &Inventory, schedule: &mut 
 }
 
 struct Pass<'a, 's> {
+    spec: &'a ClusterSpec,
     blueprint: &'a Blueprint,
     inventory: &'a Inventory,
     gateways: Vec<&'a Node>,

@@ -42,16 +42,23 @@ pub fn of_cluster(before: &Existing, spec: &ClusterSpec, after: &Blueprint) -> V
             "maxPodsPerNode": tuning.max_pods,
             "authorizedNetworks": Some(&tuning.authorized_networks).filter(|ranges| !ranges.is_empty()),
             "mtu": tuning.mtu,
-                "autoUpgrade": settings.auto_upgrade,
-                "repair.maxAtOnce": care.repairs_at_once,
-                "forceDrainAfter": care.force_drain_after.map(|time| format!("{time:#}")),
-                "certificateLifetime": format!("{:#}", care.certificate_lifetime),
-                "etcdSnapshots.every": format!("{:#}", care.snapshot_every),
-                "etcdSnapshots.keep": care.snapshots_kept,
-                "the API's load balancer": blueprint.endpoint.as_ref().and_then(|endpoint| endpoint.balancer.as_ref()),
+            "storage": tuning.storage,
+            "addons": Some(&settings.addons).filter(|addons| **addons != Default::default()),
+            "blueprint": settings.blueprint,
+            "autoUpgrade": settings.auto_upgrade,
+            "repair.maxAtOnce": care.repairs_at_once,
+            "forceDrainAfter": care.force_drain_after.map(|time| format!("{time:#}")),
+            "certificateLifetime": format!("{:#}", care.certificate_lifetime),
+            "etcdSnapshots.every": format!("{:#}", care.snapshot_every),
+            "etcdSnapshots.keep": care.snapshots_kept,
+            "the API's load balancer": blueprint.endpoint.as_ref().and_then(|endpoint| endpoint.balancer.as_ref()),
             "the proxy": tuning.proxy.as_ref().map(|proxy| proxy.without_password()),
             "noProxy": tuning.proxy.as_ref().map(|proxy| proxy.exceptions.join(",")).filter(|list| !list.is_empty()),
         }));
+        fields.extend(settings.labels.iter().map(|(key, value)| (format!("label {key}"), json!(value))));
+        for (pool, range) in settings.pools.iter().filter_map(|pool| Some((pool, pool.autoscaling.as_ref()?))) {
+            fields.insert(format!("the range of pool {}", pool.name), json!(format!("{}-{}", range.min, range.max)));
+        }
         let lasting = settings
             .providers
             .iter()

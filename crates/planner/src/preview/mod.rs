@@ -159,7 +159,12 @@ impl Preview {
 
         let hold =
             |Wait { reason, blocker, way_out, .. }| Hold { cluster: spec.name.clone(), reason, blocker, way_out };
-        self.holds.extend(end.waits.into_iter().filter(|wait| wait.reason != WaitReason::Soaking).map(hold));
+        self.holds.extend(
+            end.waits
+                .into_iter()
+                .filter(|wait| !matches!(wait.reason, WaitReason::Soaking | WaitReason::BlueprintNotReady))
+                .map(hold),
+        );
         if spec.paused && !changes.list.is_empty() {
             self.holds.push(hold(crate::paused()));
         }

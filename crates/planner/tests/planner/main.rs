@@ -1,6 +1,8 @@
 #![cfg(test)]
 
+mod addons;
 mod balancers;
+mod bundles;
 mod golden;
 mod hooks;
 mod lifecycle;
@@ -8,5 +10,6 @@ mod networks;
 mod properties;
 mod recovery;
 mod repair;
+mod scaling;
 mod upgrades;
 mod world;

@@ -104,8 +104,8 @@ fn a_renewal_that_kept_failing_holds_nothing_up_after_a_restore() {
     world.settle_with(failing(Step::Certify, "-02"));
     assert_eq!(world.inventory.setbacks.len(), 1);
     world.spec.requests.restore = restore;
-    assert_eq!(world.pass(SignedDuration::from_mins(5), failing(Step::Certify, "-02")).phase, Phase::Ready);
-    assert_eq!(world.inventory.setbacks, []);
+    world.settle_with(failing(Step::Refound, ""));
+    assert_eq!(world.inventory.setbacks.iter().map(|setback| setback.step).collect::<Vec<_>>(), [Step::Refound]);
 }
 
 #[test]

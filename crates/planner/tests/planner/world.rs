@@ -3,12 +3,13 @@
 use jiff::{SignedDuration, Timestamp};
 use keelson_manifest::Spec;
 use keelson_model::{
+    addon::AddonFinding,
     blueprint::{Blueprint, Node},
     inventory::Inventory,
     names::NodeName,
     report::{Finding, NodeFinding, Outcome},
     spec::ClusterSpec,
-    work::{Lock, Step, WaitReason, Work},
+    work::{Lock, Step, Subject, WaitReason, Work},
 };
 use keelson_planner::{Input, Intervals, Plan, empty_blueprint, plan, rehearsal::success_of};
 use serde_json::{Value, json};
@@ -40,6 +41,7 @@ impl Manifest {
             "nodePools": {"dynamic": [pool("control", 1), pool("compute", 2)], "static": [{"name": "rack", "nodes": hosts(&[1, 2])}]},
             "kubernetes": {"clusters": [{
                 "name": "Prod", "version": "1.34.3", "network": "192.168.2.0/24", "cni": "mesh", "storage": "none",
+                "addons": {"metricsServer": {"enabled": false}},
                 "pools": {"control": ["control"], "compute": ["compute"]},
             }]},
         }))
@@ -176,6 +178,12 @@ impl World {
                         };
                         self.inventory.learn(finding, self.now);
                     }
+                }
+                if let (Step::Deploy, Subject::Addon(name), Outcome::Failed(_) | Outcome::Blocked(_)) =
+                    (step, &subject, &outcome)
+                {
+                    let tried = AddonFinding::Tried(self.blueprint.addons[name].content.digest());
+                    self.inventory.learn(Finding::Addon(name.clone(), tried), self.now);
                 }
                 self.inventory.conclude(step, subject, outcome, self.now);
             }

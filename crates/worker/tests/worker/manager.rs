@@ -8,6 +8,7 @@ use std::{
 use futures::{StreamExt, stream::BoxStream};
 use keelson_model::{
     Secret,
+    bundle::{BundleSubmission, Delivery},
     names::ManifestKey,
     report::TaskRef,
     state::{ManifestState, Progress, Submission},
@@ -54,6 +55,10 @@ pub struct Manager(pub Arc<Mutex<Script>>);
 
 impl ManagerApi for Manager {
     async fn submit(&self, _: Submission) -> Result<ManifestState, Status> {
+        Err(Status::unimplemented("workers submit nothing"))
+    }
+
+    async fn submit_bundle(&self, _: BundleSubmission) -> Result<Vec<Delivery>, Status> {
         Err(Status::unimplemented("workers submit nothing"))
     }
 

@@ -2,11 +2,9 @@
 //! containerd 1.7 a drop-in would replace the whole section of a plugin.
 
 use anyhow::{Context, Result, bail};
-use keelson_artifacts::Location;
+use keelson_artifacts::{Location, Logins};
 use keelson_model::Secret;
 use toml_edit::{Array, DocumentMut, Item, Table, TableLike, Value};
-
-use super::logins::Logins;
 
 pub const HOSTS_FOLDER: &str = "/etc/containerd/certs.d";
 const CNI_FOLDER: &str = "/opt/cni/bin";

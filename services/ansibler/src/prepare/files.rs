@@ -3,6 +3,7 @@
 use anyhow::Result;
 use ipnet::IpNet;
 use keelson_artifacts::{Binary, Image, Location};
+use keelson_manifest::Storage;
 use keelson_model::{
     Secret,
     job::{API_PORT, API_PROXY_PORT},
@@ -47,6 +48,13 @@ impl Preparation<'_> {
         if !self.is_container() {
             files.push(File::new("/etc/modules-load.d/keelson.conf", "modules", "overlay\nbr_netfilter"));
         }
+        if self.has_storage(Storage::Longhorn) && !self.is_container() {
+            files.push(File::new("/etc/modules-load.d/keelson-longhorn.conf", "", "iscsi_tcp"));
+            // multipathd would claim Longhorn's devices, which then cannot be mounted. Its other disks are left to it.
+            let blacklist =
+                "blacklist {\n    device {\n        vendor \"IET\"\n        product \"VIRTUAL-DISK\"\n    }\n}";
+            files.push(File::new("/etc/multipath/conf.d/keelson-longhorn.conf", "multipath", blacklist));
+        }
         if self.host.containerd.as_ref().is_none_or(|containerd| containerd.is_keelsons) {
             files.push(File::new(
                 "/etc/systemd/system/containerd.service",
@@ -81,6 +89,8 @@ impl Preparation<'_> {
         let mut settings = json!({
             "apiVersion": "kubelet.config.k8s.io/v1beta1",
             "kind": "KubeletConfiguration",
+            // kuber approves it, and the kubelet renews it.
+            "serverTLSBootstrap": true,
             "maxPods": self.software.max_pods,
             // With systemd-resolved, the usual file names an address that pods cannot reach.
             "resolvConf": if self.host.has(RESOLVED) { RESOLVED } else { "/etc/resolv.conf" },

@@ -3,7 +3,6 @@
 mod containerd;
 mod facts;
 mod files;
-mod logins;
 mod needs;
 mod procedure;
 #[cfg(test)]
@@ -14,7 +13,7 @@ use std::{collections::BTreeMap, net::IpAddr};
 use anyhow::{Result, ensure};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use jiff::Timestamp;
-use keelson_artifacts::Overrides;
+use keelson_artifacts::{Logins, Overrides};
 use keelson_host::Host;
 use keelson_model::{
     Digest,
@@ -29,7 +28,6 @@ use keelson_settings::Downloads;
 use keelson_worker::Task;
 
 use self::facts::HostFacts;
-pub use self::logins::Logins;
 
 struct Preparation<'a> {
     target: &'a Target,

@@ -5,8 +5,11 @@ use std::collections::BTreeSet;
 use anyhow::{Context, Result};
 use keelson_artifacts::{Binary, Image, Images, KUBERNETES_REGISTRY, Location, packages};
 use keelson_host::{CONFIRM_OWNER, Procedure, Step, step};
-use keelson_manifest::{Cni, NodeProfile};
-use keelson_model::spec::Role;
+use keelson_manifest::{Cni, NodeProfile, Storage};
+use keelson_model::{
+    addon::{LOCAL_VOLUMES_FOLDER, LOCAL_VOLUMES_PER_NODE},
+    spec::Role,
+};
 use serde_json::json;
 use strum::VariantArray;
 
@@ -47,6 +50,8 @@ impl Preparation<'_> {
             Some(step!("download binaries", "download_binaries.sh")),
             Some(step!("link the binaries", "link_binaries.sh")),
             Some(step!("start the services", "owned_files.sh", "start_services.sh")),
+            self.has_storage(Storage::Longhorn).then_some(step!("prepare for Longhorn", "prepare_longhorn.sh")),
+            self.has_storage(Storage::Local).then_some(step!("make the volumes' folders", "make_volumes.sh")),
             has_images.then_some(step!("load the images", "load_images.sh")),
             (!replacements.is_empty()).then_some(step!("pull the replaced images", "pull_replacements.sh")),
             self.is_control().then_some(step!("renew the control plane's pods", "renew_control_plane.sh")),
@@ -61,12 +66,22 @@ impl Preparation<'_> {
             .with("REGISTRY", self.registry())
             .with_list("FILES", self.files()?.iter().flat_map(File::items))
             .with_list("PACKAGES", self.packages(!has_images || !downloads.is_empty()))
+            .with_list("VOLUMES", self.volumes())
             .with_list("DOWNLOADS", downloads)
             .with_list("REPLACEMENTS", replacements))
     }
 
     pub(super) fn is_container(&self) -> bool {
         self.software.profile == NodeProfile::Container
+    }
+
+    pub(super) fn has_storage(&self, storage: Storage) -> bool {
+        self.software.storage == Some(storage)
+    }
+
+    fn volumes(&self) -> impl Iterator<Item = String> {
+        let numbers = (1..=LOCAL_VOLUMES_PER_NODE).filter(|_| self.has_storage(Storage::Local));
+        numbers.map(|number| format!("{LOCAL_VOLUMES_FOLDER}/{}/{number}", self.target.incarnation))
     }
 
     fn is_control(&self) -> bool {
@@ -82,6 +97,7 @@ impl Preparation<'_> {
             .into_iter()
             .chain(packages::FOR_DOWNLOADS.into_iter().filter(move |_| downloads))
             .chain(packages::FOR_BALANCERS.into_iter().filter(|_| self.target.role == Role::Balancer))
+            .chain(packages::FOR_LONGHORN.into_iter().filter(|_| self.has_storage(Storage::Longhorn)))
             .chain(self.is_control().then_some(packages::FOR_CONTROL_NODES))
             .chain(self.software.runs_playbooks.then_some(packages::FOR_HOOKS))
             .chain((!self.host.kernel_wireguard).then_some(packages::WITHOUT_KERNEL_WIREGUARD));

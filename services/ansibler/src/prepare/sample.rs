@@ -38,6 +38,7 @@ pub fn software(profile: NodeProfile) -> Software {
         network: "192.168.2.0/24".parse().unwrap(),
         ranges: Default::default(),
         max_pods: 110,
+        storage: None,
         proxy: None,
         api_clients: None,
         pre_bootstrap_commands: Vec::new(),

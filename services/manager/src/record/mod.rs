@@ -255,10 +255,10 @@ impl ClusterRecord {
 
     fn remember(&mut self, finished: Option<FinishedTask>) {
         // Looking at a cluster is routine, and would push out the tasks that changed it.
-        self.history
-            .extend(finished.filter(|task| {
-                !matches!(task.step, Step::Observe | Step::Probe | Step::Prove) || task.error.is_some()
-            }));
+        self.history.extend(finished.filter(|task| {
+            !matches!(task.step, Step::Observe | Step::Probe | Step::Prove | Step::Inspect | Step::Poll)
+                || task.error.is_some()
+        }));
         self.history.drain(..self.history.len().saturating_sub(KEPT_TASKS));
     }
 }

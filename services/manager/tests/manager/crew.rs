@@ -115,7 +115,7 @@ fn in_cluster(job: KuberJob) -> Vec<Finding> {
         KuberAction::Observe { .. } => NodeFinding::Ready(true),
         KuberAction::Drain { .. } => NodeFinding::Drained,
         KuberAction::Forget { .. } => NodeFinding::Forgotten,
-        KuberAction::Publish(_) => unreachable!("it names no node"),
+        KuberAction::Publish(_) | KuberAction::Addon(_) | KuberAction::Poll { .. } => unreachable!("it names no node"),
     };
     let dns = matches!(job.action, KuberAction::Observe { .. }).then_some(Finding::DnsReady(true));
     job.nodes.iter().map(|node| on(node, finding(node))).chain(dns).collect()

@@ -2,7 +2,9 @@
 #![cfg(test)]
 
 mod access;
+mod autoscalers;
 mod backoff;
+mod bundles;
 mod crew;
 mod leases;
 mod outputs;

@@ -4,9 +4,10 @@ use std::{collections::BTreeMap, path::Path};
 
 use anyhow::{Context, Result, anyhow};
 use base64::{Engine, prelude::BASE64_STANDARD};
-use keelson_artifacts::Location;
 use keelson_model::Secret;
 use serde::Deserialize;
+
+use crate::Location;
 
 /// `user:password`, by host.
 #[derive(Default)]
@@ -58,6 +59,12 @@ impl Logins {
 
     pub fn hosts(&self) -> impl Iterator<Item = &str> {
         self.0.keys().map(String::as_str)
+    }
+
+    /// The user and the password.
+    pub fn of(&self, host: &str) -> Option<(Secret, Secret)> {
+        let (user, password) = self.0.get(host)?.expose().split_once(':')?;
+        Some((Secret::new(user), Secret::new(password)))
     }
 
     /// As in HTTP's basic authentication.

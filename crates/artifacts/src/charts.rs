@@ -1,0 +1,43 @@
+//! The upstream charts that Keelson installs.
+
+use keelson_manifest::ChartSource;
+use keelson_versions::{CILIUM_CHART, LONGHORN_CHART, METRICS_SERVER_CHART};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, strum::Display, strum::VariantArray)]
+#[strum(serialize_all = "kebab-case")]
+pub enum Chart {
+    Cilium,
+    Longhorn,
+    MetricsServer,
+}
+
+impl Chart {
+    pub fn pinned(self) -> ChartSource {
+        let (repository, version) = match self {
+            Self::Cilium => ("https://helm.cilium.io", CILIUM_CHART),
+            Self::Longhorn => ("https://charts.longhorn.io", LONGHORN_CHART),
+            Self::MetricsServer => ("https://kubernetes-sigs.github.io/metrics-server", METRICS_SERVER_CHART),
+        };
+        ChartSource { repository: repository.to_owned(), name: self.to_string(), version: version.to_owned() }
+    }
+
+    /// What a version of the chart runs with Keelson's values. Only the pinned one is known.
+    pub fn images(self, version: &str) -> impl Iterator<Item = &'static str> {
+        let release = format!("{self}-{version} ");
+        include_str!("chart_images.txt").lines().filter_map(move |line| line.strip_prefix(&release))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use strum::VariantArray;
+
+    use super::*;
+
+    #[test]
+    fn the_images_of_each_pinned_chart_are_listed() {
+        for chart in Chart::VARIANTS {
+            assert!(chart.images(&chart.pinned().version).next().is_some(), "{chart}");
+        }
+    }
+}

@@ -1,0 +1,144 @@
+//! Software that kuber keeps on a cluster: Keelson's own, and that of users' Bundles.
+
+use std::collections::BTreeSet;
+
+use jiff::SignedDuration;
+use keelson_manifest::{ChartSource, Values};
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Digest,
+    inventory::Dated,
+    names::{AddonName, ManifestKey, NodeName},
+};
+
+/// Each compute node's folders for `storage: local` are `<this>/<incarnation>/<number>`.
+pub const LOCAL_VOLUMES_FOLDER: &str = "/var/lib/keelson-volumes";
+pub const LOCAL_VOLUMES_PER_NODE: usize = 10;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Addon {
+    pub content: Content,
+    pub handling: Handling,
+    /// The `blueprint` version that this stands for.
+    pub pinned: Option<String>,
+    /// Nothing wants it any more, and its objects are to be removed.
+    pub is_leaving: bool,
+}
+
+/// All that decides the objects.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Content {
+    pub source: Source,
+    pub namespace: String,
+    pub values: Values,
+    /// `None` for an add-on of Keelson's.
+    pub bundle: Option<ManifestKey>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Source {
+    Git {
+        url: String,
+        commit: String,
+        path: String,
+    },
+    Chart(ChartSource),
+    Inline(String),
+    /// The nodes that offer them, each with its incarnation.
+    LocalVolumes(Vec<(NodeName, String)>),
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Handling {
+    pub after: BTreeSet<AddonName>,
+    /// Between checks for drift. `None` means as often as the cluster's own.
+    pub interval: Option<SignedDuration>,
+    pub keeps_drift: bool,
+    pub keeps_objects: bool,
+}
+
+/// A revision of a git repository that this cluster's tasks follow for all the clusters that share it.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Poll {
+    pub url: String,
+    pub revision: String,
+    pub interval: SignedDuration,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct AddonFacts {
+    /// The content that was last applied and found healthy.
+    pub deployed: Option<Dated<Digest>>,
+    /// The content of the latest attempt, to which a setback belongs.
+    pub tried: Option<Digest>,
+    /// Some of the objects that differ from it.
+    pub drifted: Vec<String>,
+    pub withdrawn: bool,
+    /// The digest of a poll's URL and revision, and the commit that they named.
+    pub head: Option<Dated<(Digest, String)>>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum AddonFinding {
+    Tried(Digest),
+    Deployed(Digest),
+    Drifted(Vec<String>),
+    Withdrawn,
+    Head(Digest, String),
+}
+
+impl Content {
+    pub fn digest(&self) -> Digest {
+        Digest::of(self)
+    }
+
+    /// What users know it by: the commit, the chart's version, or a digest of the objects.
+    pub fn commit(&self) -> String {
+        match &self.source {
+            Source::Git { commit, .. } => commit.clone(),
+            Source::Chart(chart) => chart.version.clone(),
+            source => Digest::of(source).to_string(),
+        }
+    }
+}
+
+impl Source {
+    pub fn url(&self) -> Option<&str> {
+        match self {
+            Self::Git { url, .. } => Some(url),
+            Self::Chart(chart) => Some(&chart.repository),
+            Self::Inline(_) | Self::LocalVolumes(_) => None,
+        }
+    }
+}
+
+impl Poll {
+    pub fn digest(&self) -> Digest {
+        Digest::of(&(&self.url, &self.revision))
+    }
+}
+
+impl AddonFacts {
+    pub fn has(&self, addon: &Addon) -> bool {
+        !addon.is_leaving && self.deployed.as_ref().is_some_and(|deployed| deployed.value == addon.content.digest())
+    }
+
+    pub fn head_of(&self, poll: &Poll) -> Option<&str> {
+        self.head.as_ref().filter(|head| head.value.0 == poll.digest()).map(|head| &*head.value.1)
+    }
+
+    pub(crate) fn learn(&mut self, finding: AddonFinding, at: jiff::Timestamp) {
+        match finding {
+            // Going back to what was deployed before is a deployment too.
+            AddonFinding::Tried(digest) => (self.tried, self.deployed, self.withdrawn) = (Some(digest), None, false),
+            AddonFinding::Deployed(value) => self.deployed = Some(Dated { value, at }),
+            AddonFinding::Drifted(objects) => self.drifted = objects,
+            AddonFinding::Withdrawn => *self = Self { withdrawn: true, head: self.head.take(), ..Self::default() },
+            AddonFinding::Head(poll, commit) => self.head = Some(Dated { value: (poll, commit), at }),
+        }
+    }
+}

@@ -1,0 +1,147 @@
+//! Lets a node go only once each of its Longhorn volumes has a healthy copy on a node that stays.
+
+use std::{collections::BTreeSet, time::Duration};
+
+use anyhow::{Context, Result};
+use keelson_model::{names::NodeName, work::name_some};
+use keelson_worker::Blocked;
+use kube::{
+    Api, Client, ResourceExt,
+    api::{ApiResource, DynamicObject, GroupVersionKind, Patch},
+};
+use serde_json::{Value, json};
+use tokio::time::{Instant, sleep};
+
+use crate::{explain, found, or_absent};
+
+/// Marks an eviction as Keelson's, which it may call off again.
+const EVICTED: &str = "keelson.io/evicted";
+/// Longhorn refuses to delete a node until it has seen that the Kubernetes Node is gone.
+const NOTICES_WITHIN: Duration = Duration::from_secs(20);
+const PAUSE: Duration = Duration::from_secs(2);
+
+fn api(client: &Client, kind: &str) -> Api<DynamicObject> {
+    let resource = ApiResource::from_gvk(&GroupVersionKind::gvk("longhorn.io", "v1beta2", kind));
+    Api::namespaced_with(client.clone(), "longhorn-system", &resource)
+}
+
+async fn request_eviction(client: &Client, name: &NodeName, is_wanted: bool) -> Result<()> {
+    let patch = json!({
+        "metadata": {"annotations": {EVICTED: is_wanted.then_some("true")}},
+        "spec": {"allowScheduling": !is_wanted, "evictionRequested": is_wanted},
+    });
+    let patched = api(client, "Node").patch(name.as_str(), &Default::default(), &Patch::Merge(patch)).await;
+    or_absent(patched).context("cannot change the node in Longhorn")
+}
+
+pub async fn evacuate(client: &Client, name: &NodeName) -> Result<()> {
+    let Some(node) = found(api(client, "Node").get(name.as_str()).await)? else { return Ok(()) };
+    if node.data["spec"]["evictionRequested"] != true {
+        request_eviction(client, name, true).await?;
+    }
+    // Read after the request, so that of two nodes that leave together, one at most counts on the other.
+    let nodes = api(client, "Node").list(&Default::default()).await.map_err(explain)?.items;
+    let replicas = api(client, "Replica").list(&Default::default()).await.map_err(explain)?.items;
+    let endangered = endangered(name, &nodes, &replicas);
+    if endangered.is_empty() {
+        return Ok(());
+    }
+    Err(Blocked(format!("Longhorn has no healthy copy on another node of volume {}", name_some(endangered))).into())
+}
+
+pub async fn call_off(client: &Client, name: &NodeName) -> Result<()> {
+    match found(api(client, "Node").get(name.as_str()).await)? {
+        Some(node) if node.annotations().contains_key(EVICTED) => request_eviction(client, name, false).await,
+        _ => Ok(()),
+    }
+}
+
+/// Longhorn keeps a node that is gone for as long as it has replicas, and its name may come back. A refusal holds
+/// nothing up: the machine is gone, and with the last compute node so is the webhook that every write needs.
+pub async fn forget(client: &Client, name: &NodeName) {
+    let started = Instant::now();
+    while let Err(error) = remove(client, name).await {
+        if started.elapsed() > NOTICES_WITHIN {
+            tracing::warn!("Longhorn keeps its record of {name}: {error:#}; delete that when it has no replicas");
+            return;
+        }
+        sleep(PAUSE).await;
+    }
+}
+
+async fn remove(client: &Client, name: &NodeName) -> Result<()> {
+    let Some(node) = found(api(client, "Node").get(name.as_str()).await)? else { return Ok(()) };
+    // A dead node was never drained, and Longhorn deletes none that may still be scheduled on.
+    if node.data["spec"]["allowScheduling"] != false {
+        let patch = json!({"metadata": {"annotations": {EVICTED: "true"}}, "spec": {"allowScheduling": false}});
+        or_absent(api(client, "Node").patch(name.as_str(), &Default::default(), &Patch::Merge(patch)).await)?;
+    }
+    let nodes = api(client, "Node").list(&Default::default()).await.map_err(explain)?.items;
+    let replicas = api(client, "Replica").list(&Default::default()).await.map_err(explain)?.items;
+    // The last copy stays on record: a static host's disk may still hold it.
+    let endangered = endangered(name, &nodes, &replicas);
+    for replica in replicas.iter().filter(|replica| text(replica, "nodeID") == name.as_str()) {
+        if !endangered.contains(text(replica, "volumeName")) {
+            or_absent(api(client, "Replica").delete(&replica.name_any(), &Default::default()).await)?;
+        }
+    }
+    or_absent(api(client, "Node").delete(name.as_str(), &Default::default()).await)
+}
+
+fn text<'a>(object: &'a DynamicObject, field: &str) -> &'a str {
+    object.data["spec"][field].as_str().unwrap_or_default()
+}
+
+fn endangered<'a>(name: &NodeName, nodes: &[DynamicObject], replicas: &'a [DynamicObject]) -> BTreeSet<&'a str> {
+    let is_ready = |condition: &Value| condition["type"] == "Ready" && condition["status"] == "True";
+    let stays = |node: &&DynamicObject| {
+        node.data["spec"]["evictionRequested"] != true
+            && node.data["status"]["conditions"].as_array().is_some_and(|all| all.iter().any(is_ready))
+    };
+    let staying: BTreeSet<String> =
+        nodes.iter().filter(stays).map(ResourceExt::name_any).filter(|other| other != name.as_str()).collect();
+    let with_data = || replicas.iter().filter(|replica| !text(replica, "healthyAt").is_empty());
+    let is_safe = |replica: &&DynamicObject| {
+        text(replica, "failedAt").is_empty()
+            && replica.metadata.deletion_timestamp.is_none()
+            && staying.contains(text(replica, "nodeID"))
+    };
+    let safe: BTreeSet<&str> = with_data().filter(is_safe).map(|replica| text(replica, "volumeName")).collect();
+    let here = with_data().filter(|replica| text(replica, "nodeID") == name.as_str());
+    here.map(|replica| text(replica, "volumeName")).filter(|volume| !safe.contains(volume)).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_healthy_copy_on_a_ready_node_that_stays_counts() {
+        let object = |name: &str, spec: Value, ready: &str| -> DynamicObject {
+            let status = json!({"conditions": [{"type": "Ready", "status": ready}]});
+            serde_json::from_value(json!({"metadata": {"name": name}, "spec": spec, "status": status})).unwrap()
+        };
+        let nodes = [
+            object("fine", json!({}), "True"),
+            object("down", json!({}), "False"),
+            object("leaving", json!({"evictionRequested": true}), "True"),
+        ];
+        let replica = |volume, node, healthy, failed| {
+            object("r", json!({"volumeName": volume, "nodeID": node, "healthyAt": healthy, "failedAt": failed}), "")
+        };
+        let elsewhere = [
+            ("safe", "fine", "1", ""),
+            ("down", "down", "1", ""),
+            ("leaving", "leaving", "1", ""),
+            ("failed", "fine", "1", "2"),
+            ("rebuilding", "fine", "", ""),
+        ];
+        let replicas: Vec<_> = elsewhere
+            .into_iter()
+            .flat_map(|(volume, node, healthy, failed)| {
+                [replica(volume, "me", "1", ""), replica(volume, node, healthy, failed)]
+            })
+            .collect();
+        assert_eq!(endangered(&"me".into(), &nodes, &replicas), ["down", "failed", "leaving", "rebuilding"].into());
+    }
+}

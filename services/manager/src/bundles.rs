@@ -1,0 +1,138 @@
+//! A Bundle's record, and the share of it that each cluster gets.
+
+use anyhow::{Result, bail};
+use jiff::Timestamp;
+use keelson_manifest::{BundleSpec, check_bundle};
+use keelson_model::{
+    bundle::{BundleSubmission, Delivery, SourceLogin},
+    names::{AddonName, ManifestKey},
+    report::TaskRef,
+    work::Subject,
+};
+use keelson_planner::bundles::{Bundle, Member, Outcome, Share, roll_out};
+use serde::{Deserialize, Serialize};
+
+use crate::{Manager, clusters::SWAP_ATTEMPTS, record::ClusterRecord, seal::Sealed, store::Record};
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct BundleRecord {
+    key: ManifestKey,
+    uid: String,
+    generation: i64,
+    spec: BundleSpec,
+    deleting: bool,
+    login: Sealed<Option<SourceLogin>>,
+}
+
+impl Record for BundleRecord {
+    const COLLECTION: &'static str = "bundles";
+
+    fn id(&self) -> String {
+        id(&self.key)
+    }
+
+    fn manifest(&self) -> &ManifestKey {
+        &self.key
+    }
+}
+
+/// Also what its login is sealed for, so it differs from that of a manifest or a cluster.
+fn id(key: &ManifestKey) -> String {
+    format!("bundle:{key}")
+}
+
+impl Manager {
+    /// The login of the Bundle that a task is for, with the URL that it is for.
+    pub(crate) async fn login_for(&self, task: &TaskRef) -> Result<Option<(String, SourceLogin)>> {
+        let Some((cluster, _)) = self.store.load::<ClusterRecord>(&task.cluster.to_string()).await? else {
+            return Ok(None);
+        };
+        let subject =
+            cluster.tasks.iter().find(|known| known.id == task.id).and_then(|task| task.pending.subjects.first());
+        let Some(Subject::Addon(name)) = subject else { return Ok(None) };
+        let bundle = ManifestKey { namespace: task.cluster.manifest.namespace.clone(), name: name.to_string() };
+        let Some((record, _)) = self.store.load::<BundleRecord>(&id(&bundle)).await? else { return Ok(None) };
+        let source = &record.spec.source;
+        let named = source.git.as_ref().map(|git| &*git.url).or(source.chart.as_ref().map(|chart| &*chart.repository));
+        Ok(named.map(str::to_owned).zip(self.sealer.open(&record.login, &record.id())?))
+    }
+
+    pub(crate) async fn submit_bundle(&self, submission: &BundleSubmission) -> Result<Vec<Delivery>> {
+        let key = &submission.bundle;
+        for _ in 0..SWAP_ATTEMPTS {
+            // The clusters first: whatever they were given then comes from this record or an older one.
+            let clusters = self.store.clusters_in(&key.namespace).await?;
+            let (before, version) = self.store.load::<BundleRecord>(&id(key)).await?.unzip();
+            let Some((record, has_new_login)) = self.revise_bundle(before.as_ref(), submission)? else {
+                return Ok(Vec::new());
+            };
+            let members: Vec<Member> = clusters.iter().map(member).collect();
+            let outcomes =
+                roll_out(&Bundle { key, spec: &record.spec, deleting: record.deleting }, &members, Timestamp::now());
+            let is_stored = match &version {
+                Some(version) if record.deleting && outcomes.is_empty() => self.store.delete(&record, version).await?,
+                _ => before.as_ref() == Some(&record) || self.store.save(&record, version.as_ref()).await?,
+            };
+            if is_stored {
+                for outcome in outcomes.iter().filter(|outcome| has_new_login || outcome.before != outcome.after) {
+                    self.share_out(&key.name.as_str().into(), outcome, has_new_login).await?;
+                }
+                return Ok(outcomes.into_iter().map(|outcome| outcome.delivery).collect());
+            }
+        }
+        bail!("other manager replicas keep changing Bundle {key}")
+    }
+
+    /// With whether the login has changed. `None` if no spec of this Bundle was ever fit to store.
+    fn revise_bundle(
+        &self,
+        before: Option<&BundleRecord>,
+        submission: &BundleSubmission,
+    ) -> Result<Option<(BundleRecord, bool)>> {
+        let BundleSubmission { bundle: key, uid, generation, deleting, .. } = submission;
+        // It comes from an operator replica that has not seen the latest edit.
+        if let Some(before) = before.filter(|before| before.uid == *uid && before.generation > *generation) {
+            return Ok(Some((before.clone(), false)));
+        }
+        let stored = before.map(|before| self.sealer.open(&before.login, &id(key))).transpose()?.flatten();
+        let (spec, login) = match (submission.spec.as_ref().and_then(|spec| check_bundle(&key.name, spec).spec), before)
+        {
+            (_, None) if *deleting => return Ok(None),
+            (Some(spec), _) => (spec, submission.login.clone()),
+            (None, Some(before)) => (before.spec.clone(), stored.clone()),
+            (None, None) => return Ok(None),
+        };
+        let sealed = match before {
+            Some(before) if login == stored && self.sealer.is_current(&before.login) => before.login.clone(),
+            _ => self.sealer.seal(&login, &id(key))?,
+        };
+        let record = BundleRecord {
+            key: key.clone(),
+            uid: uid.clone(),
+            generation: *generation,
+            spec,
+            deleting: *deleting,
+            login: sealed,
+        };
+        Ok(Some((record, login != stored)))
+    }
+
+    /// A cluster that has changed since it was read is passed over. Its change brings another round.
+    async fn share_out(&self, name: &AddonName, outcome: &Outcome, has_new_login: bool) -> Result<()> {
+        let give = |record: &mut Option<ClusterRecord>, _| {
+            let Some(record) = record.as_mut().filter(|record| Share::of(&record.blueprint, name) == outcome.before)
+            else {
+                return;
+            };
+            outcome.after.give(name, &mut record.blueprint, &mut record.inventory);
+            let setbacks =
+                record.inventory.setbacks.iter_mut().filter(|setback| setback.subject == Subject::from(name));
+            setbacks.filter(|_| has_new_login).for_each(|setback| setback.attempts = 0);
+        };
+        self.update(&outcome.delivery.cluster, give).await
+    }
+}
+
+fn member(record: &ClusterRecord) -> Member<'_> {
+    Member { key: &record.key, spec: &record.intent.spec, blueprint: &record.blueprint, inventory: &record.inventory }
+}
