@@ -19,7 +19,9 @@ fetch_and_verify() {
   [[ ! -e $1 || $(sha256sum <"$1") != "$expected "* ]] || return 0
   fetch "$2" "$3" "$1"
   actual=$(sha256sum <"$1")
-  [[ $expected == "${actual%% *}" ]] || fail "the checksum of $2 is ${actual%% *}, but $4 says $expected; mend the mirror"
+  [[ $expected != "${actual%% *}" ]] || return 0
+  rm "$1"
+  fail "the checksum of $2 is ${actual%% *}, but $4 says $expected; mend the mirror"
 }
 
 # place FOLDER FILE...: by renaming, so that no program is ever there in part.
