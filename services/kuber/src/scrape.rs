@@ -29,12 +29,12 @@ pub async fn publish(client: &Client, task: &Task, targets: &[(String, Ipv4Addr)
         if targets.is_empty() {
             return or_absent(secrets.delete(SECRET, &Default::default()).await);
         }
-        let namespace = json!({"apiVersion": "v1", "kind": "Namespace"});
+        let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": NAMESPACE}});
         Api::<Namespace>::all(client.clone())
             .patch(NAMESPACE, &options, &Patch::Apply(namespace))
             .await
             .map_err(explain)?;
-        let secret = json!({"apiVersion": "v1", "kind": "Secret", "stringData": {"scrape-config.yaml": format!("{:#}", jobs(targets))}});
+        let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": SECRET}, "stringData": {"scrape-config.yaml": format!("{:#}", jobs(targets))}});
         secrets.patch(SECRET, &options, &Patch::Apply(secret)).await.map(drop).map_err(explain)
     };
     outcome.await.with_context(|| format!("cannot update Secret {NAMESPACE}/{SECRET}"))?;
