@@ -14,6 +14,7 @@ use crate::{
     hosts,
     installation::{Installation, answer},
     manifest::Manifest,
+    progress::wait_with,
 };
 
 pub async fn run(keelson: &Installation) -> Result<()> {
@@ -82,10 +83,14 @@ pub async fn run(keelson: &Installation) -> Result<()> {
         same("a node's group", found.map(|group| group.id), expected)?;
     }
 
-    step("the node that it names goes, and not the newest; then the other");
+    step("the node that it names goes once its lock is lifted, and not the newest; then the other");
+    cluster.run(&["label", "node", first.name(), "claudie.io/upgrade-lock=true"]).await?;
     for _ in 0..2 {
         autoscaler.delete(&group.id, &instances[0]).await?;
     }
+    wait_with(keelson, &[first.name(), "claudie.io/upgrade-lock"]).await?;
+    cluster.ready_nodes::<3>().await?;
+    cluster.run(&["label", "node", first.name(), "claudie.io/upgrade-lock-"]).await?;
     autoscaler.await_instances(&group.id, 1, State::Running, false).await?;
     let [_, left] = cluster.ready_nodes().await?;
     same(
