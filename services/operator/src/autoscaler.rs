@@ -99,7 +99,7 @@ impl Operator {
         let user = format!("{}{AUTOSCALER_NAME_SUFFIX}", cluster.blueprint.id);
         let client = keelson_pki::client(&authority, &user, None, now, LIFETIME)?;
         let files = json!({"cloud-config": config, "ca.crt": authority.certificate, "tls.crt": client.certificate, "tls.key": client.key});
-        let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"labels": labels}, "stringData": files});
+        let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name, "labels": labels}, "stringData": files});
         let written = secrets.patch(name, &PatchParams::apply("keelson").force(), &Patch::Apply(secret)).await;
         written.with_context(|| format!("cannot write Secret {name}"))
     }
@@ -141,7 +141,7 @@ impl Operator {
         json!({
             "apiVersion": "apps/v1",
             "kind": "Deployment",
-            "metadata": {"labels": labels},
+            "metadata": {"name": name, "labels": labels},
             "spec": {
                 "selector": {"matchLabels": labels},
                 "template": {"metadata": {"labels": labels, "annotations": {DIGEST: files}}, "spec": pod},
