@@ -51,7 +51,7 @@ pub async fn run(keelson: &Installation) -> Result<()> {
     step("a pool whose machines cannot be had says so, and the autoscaler gives it up");
     autoscaler.grow(&scarce.id, 1).await?;
     let refused = autoscaler.await_instances(&scarce.id, 1, State::Creating, true).await?;
-    contains(&format!("{refused:?}"), &["OutOfResources", "no-such-network"])?;
+    contains(&format!("{refused:?}"), &["OutOfResources", "network [secret] not found"])?;
 
     step("the other pool grows to two meanwhile, and no further");
     autoscaler.grow(&group.id, 2).await?;
