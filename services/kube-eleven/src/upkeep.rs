@@ -57,3 +57,31 @@ pub fn upgrade(target: &Target, setup: &ClusterSetup, is_first: bool) -> Procedu
         .with("COREDNS_TAG", images.tag(Image::Coredns))
         .with("COREDNS_PATCH", config::coredns_patch())
 }
+
+#[cfg(test)]
+mod tests {
+    use jiff::{SignedDuration, Timestamp};
+    use keelson_model::care::Certification;
+
+    use super::*;
+
+    /// Another value would restart every control plane with new certificates.
+    #[test]
+    fn the_digest_of_a_renewal_never_changes() {
+        let setup = ClusterSetup {
+            id: "prod-abc1234".into(),
+            version: "1.34.3".parse().unwrap(),
+            cni: keelson_manifest::Cni::Mesh,
+            profile: Default::default(),
+            ranges: Default::default(),
+            certification: Certification {
+                names: Default::default(),
+                lifetime: SignedDuration::from_hours(24),
+                request: Some(Timestamp::UNIX_EPOCH),
+            },
+            ca_certificate: String::new(),
+            authorities: None,
+        };
+        assert_eq!(renewal(&setup).to_string(), "4636be76834ba24f2ec6d995");
+    }
+}

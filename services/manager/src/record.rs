@@ -4,7 +4,8 @@ use jiff::Timestamp;
 use keelson_model::names::ManifestKey;
 pub use keelson_record::{Intent, Milestone, Obstacle, Receipt, Ticket, Timing};
 
-use crate::{census::Summary, keys::ClusterKeys, seal::Sealed, store::Record};
+pub use crate::{bundles::BundleRecord, keys::ClusterKeys, manifests::ManifestRecord};
+use crate::{census::Summary, seal::Sealed, store::Record};
 
 pub type ClusterRecord = keelson_record::ClusterRecord<Sealed<ClusterKeys>>;
 

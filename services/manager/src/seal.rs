@@ -65,6 +65,12 @@ mod tests {
         assert!(sealer("b").open(&sealed, "team/prod").unwrap_err().to_string().contains("KEELSON_SEALING_KEY"));
     }
 
+    /// Stored values name their key by it.
+    #[test]
+    fn a_keys_id_never_changes() {
+        assert_eq!(sealer("a").seal(&7, "team/prod").unwrap().key.to_string(), "eafbb71c179574ae01f4b51c");
+    }
+
     #[test]
     fn a_retired_key_still_opens() {
         let sealed = sealer("a").seal(&7, "team/prod").unwrap();

@@ -154,6 +154,12 @@ mod tests {
 
     use super::*;
 
+    /// Another name would replace a cloud's networks, and the machines in them.
+    #[test]
+    fn the_name_of_a_stacks_resources_never_changes() {
+        assert_eq!(name(&"1st-abc1234".into(), &"east-eu-central-1-0a1b2c".into()), "k1st-abc1234-0adf6d");
+    }
+
     #[test]
     fn each_folder_agrees_with_the_table_of_providers() {
         for provider_type in ProviderType::VARIANTS.iter().copied() {

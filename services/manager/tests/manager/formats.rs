@@ -28,8 +28,8 @@ async fn fixtures() -> Vec<Fixture> {
         let file = fs::File::create_new(folder.join(format!("{format}.json"))).unwrap();
         serde_json::to_writer(file, &capture().await).unwrap();
     }
-    let files = fs::read_dir(folder).unwrap().map(|file| fs::read(file.unwrap().path()).unwrap());
-    files.map(|text| serde_json::from_slice(&text).unwrap()).collect()
+    let files = fs::read_dir(folder).unwrap().map(|file| file.unwrap().path()).filter(|path| path.is_file());
+    files.map(|path| serde_json::from_slice(&fs::read(path).unwrap()).unwrap()).collect()
 }
 
 fn cipher(rig: &Rig) -> Cipher {

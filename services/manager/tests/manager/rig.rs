@@ -16,7 +16,7 @@ use mongodb::{
 };
 use tokio::time::{sleep, timeout};
 
-use crate::replica::Replica;
+use crate::{replica::Replica, stored};
 
 const PATIENCE: Duration = Duration::from_secs(60);
 
@@ -41,7 +41,7 @@ impl Rig {
             ("KEELSON_TLS_DIR", authority.folder(&EVERY_SERVICE).unwrap().to_str().unwrap()),
             ("DATABASE_URL", &mongo.url()),
             ("NATS_CLUSTER_URL", &format!("nats://127.0.0.1:{}", nats.port())),
-            ("KEELSON_SEALING_KEY", &"a".repeat(64)),
+            ("KEELSON_SEALING_KEY", stored::SEALING_KEY),
             ("KEELSON_DOCKER_PROVIDER", "true"),
             ("KEELSON_LEASE", "1h"),
             ("BUCKET_URL", &minio.url()),

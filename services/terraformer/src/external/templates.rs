@@ -173,6 +173,12 @@ mod tests {
         rendered.unwrap_err().to_string()
     }
 
+    /// A state keeps its copy of the templates under it.
+    #[test]
+    fn the_key_of_a_copy_never_changes() {
+        assert_eq!(key(&account()), "315b7e64907ec7c9c4c516e1");
+    }
+
     #[test]
     fn the_fingerprint_is_the_contracts() {
         let templates = Templates::read(&account(), tempfile::tempdir().unwrap().path(), "abc".into()).unwrap();
