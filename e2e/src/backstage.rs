@@ -4,8 +4,10 @@ use anyhow::{Context, Result};
 use futures::TryStreamExt;
 use keelson_bucket::Bucket;
 use keelson_local_stack::{NETWORK_LABEL, docker};
+use keelson_model::Secret;
+use keelson_pki::Cipher;
 use keelson_settings::Settings;
-use mongodb::bson::{Document, doc};
+use mongodb::bson::{self, Document, doc};
 use secrecy::ExposeSecret;
 use serde_json::Value;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -55,12 +57,27 @@ impl Installation {
         Ok(())
     }
 
-    /// Of the only cluster's record, the part at this path.
-    pub async fn record(&self, part: &str) -> Result<Value> {
-        record(&self.database().await?, part).await
+    /// That of the only cluster.
+    pub async fn record(&self) -> Result<Value> {
+        self.record_in(&self.database().await?).await
     }
 
-    async fn bucket(&self) -> Result<Bucket> {
+    /// Null if there is no cluster.
+    pub async fn record_in(&self, database: &mongodb::Database) -> Result<Value> {
+        let document = database.collection::<Document>("clusters").find_one(doc! {}).await?;
+        document.map_or(Ok(Value::Null), |document| self.unseal(&document))
+    }
+
+    /// The record in a document, opened with the first sealing key.
+    pub fn unseal(&self, document: &Document) -> Result<Value> {
+        let keys = self.stack.credentials()?.sealing_key;
+        let cipher = Cipher::from_hex(&Secret::new(keys.expose_secret().split(',').next().unwrap_or_default()))?;
+        let (id, data) = (document.get_str("_id")?, document.get_document("sealed")?.get_binary_generic("data")?);
+        let plain = cipher.open(data, format!("record {id}").as_bytes());
+        Ok(bson::deserialize_from_slice(&plain.with_context(|| format!("the record of {id} does not open"))?)?)
+    }
+
+    pub async fn bucket(&self) -> Result<Bucket> {
         let (login, url) =
             (self.stack.credentials()?.minio, format!("http://{}", self.stack.published("minio", 9000).await?));
         let settings = [
@@ -99,9 +116,4 @@ impl Installation {
         }
         Ok(pages)
     }
-}
-
-pub async fn record(database: &mongodb::Database, part: &str) -> Result<Value> {
-    let document = database.collection::<Value>("clusters").find_one(doc! {}).projection(doc! {part: 1}).await?;
-    Ok(document.map(|mut document| document["record"].take()).unwrap_or_default())
 }

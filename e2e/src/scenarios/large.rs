@@ -44,7 +44,7 @@ pub async fn run(keelson: &Installation) -> Result<()> {
     let mut manifest = manifest()?;
     apply(keelson, &manifest).await?;
     eventually("all the failures are stored", async || {
-        let setbacks = keelson.record("record.inventory.setbacks").await?["inventory"]["setbacks"].take();
+        let setbacks = keelson.record().await?["inventory"]["setbacks"].take();
         same("the setbacks", setbacks.as_array().map(Vec::len), Some(HOSTS))
     })
     .await?;

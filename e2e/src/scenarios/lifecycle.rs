@@ -133,8 +133,8 @@ async fn check_contract(keelson: &Installation, [control, worker, _]: &[Node; 3]
         "the state and the record's snapshot must be encrypted"
     );
     ensure!(
-        records.contains(&machine) && !records.contains("PRIVATE KEY") && !records.contains("docker.sock"),
-        "the records' secrets must be sealed"
+        keelson.record().await?.to_string().contains(&machine) && !records.contains(&machine),
+        "the records must be sealed"
     );
     Ok(())
 }

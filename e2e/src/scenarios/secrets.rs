@@ -89,7 +89,7 @@ pub async fn run(keelson: &Installation) -> Result<()> {
         ("the metrics", metrics, "keelson_task_duration_seconds"),
         ("the traces", collector.spans().await.into_iter().map(|span| span.text).collect(), "tofu apply"),
         ("NATS", messages.lock().await.clone(), "This node has joined"),
-        ("MongoDB", format!("{:?}", keelson.records().await?), "rack-01"),
+        ("MongoDB", format!("{:?}", keelson.records().await?), "claudie/local/local"),
         ("the bucket", keelson.state_objects().await?.concat(), "encrypted_data"),
     ];
     for (place, text, witness) in places {

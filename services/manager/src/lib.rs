@@ -16,6 +16,7 @@ mod keys;
 mod lost;
 mod manifests;
 mod metrics;
+mod migration;
 mod outputs;
 pub mod record;
 mod results;
@@ -86,7 +87,7 @@ impl Manager {
             repair: settings.repair.try_into()?,
         };
         Ok(Arc::new(Self {
-            store: Store::connect(&settings.database_url).await?,
+            store: Store::connect(&settings.database_url, Sealer::new(&settings.sealing_keys)?).await?,
             bucket: Bucket::new(&settings.bucket),
             queue: Queue::connect(&settings.queue).await?,
             sealer: Sealer::new(&settings.sealing_keys)?,
@@ -113,6 +114,7 @@ impl Manager {
             self.take_results(&stop),
             stop.run_until_cancelled(self.take_census()),
             stop.run_until_cancelled(self.sweep()),
+            stop.run_until_cancelled(self.migrate()),
             stop.run_until_cancelled(self.relay_changes())
         );
     }

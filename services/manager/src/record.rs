@@ -3,6 +3,7 @@
 use jiff::Timestamp;
 use keelson_model::names::ManifestKey;
 pub use keelson_record::{Intent, Milestone, Obstacle, Receipt, Ticket, Timing};
+use serde_json::{Value, json};
 
 pub use crate::{bundles::BundleRecord, keys::ClusterKeys, manifests::ManifestRecord};
 use crate::{census::Summary, seal::Sealed, store::Record};
@@ -18,6 +19,15 @@ impl Record for ClusterRecord {
 
     fn manifest(&self) -> &ManifestKey {
         &self.key.manifest
+    }
+
+    fn outline(&self) -> Value {
+        let endpoints = Vec::from_iter(self.blueprint.nodes().filter_map(|(_, node)| node.host_endpoint()));
+        json!({
+            "key": self.key,
+            "blueprint": {"id": self.blueprint.id, "pools": {"nodes": {"origin": {"host": {"endpoint": endpoints}}}}},
+            "tasks": Vec::from_iter(self.tasks.iter().map(|task| &task.id)),
+        })
     }
 
     fn summary(&self) -> Option<Summary> {

@@ -29,23 +29,43 @@ impl Sealer {
 
     /// `owner` is bound in, so that a sealed value copied to another document does not open.
     pub fn seal<T: Serialize>(&self, value: &T, owner: &str) -> Result<Sealed<T>> {
-        let (id, key) = self.0.first().context("KEELSON_SEALING_KEY is empty")?;
-        let data = BASE64_STANDARD.encode(key.seal(serde_json::to_vec(value)?, owner.as_bytes())?);
-        Ok(Sealed { key: id.clone(), data, content: PhantomData })
+        let data = BASE64_STANDARD.encode(self.seal_bytes(serde_json::to_vec(value)?, owner)?);
+        Ok(Sealed { key: self.current_key()?.clone(), data, content: PhantomData })
+    }
+
+    /// With the key that `current_key` names.
+    pub fn seal_bytes(&self, plain: Vec<u8>, owner: &str) -> Result<Vec<u8>> {
+        self.first()?.1.seal(plain, owner.as_bytes())
     }
 
     pub fn open<T: DeserializeOwned>(&self, sealed: &Sealed<T>, owner: &str) -> Result<T> {
-        let (_, key) = self.0.iter().find(|(id, _)| *id == sealed.key).with_context(|| {
+        let data = BASE64_STANDARD.decode(&sealed.data).map_err(|_| damaged(owner))?;
+        // serde's own text would quote a value.
+        serde_json::from_slice(&self.open_bytes(&sealed.key, &data, owner)?).map_err(|_| damaged(owner))
+    }
+
+    pub fn open_bytes(&self, key: &Digest, data: &[u8], owner: &str) -> Result<Vec<u8>> {
+        let (_, cipher) = self.0.iter().find(|(id, _)| id == key).with_context(|| {
             format!("the secrets of {owner} were sealed with another key; add that key to KEELSON_SEALING_KEY")
         })?;
-        let open =
-            || serde_json::from_slice(&key.open(&BASE64_STANDARD.decode(&sealed.data).ok()?, owner.as_bytes())?).ok();
-        open().ok_or_else(|| anyhow!("the sealed secrets of {owner} are damaged; restore the database from a backup"))
+        cipher.open(data, owner.as_bytes()).ok_or_else(|| damaged(owner))
+    }
+
+    pub fn current_key(&self) -> Result<&Digest> {
+        Ok(&self.first()?.0)
+    }
+
+    fn first(&self) -> Result<&(Digest, Cipher)> {
+        self.0.first().context("KEELSON_SEALING_KEY is empty")
     }
 
     pub fn is_current<T>(&self, sealed: &Sealed<T>) -> bool {
         self.0.first().is_some_and(|(id, _)| *id == sealed.key)
     }
+}
+
+fn damaged(owner: &str) -> anyhow::Error {
+    anyhow!("the sealed secrets of {owner} are damaged; restore the database from a backup")
 }
 
 #[cfg(test)]

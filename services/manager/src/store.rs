@@ -1,4 +1,6 @@
 //! Versioned documents in MongoDB. It may be a standalone server, so nothing here needs a transaction.
+//!
+//! Each record is sealed whole, since any text of a user's may hold a secret. Only its outline lies plain.
 
 use std::time::Duration;
 
@@ -6,22 +8,24 @@ use anyhow::{Context, Result, anyhow, ensure};
 use futures::TryStreamExt;
 use jiff::Timestamp;
 use keelson_model::{
-    Secret,
+    Digest, Secret,
     names::{ClusterId, ClusterKey, ManifestKey},
 };
 use mongodb::{
     Client, Collection, Database, IndexModel,
-    bson::{self, Document, RawDocumentBuf, doc},
+    bson::{self, Binary, Document, RawDocumentBuf, doc, spec::BinarySubtype},
     error::{ErrorKind, WriteFailure},
     options::{ClientOptions, WriteConcern},
 };
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde_json::Value;
 
-use crate::{census::Summary, record::ClusterRecord};
+use crate::{census::Summary, record::ClusterRecord, seal::Sealer};
 
 /// Of records, wherever they are kept: here, in a snapshot or in a backup.
-pub const FORMAT: i32 = 1;
+pub const FORMAT: i32 = 2;
 const DEADLINE: Duration = Duration::from_secs(10);
+// A filter on `record` sees only what `Record::outline` has put there.
 const HOST_ENDPOINT: &str = "record.blueprint.pools.nodes.origin.host.endpoint";
 const NAMESPACE: &str = "record.key.manifest.namespace";
 const CLUSTER_ID: &str = "record.blueprint.id";
@@ -34,6 +38,11 @@ pub trait Record: Serialize + DeserializeOwned + Send + Sync {
     fn id(&self) -> String;
 
     fn manifest(&self) -> &ManifestKey;
+
+    /// What queries need of it, at the paths that the record itself has, so that they find format 1 too.
+    fn outline(&self) -> Value {
+        Value::Null
+    }
 
     fn summary(&self) -> Option<Summary> {
         None
@@ -59,15 +68,27 @@ struct Envelope {
     manifest: String,
     due_at: Option<i64>,
     #[serde(default)]
-    summary: serde_json::Value,
-    /// By way of JSON, since types such as addresses serialise differently when they see BSON.
-    record: serde_json::Value,
+    summary: Value,
+    /// The record's outline. In format 1 it is the whole record.
+    record: Value,
+    /// Format 1 has none.
+    sealed: Option<SealedRecord>,
 }
 
-pub struct Store(Database);
+#[derive(Serialize, Deserialize)]
+struct SealedRecord {
+    key: Digest,
+    /// The record in BSON, which gives back every number exactly. Base64 would take a third of a document's room.
+    data: Binary,
+}
+
+pub struct Store {
+    database: Database,
+    sealer: Sealer,
+}
 
 impl Store {
-    pub async fn connect(url: &Secret) -> Result<Self> {
+    pub async fn connect(url: &Secret, sealer: Sealer) -> Result<Self> {
         // The driver's own error would quote the URL, password and all.
         let mut options =
             ClientOptions::parse(url.expose()).await.map_err(|_| anyhow!("DATABASE_URL is no valid MongoDB URL"))?;
@@ -76,15 +97,15 @@ impl Store {
         options.write_concern.get_or_insert_with(|| {
             WriteConcern::builder().w(mongodb::options::Acknowledgment::Majority).journal(true).build()
         });
-        Ok(Self(Client::with_options(options)?.database("keelson")))
+        Ok(Self { database: Client::with_options(options)?.database("keelson"), sealer })
     }
 
     fn collection<R: Record>(&self) -> Collection<RawDocumentBuf> {
-        self.0.collection(R::COLLECTION)
+        self.database.collection(R::COLLECTION)
     }
 
     pub async fn ping(&self) -> Result<()> {
-        call(self.0.run_command(doc! {"ping": 1})).await.map(drop)
+        call(self.database.run_command(doc! {"ping": 1})).await.map(drop)
     }
 
     pub async fn create_indexes(&self) -> Result<()> {
@@ -94,7 +115,7 @@ impl Store {
     }
 
     pub async fn load<R: Record>(&self, id: &str) -> Result<Option<(R, Version)>> {
-        call(self.collection::<R>().find_one(doc! {"_id": id})).await?.as_ref().map(open).transpose()
+        call(self.collection::<R>().find_one(doc! {"_id": id})).await?.map(|document| self.open(&document)).transpose()
     }
 
     pub async fn clusters_of(&self, manifest: &ManifestKey) -> Result<Vec<ClusterRecord>> {
@@ -123,7 +144,7 @@ impl Store {
 
     async fn clusters(&self, filter: Document) -> Result<Vec<ClusterRecord>> {
         let find = async { self.collection::<ClusterRecord>().find(filter).await?.try_collect::<Vec<_>>().await };
-        call(find).await?.iter().map(|document| Ok(open(document)?.0)).collect()
+        call(find).await?.iter().map(|document| Ok(self.open(document)?.0)).collect()
     }
 
     pub async fn clusters_due(&self, now: Timestamp) -> Result<Vec<ClusterKey>> {
@@ -135,17 +156,24 @@ impl Store {
     }
 
     pub async fn summaries(&self) -> Result<Vec<Summary>> {
-        self.of_clusters(doc! {}, "$summary").await
+        self.parts::<ClusterRecord, _>(doc! {}, "$summary").await
     }
 
     async fn cluster_keys(&self, filter: Document) -> Result<Vec<ClusterKey>> {
-        self.of_clusters(filter, "$record.key").await
+        self.parts::<ClusterRecord, _>(filter, "$record.key").await
+    }
+
+    /// The ids of the records that have an older format, or are sealed with a retired key.
+    pub async fn outdated<R: Record>(&self) -> Result<Vec<String>> {
+        let key = self.sealer.current_key()?.to_string();
+        let filter = doc! {"$or": [{"format": {"$lt": FORMAT}}, {"format": FORMAT, "sealed.key": {"$ne": key}}]};
+        self.parts::<R, _>(filter, "$_id").await
     }
 
     /// One part of each matching record. A record in which it cannot be read is left out.
-    async fn of_clusters<T: DeserializeOwned>(&self, filter: Document, part: &str) -> Result<Vec<T>> {
-        let clusters = self.collection::<ClusterRecord>().clone_with_type::<serde_json::Value>();
-        let find = async { clusters.find(filter).projection(doc! {"part": part}).await?.try_collect::<Vec<_>>().await };
+    async fn parts<R: Record, T: DeserializeOwned>(&self, filter: Document, part: &str) -> Result<Vec<T>> {
+        let records = self.collection::<R>().clone_with_type::<Value>();
+        let find = async { records.find(filter).projection(doc! {"part": part}).await?.try_collect::<Vec<_>>().await };
         Ok(call(find).await?.iter().filter_map(|document| T::deserialize(&document["part"]).ok()).collect())
     }
 
@@ -158,7 +186,8 @@ impl Store {
             manifest: record.manifest().to_string(),
             due_at: record.due_at().map(Timestamp::as_millisecond),
             summary: serde_json::to_value(record.summary())?,
-            record: serde_json::to_value(record)?,
+            record: record.outline(),
+            sealed: Some(self.seal(record)?),
         })?;
         let bytes = document.as_bytes().len();
         ensure!(
@@ -189,16 +218,34 @@ impl Store {
             .deleted_count
             == 1)
     }
+
+    fn seal<R: Record>(&self, record: &R) -> Result<SealedRecord> {
+        // By way of JSON, since types such as addresses serialise differently when they see BSON.
+        let plain = bson::serialize_to_vec(&serde_json::to_value(record)?)?;
+        let bytes = self.sealer.seal_bytes(plain, &owner(&record.id()))?;
+        let data = Binary { subtype: BinarySubtype::Generic, bytes };
+        Ok(SealedRecord { key: self.sealer.current_key()?.clone(), data })
+    }
+
+    fn open<R: Record>(&self, document: &RawDocumentBuf) -> Result<(R, Version)> {
+        let id = document.get_str("_id").unwrap_or_default();
+        refuse_newer(&format!("the record of {id}"), document.get_i32("format").unwrap_or_default().into())?;
+        let damaged = || format!("the record of {id} is damaged; restore it from a backup");
+        let envelope: Envelope = bson::deserialize_from_slice(document.as_bytes()).with_context(damaged)?;
+        let record = match envelope.sealed {
+            Some(SealedRecord { key, data }) => {
+                let plain = self.sealer.open_bytes(&key, &data.bytes, &owner(id))?;
+                bson::deserialize_from_slice(&plain).with_context(damaged)?
+            }
+            None => envelope.record,
+        };
+        Ok((serde_json::from_value(record).with_context(damaged)?, envelope.version))
+    }
 }
 
-fn open<R: Record>(document: &RawDocumentBuf) -> Result<(R, Version)> {
-    let id = document.get_str("_id").unwrap_or_default();
-    refuse_newer(&format!("the record of {id}"), document.get_i32("format").unwrap_or_default().into())?;
-    let read = || {
-        let envelope: Envelope = bson::deserialize_from_slice(document.as_bytes())?;
-        anyhow::Ok((serde_json::from_value(envelope.record)?, envelope.version))
-    };
-    read().with_context(|| format!("the record of {id} is damaged; restore it from a backup"))
+/// What a record is sealed for. It differs from the owner of any secret that is sealed inside one.
+fn owner(id: &str) -> String {
+    format!("record {id}")
 }
 
 pub fn refuse_newer(what: &str, format: i64) -> Result<()> {

@@ -8,7 +8,6 @@ use serde_json::Value;
 use tokio::time::{sleep, timeout};
 
 use crate::{
-    backstage::record,
     checks::{PATIENCE, contains, eventually, same},
     installation::{Installation, answer, on_node},
 };
@@ -56,7 +55,7 @@ pub enum Aftermath {
 async fn watch<T>(keelson: &Installation, look: impl Fn(&[Value]) -> Option<T>) -> T {
     loop {
         if let Ok(database) = keelson.database().await {
-            while let Ok(Ok(record)) = timeout(Duration::from_secs(3), record(&database, "record.tasks")).await {
+            while let Ok(Ok(record)) = timeout(Duration::from_secs(3), keelson.record_in(&database)).await {
                 match look(record["tasks"].as_array().map_or(&[], Vec::as_slice)) {
                     Some(found) => return found,
                     None => sleep(POLL).await,

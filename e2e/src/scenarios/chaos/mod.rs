@@ -183,7 +183,7 @@ async fn machines(keelson: &Installation) -> Result<Vec<String>> {
 async fn check_machines(keelson: &Installation, count: usize) -> Result<Vec<String>> {
     let inspect = docker::command(["inspect", "--format={{.Id}}"]).args(machines(keelson).await?);
     let mut listed: Vec<String> = inspect.text().await?.lines().map(str::to_owned).collect();
-    let record = keelson.record("record.inventory").await?;
+    let record = keelson.record().await?;
     let facts = record["inventory"]["nodes"].as_object().context("the record has no nodes")?.values();
     let mut known: Vec<&str> = facts.filter_map(|facts| facts["machine"]["id"].as_str()).collect();
     listed.sort();

@@ -11,7 +11,7 @@ use mongodb::bson::Document;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{bundles, crew, loss::following, rig::Rig, sample};
+use crate::{bundles, crew, loss::following, rig::Rig, sample, stored};
 
 #[derive(Serialize, Deserialize)]
 struct Fixture {
@@ -47,7 +47,7 @@ async fn capture() -> Fixture {
     let mut fixture = Fixture { collections: BTreeMap::new(), bucket: BTreeMap::new(), holdings };
     for name in rig.database.list_collection_names().await.unwrap() {
         let document = rig.database.collection(&name).find_one(Document::new()).await.unwrap().unwrap();
-        fixture.collections.insert(name, document);
+        fixture.collections.insert(name, stored::to_json(document));
     }
     for key in rig.bucket.keys("").await.unwrap() {
         let body = rig.bucket.get(&key).await.unwrap().unwrap().body;
@@ -59,9 +59,9 @@ async fn capture() -> Fixture {
 fn check_unchanged(fixture: &Fixture, mut state: ManifestState) {
     let cluster = state.clusters.remove("prod").unwrap();
     assert!(cluster.outputs.unwrap().metadata[0].expose().contains(sample::HOST_KEY));
-    for pool in fixture.collections["clusters"]["record"]["blueprint"]["pools"].as_array().unwrap() {
-        for stored in pool["nodes"].as_array().unwrap() {
-            assert!(cluster.blueprint.nodes().any(|(_, node)| stored["incarnation"] == node.incarnation));
+    for pool in stored::record(&fixture.collections["clusters"])["blueprint"]["pools"].as_array().unwrap() {
+        for known in pool["nodes"].as_array().unwrap() {
+            assert!(cluster.blueprint.nodes().any(|(_, node)| known["incarnation"] == node.incarnation));
         }
     }
     let existing =
@@ -77,10 +77,7 @@ async fn the_documents_the_snapshot_and_the_backup_of_each_format_plan_no_change
         let rig = Rig::start().await;
         let manager = &rig.replica().await.client;
         for (name, document) in &fixture.collections {
-            // As the manager writes it: the format is 32 bits wide.
-            let mut document: Document = mongodb::bson::serialize_to_document(document).unwrap();
-            document.insert("format", i32::try_from(document.get_i64("format").unwrap()).unwrap());
-            rig.database.collection::<Document>(name).insert_one(document).await.unwrap();
+            rig.database.collection(name).insert_one(stored::from_json(document)).await.unwrap();
         }
         check_unchanged(&fixture, manager.submit(&sample::hybrid()).await.unwrap());
         manager.submit_bundle(&bundles::submission("elsewhere")).await.unwrap();

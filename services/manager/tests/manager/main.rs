@@ -10,6 +10,7 @@ mod crew;
 mod formats;
 mod leases;
 mod loss;
+mod migration;
 mod moments;
 mod outputs;
 mod replica;

@@ -12,7 +12,7 @@ use keelson_settings::Settings;
 use keelson_testbed::{Authority, EVERY_SERVICE, Minio, Mongo, Nats};
 use mongodb::{
     Database,
-    bson::{self, Document, doc},
+    bson::{Document, doc},
 };
 use tokio::time::{sleep, timeout};
 
@@ -89,7 +89,7 @@ impl Rig {
 
     pub async fn record(&self) -> Option<ClusterRecord> {
         let document = self.database.collection::<Document>("clusters").find_one(doc! {}).await.unwrap()?;
-        let record = bson::deserialize_from_bson(document.get("record").unwrap().clone()).unwrap();
+        let record = stored::record_under(&self.settings.sealing_keys[0], &stored::to_json(document));
         Some(serde_json::from_value(record).unwrap())
     }
 

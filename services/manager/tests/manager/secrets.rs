@@ -16,6 +16,7 @@ use crate::{
     replica::Replica,
     rig::{Rig, eventually},
     sample::{self, ENGINE, HOST_KEY},
+    stored,
 };
 
 /// Fails as a tool does that echoes its credentials.
@@ -63,7 +64,9 @@ async fn no_credential_or_private_key_is_in_mongodb_or_on_nats() {
     let grants = crew::work_off(&rig, &manager.client).await;
 
     let jobs: String = grants.iter().map(|grant| grant.job.expose()).collect();
-    let stored = with_decoded(serde_json::to_string(&rig.documents().await).unwrap());
+    let documents = rig.documents().await.into_iter().map(stored::to_json);
+    let plain = with_decoded(serde_json::to_string(&Vec::from_iter(documents.clone())).unwrap());
+    let opened = with_decoded(documents.map(|document| stored::record(&document).to_string()).collect());
     let mut published = String::new();
     while let Some(Some(message)) = tap.next().now_or_never() {
         published += &with_decoded(format!("{:?} {}", message.headers, String::from_utf8_lossy(&message.payload)));
@@ -72,10 +75,10 @@ async fn no_credential_or_private_key_is_in_mongodb_or_on_nats() {
     let passphrase = crew::job::<TofuJob>(provision).state_passphrase;
     for secret in [ENGINE, HOST_KEY, "PRIVATE KEY", passphrase.expose()] {
         assert!(jobs.contains(secret), "no job holds {secret}");
-        assert!(!stored.contains(secret), "MongoDB holds {secret}");
+        assert!(!plain.contains(secret) && !opened.contains(secret), "MongoDB holds {secret}");
         assert!(!published.contains(secret), "NATS carried {secret}");
     }
-    for place in [stored, published] {
+    for place in [opened, published] {
         assert!(place.contains("cannot reach [secret] with [secret]"), "{place}");
     }
 }

@@ -210,7 +210,8 @@ impl Story<'_> {
     async fn save(&mut self, name: &str, script: Script<'_>) {
         self.work(script).await;
         let documents = async |name: &str| -> Vec<Value> {
-            self.rig.database.collection(name).find(doc! {}).await.unwrap().try_collect().await.unwrap()
+            let found = self.rig.database.collection(name).find(doc! {}).await.unwrap();
+            found.map_ok(stored::to_json).try_collect().await.unwrap()
         };
         let (cluster, at) = (documents("clusters").await.remove(0), Timestamp::now());
         let record: ClusterRecord = serde_json::from_value(stored::record(&cluster)).unwrap();
