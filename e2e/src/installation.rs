@@ -1,6 +1,9 @@
 //! A local stack in a folder of its own.
 
-use std::{path::PathBuf, time::Duration};
+use std::{
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
 use anyhow::{Context, Result, ensure};
 use keelson_local_stack::{Process, SERVICES, Stack, docker};
@@ -15,7 +18,7 @@ use crate::{
 };
 
 /// The first start may have to build every image.
-const UP_DEADLINE: Duration = Duration::from_mins(40);
+pub const UP_DEADLINE: Duration = Duration::from_mins(40);
 
 pub struct Installation {
     pub folder: TempDir,
@@ -46,8 +49,13 @@ impl Installation {
     }
 
     pub fn keelson(&self, arguments: &[&str]) -> Process {
+        self.command(&self.program, arguments)
+    }
+
+    /// Runs any build of `keelson` on this stack.
+    pub fn command(&self, program: &Path, arguments: &[&str]) -> Process {
         // Set, so that a developer's own KUBECONFIG is never used.
-        Process::new(&self.program)
+        Process::new(program)
             .current_dir(self.folder.path())
             .env("KUBECONFIG", self.stack.kubeconfig())
             .args(arguments)

@@ -6,6 +6,7 @@ mod bare_hosts;
 mod bundles;
 mod chaos;
 mod dist;
+mod from_release;
 mod gke;
 mod ha;
 mod large;
@@ -61,6 +62,7 @@ static SCENARIOS: &[Scenario] = &[
     Scenario { name: "chaos-replicas", core: false, run: |keelson| chaos::replicas(keelson).boxed_local() },
     Scenario { name: "chaos-deletion", core: false, run: |keelson| chaos::deletion(keelson).boxed_local() },
     Scenario { name: "move", core: false, run: |keelson| moving::run(keelson).boxed_local() },
+    Scenario { name: "from-release", core: false, run: |keelson| from_release::run(keelson).boxed_local() },
     Scenario { name: "large", core: false, run: |keelson| large::run(keelson).boxed_local() },
     Scenario { name: "dist", core: false, run: |keelson| dist::run(keelson).boxed_local() },
 ];

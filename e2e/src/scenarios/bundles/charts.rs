@@ -44,7 +44,7 @@ pub async fn publish(keelson: &Installation, depot: &Depot, name: &str, version:
     depot.exec(&format!("base64 --decode <<<{encoded} >/data/mirror/charts/{archive}")).await.map(drop)
 }
 
-pub async fn from_repositories(rig: &Rig<'_>) -> Result<()> {
+pub(super) async fn from_repositories(rig: &Rig<'_>) -> Result<()> {
     step("charts come from a repository and from a registry's mirror, and one with a wrong digest is refused");
     let apply = async |name: &str, repository: String, version: &str| {
         let source = json!({"chart": {"repository": repository, "name": "tool", "version": version}});

@@ -1,7 +1,7 @@
 //! Two clusters get their software from git and from chart repositories, and Keelson's own add-ons work.
 
 mod built_in;
-mod charts;
+pub(super) mod charts;
 mod fleet;
 mod rig;
 

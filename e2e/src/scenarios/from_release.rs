@@ -1,0 +1,194 @@
+//! The last release builds a cluster, and the binary under test takes it over without disturbing it.
+
+use std::{fs, path::PathBuf, time::Duration};
+
+use anyhow::{Context, Result, ensure};
+use jiff::Timestamp;
+use keelson_local_stack::{
+    Process,
+    docker::{self, Kind},
+    images::BUSYBOX_IMAGE,
+};
+use keelson_testbed::Depot;
+use serde_json::{Value, json};
+
+use super::bundles::charts;
+use crate::{
+    checks::{PATIENCE, contains, eventually, same, step},
+    cluster::Cluster,
+    depot,
+    installation::{Installation, UP_DEADLINE, answer, on_node},
+    manifest::Manifest,
+    progress::{apply_and_follow, follow},
+};
+
+const BUILD_DEADLINE: Duration = Duration::from_hours(2);
+const PASSPHRASE: (&str, &str) = ("KEELSON_BACKUP_PASSPHRASE", "correct horse battery");
+/// Two periods of 20 s.
+const FREQUENT_DRIFT_CHECKS: &str = "MANAGER_TICK_FOR_INFRA_REFRESH=2\n";
+const UNITS: &str = "systemctl show --property Id,InvocationID \
+    kubelet containerd wg-quick@wg0 keelson-api-proxy keelson-balancer";
+const PODS: &str = "-o=custom-columns=:metadata.name,:metadata.uid,:status.containerStatuses[*].containerID";
+
+pub async fn run(keelson: &Installation) -> Result<()> {
+    let released = Released { keelson, program: build_the_release().await? };
+    step("the release builds a cluster with a load balancer and a chart");
+    released.up().await?;
+    let depot = Depot::start(&keelson.stack.nodes_network()).await?;
+    depot::redirect(keelson, &depot, &json!({}), &json!({})).await?;
+    tokio::try_join!(released.up(), charts::publish(keelson, &depot, "tool", "1.0.0"))?;
+    let manifest = build_cluster(keelson, &depot).await?;
+    let cluster = keelson.cluster().await?;
+
+    step("it takes a snapshot and a backup");
+    cluster.run(&["create", "configmap", "earlier"]).await?;
+    let snapshot = released.command(&["etcd", "snapshot", "local"]).text().await?;
+    cluster.run(&["create", "configmap", "later"]).await?;
+    released.command(&["backup", "--out=old.backup"]).env(PASSPHRASE.0, PASSPHRASE.1).text().await?;
+    let before = lifetimes(keelson, &cluster).await?;
+
+    step("the current binary takes over and checks everything for drift, and nothing is replaced or restarted");
+    swap_and_check_for_drift(keelson).await?;
+    check_undisturbed(keelson, &manifest, &cluster, &before).await?;
+
+    step("all is lost but etcd's snapshots, and the release's backup restores the installation");
+    lose_the_installation(keelson).await?;
+    keelson.keelson(&["restore", "--filename=old.backup"]).env(PASSPHRASE.0, PASSPHRASE.1).text().await?;
+    check_undisturbed(keelson, &manifest, &cluster, &before).await?;
+
+    step("the cluster still grows");
+    apply_and_follow(keelson, &manifest.with_workers(2)).await?;
+    cluster.ready_nodes::<3>().await?;
+    contains(&lifetimes(keelson, &cluster).await?.concat(), &Vec::from_iter(before.iter().map(String::as_str)))?;
+
+    step("the release's snapshot restores");
+    keelson.keelson(&["etcd", "restore", "local", &snapshot, "--yes"]).deadline(3 * PATIENCE).text().await?;
+    follow(keelson, |cluster| cluster["state"] == "DONE").await?;
+    let kept = cluster.run(&["get", "configmaps", "earlier", "later", "--ignore-not-found", "-o=name"]).await?;
+    same("the ConfigMaps", kept, "configmap/earlier")?;
+    eventually("the nodes are ready", async || cluster.ready_nodes::<3>().await.map(drop)).await
+}
+
+async fn build_the_release() -> Result<PathBuf> {
+    step("the release is built from git's history, unless the cache has it");
+    let dev = Process::new(concat!(env!("CARGO_MANIFEST_DIR"), "/../dev"));
+    Ok(dev.arg("released").deadline(BUILD_DEADLINE).text().await?.into())
+}
+
+/// The released program, at work on the scenario's stack.
+struct Released<'a> {
+    keelson: &'a Installation,
+    program: PathBuf,
+}
+
+impl Released<'_> {
+    fn command(&self, arguments: &[&str]) -> Process {
+        self.keelson.command(&self.program, arguments)
+    }
+
+    async fn up(&self) -> Result<String> {
+        self.command(&["up"]).deadline(UP_DEADLINE).text().await
+    }
+}
+
+async fn build_cluster(keelson: &Installation, depot: &Depot) -> Result<Manifest> {
+    let (manifest, engine) = Manifest::example()?;
+    let mut manifest = manifest.with_workers(1);
+    manifest.add_pool("edge");
+    manifest.compute()["preBootstrapCommands"] = json!(["echo prepared >>/var/log/prepared"]);
+    let api = json!({"name": "api", "protocol": "tcp", "port": 6443, "targetPort": 6443, "targetPools": ["control"]});
+    let front = json!({"name": "front", "roles": ["api"], "targetedK8s": "local", "pools": ["edge"]});
+    manifest.0["spec"]["loadBalancers"] = json!({"roles": [api], "clusters": [front]});
+    keelson.apply(&engine).await?;
+    apply_and_follow(keelson, &manifest).await?;
+
+    let spec = json!({
+        "source": {"chart": {"repository": charts::repository(depot), "name": "tool", "version": "1.0.0"}},
+        "clusterSelector": {},
+        "values": {"greeting": "hello", "image": BUSYBOX_IMAGE},
+        "interval": "30s",
+    });
+    let metadata = json!({"name": "tool"});
+    keelson
+        .apply(&json!({"apiVersion": "keelson.io/v1alpha1", "kind": "Bundle", "metadata": metadata, "spec": spec}))
+        .await?;
+    await_the_bundle(keelson).await?;
+    Ok(manifest)
+}
+
+async fn await_the_bundle(keelson: &Installation) -> Result<()> {
+    eventually("the Bundle is ready", async || {
+        same("its state", &keelson.get(&["bundle/tool"]).await?["status"]["clusters"][0]["state"], "Ready")
+    })
+    .await
+}
+
+/// One entry for each machine, unit and pod, which a replacement or a restart would change.
+async fn lifetimes(keelson: &Installation, cluster: &Cluster) -> Result<Vec<String>> {
+    let pods = cluster.run(&["get", "pods", "--all-namespaces", "--no-headers", PODS]).await?;
+    let mut entries = Vec::from_iter(pods.lines().map(|pod| Vec::from_iter(pod.split_whitespace()).join(" ")));
+    for container in keelson.node_containers().await? {
+        entries.push(docker::command(["inspect", "--format={{.Id}} {{.State.StartedAt}}", &container]).text().await?);
+        entries.push(on_node(&container, UNITS).await?);
+    }
+    // The chart makes this one up each time that it is rendered.
+    entries.push(cluster.run(&["get", "secret/tool", "-o=jsonpath={.data.password}"]).await?);
+    Ok(entries)
+}
+
+/// A cluster at rest would see none of the new workers' code for half an hour.
+async fn swap_and_check_for_drift(keelson: &Installation) -> Result<()> {
+    let file = keelson.folder.path().join(".env");
+    let settings = fs::read_to_string(&file)?;
+    fs::write(&file, format!("{settings}{FREQUENT_DRIFT_CHECKS}"))?;
+    keelson.up(None).await?;
+    let swapped_at = Timestamp::now();
+    eventually("every step has run again", async || {
+        let inventory = keelson.record().await?["inventory"].take();
+        let entries = |name: &str| inventory[name].as_object().into_iter().flat_map(|entries| entries.values());
+        let of_nodes = entries("nodes")
+            .flat_map(|node| ["prepared", "mesh_revision", "metadata", "balanced"].map(|fact| &node[fact]["at"]));
+        let of_addons = entries("addons").map(|addon| &addon["deployed"]["at"]);
+        let times = of_nodes.chain(of_addons).chain(entries("provisioned_at")).filter_map(Value::as_str);
+        let oldest =
+            times.filter_map(|time| time.parse::<Timestamp>().ok()).min().context("the record has no times")?;
+        ensure!(oldest > swapped_at, "something was last checked at {oldest}: {}", inventory["setbacks"]);
+        Ok(())
+    })
+    .await?;
+    Ok(fs::write(&file, settings)?)
+}
+
+async fn check_undisturbed(
+    keelson: &Installation,
+    manifest: &Manifest,
+    cluster: &Cluster,
+    before: &[String],
+) -> Result<()> {
+    follow(keelson, |cluster| cluster["state"] == "DONE").await?;
+    await_the_bundle(keelson).await?;
+    same("the machines, units and pods", lifetimes(keelson, cluster).await?, before)?;
+    let history = keelson.keelson(&["logs", "local"]).text().await?;
+    ensure!(history.contains("kuber: ") && !history.contains("kuber: drain"), "a node was drained:\n{history}");
+    let plan = keelson.keelson(&["plan", "-f", "-", "--detailed-exitcode"]).input(manifest.0.to_string());
+    let plan = answer(plan).await?;
+    ensure!(plan.code == Some(0), "the plan is not empty:\n{}", plan.text);
+    Ok(())
+}
+
+/// A backup has no snapshot of etcd, so those stay in the bucket.
+async fn lose_the_installation(keelson: &Installation) -> Result<()> {
+    keelson.stack.compose().await?.args(["kill", "manager", "terraformer"]).text().await?;
+    let bucket = keelson.bucket().await?;
+    for key in bucket.keys("").await?.iter().filter(|key| !key.contains("/etcd/")) {
+        bucket.delete(key).await?;
+    }
+    let stack = keelson.stack.label();
+    docker::remove_labelled(Kind::Container, &stack).await?;
+    for name in ["mongodb", "nats", "etcd"] {
+        let volumes = docker::find(Kind::Volume, &[&stack, &format!("com.docker.compose.volume={name}")]).await?;
+        docker::command(["volume", "rm"]).args(volumes).text().await?;
+    }
+    keelson.up(None).await?;
+    same("the records of the new installation", keelson.records().await?.len(), 0)
+}
