@@ -14,7 +14,7 @@ use crate::{
     BundleSpec, Checked, FieldPath, Problem, Rule, Spec, TemplateSpec, check, check_bundle, check_template,
     limits::LISTED_PROBLEMS,
 };
-use object::Kind;
+use object::{Kind, Metadata};
 use source::Source;
 use yaml::Node;
 
@@ -41,6 +41,8 @@ pub struct Report {
 pub struct Resource<T = Spec> {
     pub name: String,
     pub namespace: Option<String>,
+    #[serde(skip)]
+    pub annotations: BTreeMap<String, String>,
     pub line: usize,
     /// Not serialised, as the report lists the same problems with their places.
     #[serde(skip)]
@@ -205,7 +207,7 @@ fn read_resource<T>(
 ) -> Resource<T> {
     let value = node.to_json();
     let line = source.line_of(node.offset);
-    let (name, namespace, mut problems) = object::read_envelope(&value, kind);
+    let (Metadata { name, namespace, annotations }, mut problems) = object::read_envelope(&value, kind);
     if !name.is_empty()
         && let Some(first) = names.insert((kind, namespace.clone(), name.clone()), line)
     {
@@ -224,5 +226,5 @@ fn read_resource<T>(
         checked.spec = None;
     }
     checked.problems.splice(..0, problems);
-    Resource { name, namespace, line, checked }
+    Resource { name, namespace, annotations, line, checked }
 }

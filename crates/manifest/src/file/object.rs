@@ -96,11 +96,13 @@ struct Envelope {
     metadata: Metadata,
 }
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[schemars(transform = allow_unread_metadata)]
-struct Metadata {
-    name: String,
-    namespace: Option<String>,
+pub(super) struct Metadata {
+    pub name: String,
+    pub namespace: Option<String>,
+    #[serde(default)]
+    pub annotations: BTreeMap<String, String>,
 }
 
 fn allow_body(schema: &mut Schema) {
@@ -108,7 +110,7 @@ fn allow_body(schema: &mut Schema) {
 }
 
 fn allow_unread_metadata(schema: &mut Schema) {
-    add_fields(schema, &["annotations", "labels"], schema_for!(BTreeMap<String, String>));
+    add_fields(schema, &["labels"], schema_for!(BTreeMap<String, String>));
     add_fields(
         schema,
         &[
@@ -136,12 +138,12 @@ fn add_fields(schema: &mut Schema, names: &[&str], field: Schema) {
 
 static ENVELOPE: LazyLock<Structure<Envelope>> = LazyLock::new(Structure::new);
 
-/// The name and namespace of a resource, and the problems outside its spec.
-pub(super) fn read_envelope(resource: &Value, kind: Kind) -> (String, Option<String>, Vec<Problem>) {
+/// The metadata of a resource, and the problems outside its spec.
+pub(super) fn read_envelope(resource: &Value, kind: Kind) -> (Metadata, Vec<Problem>) {
     let root = FieldPath::default();
     let mut findings = Findings::default();
     let Some(Envelope { api_version, metadata }) = ENVELOPE.read(resource, root.clone(), &mut findings) else {
-        return (String::new(), None, findings.into_problems());
+        return (Metadata::default(), findings.into_problems());
     };
     let served = if kind == Kind::Bundle { BUNDLE_API_VERSION } else { API_VERSION };
     if api_version != served {
@@ -157,5 +159,5 @@ pub(super) fn read_envelope(resource: &Value, kind: Kind) -> (String, Option<Str
     if let Some(namespace) = &metadata.namespace {
         check_namespace(namespace, path.field("namespace"), &mut findings);
     }
-    (metadata.name, metadata.namespace, findings.into_problems())
+    (metadata, findings.into_problems())
 }
