@@ -83,10 +83,18 @@ mod tests {
     use super::*;
 
     #[test]
-    fn every_starter_is_valid_and_has_the_keys_of_its_secrets() {
+    fn every_starter_is_valid_once_it_is_filled_in_and_has_the_keys_of_its_secrets() {
         for (provider, ..) in EXAMPLES {
             // Both would be read as other types if they were not quoted.
-            let text = starter(provider, "123", "no").unwrap();
+            let mut text = starter(provider, "123", "no").unwrap();
+            let unfilled = text.lines().filter(|line| !line.starts_with('#') && line.contains("REPLACE")).count();
+            let untouched = keelson_manifest::file::read(provider, text.as_bytes());
+            let causes: Vec<_> = untouched.errors().map(|error| &error.problem.cause).collect();
+            assert_eq!(causes, vec!["REPLACE has not been filled in"; unfilled], "{text}");
+            assert_eq!(unfilled == 0, provider == "docker");
+            for number in 0..=unfilled {
+                text = text.replacen("REPLACE", &format!("own{number}"), 1);
+            }
             let report = keelson_manifest::file::read(provider, text.as_bytes());
             assert_eq!(report.errors().map(ToString::to_string).collect::<Vec<_>>(), [""; 0], "{text}");
             for used in report.manifests[0].checked.spec.as_ref().unwrap().secret_uses() {

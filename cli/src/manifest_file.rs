@@ -9,10 +9,9 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use console::style;
 use keelson_manifest::{
-    Checked, FieldPath, Problem,
-    file::{self, MAX_BYTES, Report},
+    FieldPath, Problem,
+    file::{self, MAX_BYTES, Report, Standing},
 };
-use serde_json::Value;
 
 pub struct ManifestFile {
     pub bytes: Vec<u8>,
@@ -22,10 +21,10 @@ pub struct ManifestFile {
 impl ManifestFile {
     /// `-` is standard input.
     pub fn read(path: &Path) -> Result<Self> {
-        Self::read_with(path, keelson_manifest::check)
+        Self::read_as(path, Standing::New)
     }
 
-    pub fn read_with(path: &Path, check: fn(&Value) -> Checked) -> Result<Self> {
+    pub fn read_as(path: &Path, standing: Standing) -> Result<Self> {
         let is_stdin = path == Path::new("-");
         let name = if is_stdin { "<stdin>".to_owned() } else { path.display().to_string() };
         let source: io::Result<Box<dyn Read>> =
@@ -35,7 +34,7 @@ impl ManifestFile {
         source
             .and_then(|source| source.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes))
             .with_context(|| format!("cannot read {name}"))?;
-        Ok(Self { report: file::read_with(&name, &bytes, check), bytes })
+        Ok(Self { report: file::read_as(&name, &bytes, standing), bytes })
     }
 
     /// Makes it an error that an otherwise sound file has no InputManifest.
@@ -43,6 +42,13 @@ impl ManifestFile {
         if self.report.is_valid() && self.report.manifests.is_empty() {
             let remedy = "add one with apiVersion claudie.io/v1beta1, or start from `keelson init`";
             self.add(vec![(1, Problem::error(FieldPath::default(), "the file holds no InputManifest", remedy))]);
+        }
+    }
+
+    /// As [`Self::expect_manifest`], but a Bundle or a TemplateGitReference will do.
+    pub fn expect_resource(&mut self) {
+        if self.report.templates.is_empty() && self.report.bundles.is_empty() {
+            self.expect_manifest();
         }
     }
 

@@ -39,9 +39,7 @@ pub fn run(options: Options) -> Result<ExitCode> {
     let mut files = options.filename.iter().map(|path| ManifestFile::read(path)).collect::<Result<Vec<_>>>()?;
     for file in &mut files {
         file.report.deny(&options.rules.deny);
-        if file.report.templates.is_empty() && file.report.bundles.is_empty() {
-            file.expect_manifest();
-        }
+        file.expect_resource();
     }
     let is_valid = files.iter().all(|file| file.report.is_valid());
     match options.output {

@@ -70,7 +70,7 @@ pub async fn run(arguments: &[String]) -> Result<()> {
 
 async fn play(keelson: &Installation, text: &str) -> Result<()> {
     let mut manifest = None;
-    for document in serde_saphyr::from_multiple::<Value>(text)? {
+    for document in keelson_manifest::yaml::documents(text)? {
         match document["kind"] == "InputManifest" {
             true => manifest = Some(Manifest(document)),
             false => keelson.apply(&document).await?,

@@ -4,5 +4,6 @@
 mod generated;
 mod options;
 mod render;
+mod scalars;
 mod security;
 mod settings;

@@ -36,7 +36,7 @@ pub fn parse(yaml: &str) -> Objects {
         .collect()
 }
 
-async fn program(tool: Tool, name: &str) -> Process {
+pub async fn program(tool: Tool, name: &str) -> Process {
     Process::new(tool.program(&Cache::of_user().unwrap(), name).await.unwrap())
 }
 

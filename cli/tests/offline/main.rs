@@ -1,6 +1,9 @@
 //! The commands that need no cluster, run as a user runs them.
 #![cfg(test)]
 
+mod fields;
+mod plans;
+
 use std::{fs, process::Command};
 
 use serde_json::{Value, json};
@@ -19,8 +22,16 @@ struct Run {
 
 /// Runs in a folder where `old.yaml` is the example, and `new.yaml` and standard input are `new`.
 fn keelson(arguments: &str, new: &str) -> Run {
+    keelson_beside(EXAMPLE, new, arguments)
+}
+
+fn plan_between(old: &str, new: &str, flags: &str) -> Run {
+    keelson_beside(old, new, &format!("plan -f new.yaml --from old.yaml {flags}"))
+}
+
+fn keelson_beside(old: &str, new: &str, arguments: &str) -> Run {
     let folder = tempfile::tempdir().unwrap();
-    fs::write(folder.path().join("old.yaml"), EXAMPLE).unwrap();
+    fs::write(folder.path().join("old.yaml"), old).unwrap();
     fs::write(folder.path().join("new.yaml"), new).unwrap();
     fs::write(folder.path().join(".env"), MIRRORS).unwrap();
     let output = Command::new(env!("CARGO_BIN_EXE_keelson"))
@@ -133,7 +144,8 @@ fn an_impossible_update_is_shown_at_its_line() {
 
 #[test]
 fn what_can_never_work_is_refused_and_a_password_is_never_echoed() {
-    let hosts = keelson("init --provider static", "").stdout;
+    let starter = keelson("init --provider static", "").stdout;
+    let hosts = starter.replacen("endpoint: REPLACE", "endpoint: 192.0.2.1", 1).replace("REPLACE", "own");
     let cases = [
         (hosts.replace("192.0.2.1", "10.77.0.9"), "the host 10.77.0.9 is in it"),
         (hosts.replace("# taints: [{ key: dedicated", "taints: [{ key: keelson.io/uninitialized"), "use another key"),

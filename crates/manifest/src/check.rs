@@ -6,8 +6,8 @@ use serde::Serialize;
 use serde_json::Value;
 
 use crate::{
-    BundleSpec, Cluster, FieldPath, Problem, Rule, Spec, TemplateSpec, catalog::Catalog, errors, findings::Findings,
-    limits::MANIFEST_BYTES, structure::Structure, update::keeps_minor, warnings,
+    BundleSpec, FieldPath, Problem, Rule, Spec, TemplateSpec, catalog::Catalog, errors, findings::Findings,
+    limits::MANIFEST_BYTES, precedent::Precedent, structure::Structure, warnings,
 };
 
 static SPEC: LazyLock<Structure<Spec>> = LazyLock::new(Structure::new);
@@ -44,7 +44,7 @@ impl<T> Checked<T> {
     }
 }
 
-/// Checks the `spec` of an InputManifest. Null is an empty spec.
+/// Checks the `spec` of an InputManifest.
 ///
 /// Every error is reported at once. Warnings come only when there is none, since they judge the
 /// design as a whole. In the spec that is returned, an optional string is never empty.
@@ -52,22 +52,31 @@ pub fn check(spec: &Value) -> Checked {
     check_after(None, spec)
 }
 
-/// As [`check`], but a cluster may keep the minor that it has in `in_force` after that has lost its support.
+/// As [`check`], but what `in_force` has may stay, such as a minor that has lost its support since.
 pub fn check_after(in_force: Option<&Spec>, spec: &Value) -> Checked {
-    check_with(spec, |cluster| in_force.is_some_and(|in_force| keeps_minor(in_force, cluster)))
+    check_with(spec, in_force.map_or(Precedent::None, Precedent::InForce))
 }
 
-/// As [`check`], but with any minor, for a stored spec that an older release may have admitted.
+/// As [`check`], but without the rules that an older release may not have had when it admitted the spec.
 pub fn check_stored(spec: &Value) -> Checked {
-    check_with(spec, |_| true)
+    check_with(spec, Precedent::Everything)
 }
 
-fn check_with(spec: &Value, may_be_unsupported: impl Fn(&Cluster) -> bool) -> Checked {
+fn check_with(spec: &Value, precedent: Precedent) -> Checked {
     let mut findings = Findings::default();
+    // The API server drops the fields that have no value.
+    if spec.is_null() || spec.as_object().is_some_and(|fields| fields.values().all(Value::is_null)) {
+        findings.add(Problem::error(
+            FieldPath::spec(),
+            "the spec is missing or empty, as in a file that was cut off",
+            "restore it; a manifest that is to have no clusters says so with kubernetes: {clusters: []}",
+        ));
+        return Checked::new(None, findings);
+    }
     let spec = read(&SPEC, spec, &mut findings);
     if let Some(spec) = &spec {
         let catalog = Catalog::new(spec, &mut findings);
-        errors::find(&catalog, may_be_unsupported, &mut findings);
+        errors::find(&catalog, precedent, &mut findings);
         if !findings.has_errors() {
             warnings::find(&catalog, &mut findings);
         }
@@ -88,11 +97,21 @@ pub fn check_template(spec: &Value) -> Checked<TemplateSpec> {
 /// Checks the name and the `spec` of a Bundle.
 pub fn check_bundle(name: &str, spec: &Value) -> Checked<BundleSpec> {
     let mut findings = Findings::default();
-    let spec = read(&BUNDLE_SPEC, spec, &mut findings);
+    let spec = read_bundle(name, spec, &mut findings);
     if let Some(spec) = &spec {
-        errors::addons::check_bundle(name, spec, &mut findings);
+        errors::addons::check_inline(&spec.source, &mut findings);
     }
     Checked::new(spec, findings)
+}
+
+/// As [`check_bundle`], but with any inline text, for a Bundle that an older release may have admitted.
+pub fn check_stored_bundle(name: &str, spec: &Value) -> Checked<BundleSpec> {
+    let mut findings = Findings::default();
+    Checked::new(read_bundle(name, spec, &mut findings), findings)
+}
+
+fn read_bundle(name: &str, spec: &Value, findings: &mut Findings) -> Option<BundleSpec> {
+    read(&BUNDLE_SPEC, spec, findings).inspect(|spec| errors::addons::check_bundle(name, spec, findings))
 }
 
 fn read<T: serde::de::DeserializeOwned>(structure: &Structure<T>, spec: &Value, findings: &mut Findings) -> Option<T> {

@@ -16,7 +16,7 @@ pub const BUNDLE_NAME_CHARS: usize = 53;
 /// What Kubernetes allows for the annotations of one object.
 pub const ANNOTATION_BYTES: usize = 256 << 10;
 
-/// The parser recurses, and in a debug build twice this depth overflows a thread's 2 MiB stack.
+/// How deep the values of a file nest.
 pub const YAML_DEPTH: usize = 32;
 
 /// The keys and values in a file, with its aliases expanded.
@@ -24,6 +24,11 @@ pub const YAML_NODES: usize = 250_000;
 
 /// The text in a file, with its aliases expanded.
 pub const YAML_EXPANDED_BYTES: usize = 4 * MANIFEST_BYTES;
+
+/// What a Bundle's source renders to: its text, how deep it nests, and its keys and values with the aliases expanded.
+pub const SOURCE_BYTES: usize = 16 << 20;
+pub const SOURCE_DEPTH: usize = 64;
+pub const SOURCE_NODES: usize = 2_000_000;
 
 /// The errors of a spec, or its warnings of one rule, that are listed.
 pub const LISTED_PROBLEMS: usize = 1000;

@@ -89,7 +89,8 @@ impl Secrets {
     pub fn follow(&mut self, provider: &ProviderAccess, own: Option<&TemplateSource>) {
         let present = provider.secrets();
         self.provider = present.provider;
-        if own.map(|source| &source.url) == provider.templates.as_ref().map(|source| &source.url) {
+        let repository = |source: &TemplateSource| source.canonical().url;
+        if own.map(repository) == provider.templates.as_ref().map(repository) {
             self.git = present.git;
         }
     }
@@ -104,6 +105,19 @@ impl TemplateSource {
     fn new(url: &str, revision: &str, folder: &str) -> Self {
         let parts: Vec<&str> = folder.split('/').filter(|part| !matches!(*part, "" | ".")).collect();
         Self { url: url.trim_end_matches('/').to_owned(), revision: revision.to_owned(), folder: parts.join("/") }
+    }
+
+    /// Only for comparing: without a login or `.git`, and with the host and a commit's hash in lower case.
+    pub(crate) fn canonical(&self) -> Self {
+        let (scheme, rest) = self.url.split_once("://").unwrap_or(("", &self.url));
+        let (server, path) = rest.split_once('/').unwrap_or((rest, ""));
+        let host = server.rsplit('@').next().unwrap_or_default().to_lowercase();
+        let is_hash = [40, 64].contains(&self.revision.len()) && self.revision.chars().all(|c| c.is_ascii_hexdigit());
+        Self {
+            url: format!("{scheme}://{host}/{}", path.strip_suffix(".git").unwrap_or(path)),
+            revision: if is_hash { self.revision.to_lowercase() } else { self.revision.clone() },
+            folder: self.folder.clone(),
+        }
     }
 }
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use jiff::{SignedDuration, Timestamp};
-use keelson_manifest::{BundleSpec, ChartSource, is_chart_version};
+use keelson_manifest::{BundleSpec, ChartSource, Values, is_chart_version};
 use keelson_model::{
     addon::{Addon, Content, Handling, Poll, Source},
     blueprint::Blueprint,
@@ -106,10 +106,7 @@ type Verdict = (DeliveryState, String);
 
 impl Rollout<'_> {
     fn selects(&self, member: &Member) -> bool {
-        let labels = labels(member);
-        let opts_out = labels.contains_key(SKIP_ALL) || labels.contains_key(&format!("{SKIP_ONE}{}", self.name));
-        let matches = self.bundle.spec.cluster_selector.as_ref().is_some_and(|selector| selector.matches(&labels));
-        !self.bundle.deleting && (addons::is_blueprint(member.spec, self.name) || (matches && !opts_out))
+        !self.bundle.deleting && selects(self.name, self.bundle.spec, member.spec)
     }
 
     fn withdraw(&self, member: &Member) -> Option<Outcome> {
@@ -213,12 +210,11 @@ impl Rollout<'_> {
     }
 
     fn content(&self, source: &Source, member: &Member) -> Content {
-        let (spec, labels) = (self.bundle.spec, labels(member));
-        let own = spec.cluster_values.iter().filter(|entry| entry.selector.matches(&labels));
+        let spec = self.bundle.spec;
         Content {
             source: source.clone(),
             namespace: spec.namespace.clone().unwrap_or_else(|| "default".to_owned()),
-            values: own.fold(spec.values.clone(), |values, entry| values.overlaid(&entry.values)),
+            values: values(spec, member.spec),
             bundle: Some(self.bundle.key.clone()),
         }
     }
@@ -263,8 +259,21 @@ fn depends_on(other: &AddonName) -> String {
     format!("it depends on {other}, which is not healthy on this cluster")
 }
 
-fn labels(member: &Member) -> BTreeMap<String, String> {
-    member.spec.labels.clone().into_iter().chain([(CLUSTER_NAME.to_owned(), member.key.name.clone())]).collect()
+pub(crate) fn selects(name: &AddonName, bundle: &BundleSpec, cluster: &ClusterSpec) -> bool {
+    let labels = labels(cluster);
+    let opts_out = labels.contains_key(SKIP_ALL) || labels.contains_key(&format!("{SKIP_ONE}{name}"));
+    let matches = bundle.cluster_selector.as_ref().is_some_and(|selector| selector.matches(&labels));
+    addons::is_blueprint(cluster, name) || (matches && !opts_out)
+}
+
+pub(crate) fn values(bundle: &BundleSpec, cluster: &ClusterSpec) -> Values {
+    let labels = labels(cluster);
+    let own = bundle.cluster_values.iter().filter(|entry| entry.selector.matches(&labels));
+    own.fold(bundle.values.clone(), |values, entry| values.overlaid(&entry.values))
+}
+
+fn labels(cluster: &ClusterSpec) -> BTreeMap<String, String> {
+    cluster.labels.clone().into_iter().chain([(CLUSTER_NAME.to_owned(), cluster.name.clone())]).collect()
 }
 
 fn obstacle(member: &Member) -> Option<&'static str> {

@@ -7,6 +7,7 @@ use keelson_manifest::KubernetesVersion;
 use keelson_model::{
     blueprint::{Blueprint, Duty, DynamicOrigin, Fate, Node, Origin, Pool, Retirement},
     care::Rollout,
+    inventory::Inventory,
     names::{ClusterId, PoolId, StackId, machine_name},
     placement::Placement,
     spec::{ClusterSpec, MachineTemplate, Machines, PoolSpec, Role, StaticHost},
@@ -55,13 +56,14 @@ pub fn follow_spec(blueprint: &mut Blueprint, input: &Input, schedule: &mut Sche
             matches!(wanted.rollout, Rollout::InPlace { .. }) || !pool.nodes.iter().any(|node| node.join_planned)
         };
         let owner = blueprint.owner(wanted.balancer.as_deref());
-        let exact = leaving.iter().position(|pool| is_same_pool(pool, wanted) && pool.version == version);
-        let mut pool =
-            match exact.or_else(|| leaving.iter().position(|pool| is_same_pool(pool, wanted) && is_in_place(pool))) {
-                Some(position) => leaving.remove(position),
-                None => new_pool(wanted, &version, owner, blueprint.pools.iter().chain(&leaving), input),
-            };
+        let is_same = |pool: &Pool| is_same_pool(pool, wanted, input.inventory);
+        let exact = leaving.iter().position(|pool| is_same(pool) && pool.version == version);
+        let mut pool = match exact.or_else(|| leaving.iter().position(|pool| is_same(pool) && is_in_place(pool))) {
+            Some(position) => leaving.remove(position),
+            None => new_pool(wanted, &version, owner, blueprint.pools.iter().chain(&leaving), input),
+        };
         (pool.metadata, pool.profile, pool.version) = (wanted.metadata.clone(), wanted.profile, version);
+        pool.dynamic.iter_mut().zip(wanted.template()).for_each(|(origin, template)| origin.template.relabel(template));
         for old in leaving.iter_mut().filter(|old| is_kin(old, wanted)) {
             revocable_nodes(old).for_each(|node| node.fate = Fate::Retire(Retirement::Replaced));
             old.rollout = wanted.rollout;
@@ -152,10 +154,18 @@ fn is_kin(pool: &Pool, wanted: &PoolSpec) -> bool {
     pool.is_kin_of(&wanted.name, wanted.role, wanted.balancer.as_deref())
 }
 
-fn is_same_pool(pool: &Pool, wanted: &PoolSpec) -> bool {
+fn is_same_pool(pool: &Pool, wanted: &PoolSpec, inventory: &Inventory) -> bool {
+    // A pool keeps the spelling of its templates' URL, so that must be one that has worked.
+    let has_machines = || pool.nodes.iter().any(|node| inventory.of(node).machine.is_some());
     is_kin(pool, wanted)
-        && pool.template() == wanted.template()
-        && (pool.profile == wanted.profile || pool.dynamic.is_none())
+        && match (pool.template(), wanted.template()) {
+            (Some(own), Some(new)) => {
+                own.makes_same_machines(new)
+                    && pool.profile == wanted.profile
+                    && (own.templates == new.templates || has_machines())
+            }
+            (own, new) => own == new,
+        }
 }
 
 fn new_pool<'a>(

@@ -65,7 +65,7 @@ pub async fn run(keelson: &Installation) -> Result<()> {
         &[&format!("Warning: in cluster local, this will destroy node/{}", worker.name())],
     )?;
     let mut moved = manifest.clone();
-    moved.control()["providerSpec"]["region"] = json!("elsewhere");
+    moved.control()["image"] = json!("keelson-node:other");
     expect(
         dry_run(keelson, &moved.0).await?,
         0,

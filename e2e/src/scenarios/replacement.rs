@@ -35,11 +35,11 @@ pub async fn run(keelson: &Installation) -> Result<()> {
     same("the workload's node", cluster.workload_node().await?, worker.name())?;
     cluster.run(&["delete", "poddisruptionbudget/work"]).await?;
 
-    step("a new zone replaces the worker and the only control node, and the cluster's objects stay");
-    manifest.control()["providerSpec"]["zone"] = json!("b");
-    manifest.compute()["providerSpec"]["zone"] = json!("b");
+    step("a new size replaces the worker and the only control node, and the cluster's objects stay");
+    manifest.control()["machineSpec"] = json!({"cpuCount": 2, "memory": 4});
+    manifest.compute()["machineSpec"] = json!({"cpuCount": 2, "memory": 4});
     let plan = keelson.keelson(&["plan", "-f", "-"]).input(manifest.0.to_string()).text().await?;
-    contains(&plan, &[control.name(), worker.name(), "providerSpec.zone is set to b", "2 to replace"])?;
+    contains(&plan, &[control.name(), worker.name(), "machineSpec is set to", "2 to replace"])?;
     keelson.apply_and_wait(&manifest).await?;
     let cluster = keelson.cluster().await?;
     let [new_control, new_worker] = cluster.ready_nodes().await?;

@@ -11,6 +11,7 @@ use crate::{
     findings::Findings,
     grammar,
     limits::{BUNDLE_BYTES, BUNDLE_NAME_CHARS, YAML_DEPTH},
+    objects,
 };
 
 const SHORTEST: Duration = Duration::from_secs(5);
@@ -100,6 +101,18 @@ fn check_source(source: &BundleSource, path: FieldPath, findings: &mut Findings)
     if given.into_iter().filter(|is_given| *is_given).count() != 1 && findings.trusts(&path.field("git")) {
         findings.add(Problem::error(path, "a Bundle has exactly one source", "give one of git, chart and inline"));
     }
+}
+
+/// The text is not shown, since it may hold a Secret.
+pub(crate) fn check_inline(source: &BundleSource, findings: &mut Findings) {
+    let (cause, remedy) = match source.inline.as_deref().map(objects::read) {
+        Some(Err(error)) => error.cause_and_remedy(),
+        Some(Ok(objects)) if objects.is_empty() => {
+            ("it holds no objects".to_owned(), "add some, or delete the Bundle to remove them all".to_owned())
+        }
+        _ => return,
+    };
+    findings.add(Problem::error(FieldPath::spec().field("source").field("inline"), cause, remedy));
 }
 
 /// The value is not shown, since it may hold a password.

@@ -12,18 +12,22 @@ mod managed;
 mod networks;
 mod node_metadata;
 mod node_setup;
+pub(crate) mod placeholders;
 mod pools;
 mod providers;
 pub(crate) mod templates;
+mod zones;
 
-use crate::{Cluster, FieldPath, SecretRef, catalog::Catalog, findings::Findings, grammar};
+use crate::{Cluster, FieldPath, SecretRef, catalog::Catalog, findings::Findings, grammar, precedent::Precedent};
 
 /// The order matters: a rule passes over the fields that an earlier one has refused.
-pub(crate) fn find(catalog: &Catalog, may_be_unsupported: impl Fn(&Cluster) -> bool, findings: &mut Findings) {
+pub(crate) fn find(catalog: &Catalog, precedent: Precedent, findings: &mut Findings) {
     providers::check(catalog.spec, findings);
+    placeholders::check(catalog.spec, precedent, findings);
     pools::check(catalog, findings);
+    zones::check(catalog.spec, precedent, findings);
     let mut static_pools = pools::StaticPoolUsers::default();
-    clusters::check(catalog, may_be_unsupported, &mut static_pools, findings);
+    clusters::check(catalog, |cluster: &Cluster| precedent.has_minor_of(cluster), &mut static_pools, findings);
     load_balancers::check(catalog, &mut static_pools, findings);
     care::check(catalog.spec, findings);
     addons::check(catalog.spec, findings);

@@ -1,9 +1,9 @@
 //! Reads manifest files as kubectl does, and says where in the text each problem is.
 
+mod dependencies;
 mod object;
 mod source;
 mod templates;
-mod yaml;
 
 use std::{collections::BTreeMap, fmt};
 
@@ -11,15 +11,26 @@ use serde::Serialize;
 use serde_json::Value;
 
 use crate::{
-    BundleSpec, Checked, FieldPath, Problem, Rule, Spec, TemplateSpec, check, check_bundle, check_template,
+    BundleSpec, Checked, FieldPath, Problem, Rule, Spec, TemplateSpec, check, check_bundle, check_stored,
+    check_stored_bundle, check_template,
     limits::LISTED_PROBLEMS,
+    yaml::{self, Node, Rules, SyntaxError},
 };
 use object::{Kind, Metadata};
 use source::Source;
-use yaml::Node;
 
 /// The largest file that is read. A caller needs to load only one byte more.
 pub const MAX_BYTES: usize = crate::limits::MANIFEST_BYTES;
+
+/// Which rules a file must keep.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Standing {
+    New,
+    /// The caller judges its InputManifests against those in force, with `check_after`.
+    Update,
+    /// It was applied already, perhaps with an older release.
+    Applied,
+}
 
 /// What a file holds, and what is wrong with it.
 #[derive(Debug, Clone, Default, PartialEq, Serialize)]
@@ -102,11 +113,10 @@ impl Report {
 
 /// Reads YAML or JSON. `name` is only shown in messages.
 pub fn read(name: &str, bytes: &[u8]) -> Report {
-    read_with(name, bytes, check)
+    read_as(name, bytes, Standing::New)
 }
 
-/// As [`read`], with another check of each InputManifest's spec.
-pub fn read_with(name: &str, bytes: &[u8], check: fn(&Value) -> Checked) -> Report {
+pub fn read_as(name: &str, bytes: &[u8], standing: Standing) -> Report {
     let mut report = Report { file: name.to_owned(), ..Report::default() };
     if bytes.len() > MAX_BYTES {
         let problem =
@@ -122,11 +132,11 @@ pub fn read_with(name: &str, bytes: &[u8], check: fn(&Value) -> Checked) -> Repo
         report.problems.push(source.locate(problem, offset));
         return report;
     }
-    match yaml::parse(&text) {
-        Ok(documents) => read_documents(&documents, check, &mut source, &mut report),
-        Err((problem, offset)) => {
+    match yaml::parse(&text, Rules::MANIFEST) {
+        Ok(documents) => read_documents(&documents, standing, &mut source, &mut report),
+        Err(SyntaxError { offset, cause, remedy, .. }) => {
             source.allow_snippets_in_unparsed_document(offset);
-            report.problems.push(source.locate(problem, offset));
+            report.problems.push(source.locate(Problem::error(FieldPath::default(), cause, remedy), offset));
         }
     }
     report
@@ -135,11 +145,17 @@ pub fn read_with(name: &str, bytes: &[u8], check: fn(&Value) -> Checked) -> Repo
 /// Places problems that were found later, each in the resource that starts at its line.
 pub fn locate(name: &str, bytes: &[u8], problems: Vec<(usize, Problem)>) -> Vec<LocatedProblem> {
     let (text, ..) = encoding_rs::UTF_8.decode(bytes);
-    let (mut source, documents) = (Source::new(name, &text), yaml::parse(&text).unwrap_or_default());
+    let (mut source, documents) = (Source::new(name, &text), yaml::parse(&text, Rules::MANIFEST).unwrap_or_default());
     let objects = objects(&documents, &mut source);
+    place(problems, &objects, &source)
+}
+
+fn place(problems: Vec<(usize, Problem)>, objects: &[&Node], source: &Source) -> Vec<LocatedProblem> {
+    let ours = objects.iter().filter(|node| object::kind_of(node).is_ok_and(|kind| kind != Kind::Other));
+    // In reverse, so that the first of several on one line stays.
+    let by_line: BTreeMap<usize, &Node> = ours.rev().map(|node| (source.line_of(node.offset), *node)).collect();
     let place = |(line, problem): (usize, Problem)| {
-        let resource = objects.iter().find(|node| object::claims_our_kind(node) && source.line_of(node.offset) == line);
-        let offset = resource.map_or(0, |node| node.offset_of(&problem.path));
+        let offset = by_line.get(&line).map_or(0, |node| node.offset_of(&problem.path));
         source.locate(problem, offset)
     };
     problems.into_iter().map(place).collect()
@@ -153,11 +169,13 @@ fn objects<'a>(documents: &'a [Node], source: &mut Source) -> Vec<&'a Node> {
     objects
 }
 
-fn read_documents(documents: &[Node], check: fn(&Value) -> Checked, source: &mut Source, report: &mut Report) {
+fn read_documents(documents: &[Node], standing: Standing, source: &mut Source, report: &mut Report) {
+    let check = if standing == Standing::New { check } else { check_stored };
+    let check_bundle = if standing == Standing::Applied { check_stored_bundle } else { check_bundle };
     let objects = objects(documents, source);
     let mut names = BTreeMap::new();
     let mut errors = 0;
-    for node in objects {
+    for &node in &objects {
         if errors > LISTED_PROBLEMS {
             let problem = Problem::error(
                 FieldPath::default(),
@@ -182,7 +200,7 @@ fn read_documents(documents: &[Node], check: fn(&Value) -> Checked, source: &mut
             }
             Ok(Kind::Other) => {
                 report.other_objects += 1;
-                continue;
+                if standing == Standing::Applied { Vec::new() } else { object::unfilled_keys(node) }
             }
             Err(problem) => vec![problem],
         };
@@ -191,6 +209,9 @@ fn read_documents(documents: &[Node], check: fn(&Value) -> Checked, source: &mut
             let offset = node.offset_of(&problem.path);
             report.problems.push(source.locate(problem, offset));
         }
+    }
+    if standing != Standing::Applied {
+        report.problems.extend(place(dependencies::circles(&report.bundles), &objects, source));
     }
     report.problems.sort_by_key(|located| (located.line, located.column));
 }

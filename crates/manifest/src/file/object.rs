@@ -6,13 +6,16 @@ use schemars::{JsonSchema, Schema, schema_for};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::yaml::Node;
 use crate::{
     FieldPath, Problem,
-    errors::{check_namespace, check_object_name},
+    errors::{
+        check_namespace, check_object_name,
+        placeholders::{PLACEHOLDER, unfilled},
+    },
     findings::Findings,
     spelling,
     structure::Structure,
+    yaml::Node,
 };
 
 const GROUP: &str = "claudie.io";
@@ -87,7 +90,17 @@ pub(super) fn kind_of(node: &Node) -> Result<Kind, Problem> {
     Ok(kind)
 }
 
-/// A misplaced `spec` must be refused here: it would otherwise read as a request for no clusters.
+/// The keys of a Secret that still have the starter's placeholder.
+pub(super) fn unfilled_keys(node: &Node) -> Vec<Problem> {
+    if node.text_of("kind") != Some("Secret") {
+        return Vec::new();
+    }
+    let keys = node.texts_in("stringData").into_iter().filter(|(_, value)| value.trim() == PLACEHOLDER);
+    let path = FieldPath::default().field("stringData");
+    keys.map(|(key, _)| unfilled(path.field(key), "write the credential, or remove the Secret from this file"))
+        .collect()
+}
+
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[schemars(transform = allow_body)]

@@ -77,6 +77,11 @@ impl Provider {
         let takes_default = self.templates.is_none() && self.provider_type != ProviderType::Docker;
         named.cloned().or_else(|| takes_default.then(TemplatesRef::default))
     }
+
+    /// Whether it names templates other than the installation's default.
+    pub(crate) fn has_own_templates(&self) -> bool {
+        self.templates.is_some() || self.templates_reference().is_some_and(|named| named != TemplatesRef::default())
+    }
 }
 
 /// A Secret in the management cluster.

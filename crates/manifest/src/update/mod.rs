@@ -1,6 +1,7 @@
 //! The rules on going from one spec to the next.
 
 mod managed;
+mod renames;
 mod static_pools;
 
 use std::collections::BTreeMap;
@@ -35,6 +36,7 @@ pub fn check_update(old: &Spec, new: &Spec) -> Vec<Problem> {
         check_version(before, after, path.field("version"), &mut findings);
     }
     static_pools::check(old, new, &mut findings);
+    renames::check(old, new, &mut findings);
     managed::check(old, new, &mut findings);
     let protected = dropped.values().filter(|cluster| cluster.deletion_protection).map(|cluster| &*cluster.name);
     refuse_dropping(protected.collect(), FieldPath::spec().field("kubernetes").field("clusters"), &mut findings);

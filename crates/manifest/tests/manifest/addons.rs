@@ -34,7 +34,11 @@ fn a_source_can_name_nothing_but_a_place_in_a_repository() {
     refuses(git("revision", "--upload-pack=x"), "source.git.revision", "no single revision");
     refuses(git("path", "a/../.."), "source.git.path", "inside the repository");
     refuses(json!({"source": {}}), "source", "exactly one source");
-    refuses(json!({"source": {"inline": "a"}, "dependsOn": ["app"]}), "dependsOn[0]", "wait for itself");
+    refuses(
+        json!({"source": {"git": {"url": "https://git.test/a"}}, "dependsOn": ["app"]}),
+        "dependsOn[0]",
+        "wait for itself",
+    );
     let problems = check_bundle("app", &git("url", "https://jo:hunter2@git.test/a")).problems;
     assert_eq!(
         problems[0].to_string(),
@@ -49,14 +53,49 @@ fn a_source_can_name_nothing_but_a_place_in_a_repository() {
 
 #[test]
 fn a_file_may_hold_bundles_and_those_of_other_projects_are_passed_over() {
+    let spec = json!({"source": {"git": {"url": "https://git.test/a"}}});
     let read = |version: &str| {
         file::read(
             "a",
-            format!("{{apiVersion: {version}, kind: Bundle, metadata: {{name: a}}, spec: {{source: {{inline: b}}}}}}")
-                .as_bytes(),
+            format!("{{apiVersion: {version}, kind: Bundle, metadata: {{name: a}}, spec: {spec}}}").as_bytes(),
         )
     };
     let verdicts = ["keelson.io/v1alpha1", "keelson.io/v1", "fleet.cattle.io/v1alpha1"]
         .map(|version| (read(version).bundles.len(), read(version).is_valid()));
     assert_eq!(verdicts, [(1, true), (1, false), (0, true)]);
+}
+
+#[test]
+fn an_inline_source_holds_objects_and_is_never_quoted() {
+    for (inline, words) in [
+        ("a: b\nhunter2: c: d".to_owned(), "its line 2: invalid YAML"),
+        ("[".repeat(50_000), "nested more than 64 deep"),
+        ("- ".repeat(50_000), "nested more than 64 deep"),
+        ("hunter2".to_owned(), "object 1: it has no apiVersion"),
+        ("# hunter2".to_owned(), "it holds no objects"),
+    ] {
+        let problems = check_bundle("app", &json!({"source": {"inline": inline}})).problems;
+        let [problem] = &problems[..] else { panic!("{problems:?}") };
+        let message = problem.to_string();
+        assert!(message.starts_with("spec.source.inline: ") && message.contains(words), "{message}");
+        assert!(!message.contains("hunter2"), "{message}");
+    }
+}
+
+#[test]
+fn bundles_of_one_file_cannot_wait_for_each_other() {
+    let errors = |last_needs: &str| {
+        let bundle = |(name, needs): (&str, &str)| {
+            let spec = json!({"source": {"git": {"url": "https://git.test/a"}}, "dependsOn": [needs]});
+            format!(
+                "{}\n",
+                json!({"apiVersion": "keelson.io/v1alpha1", "kind": "Bundle", "metadata": {"name": name}, "spec": spec})
+            )
+        };
+        let text = [("a", "b"), ("b", "c"), ("c", last_needs)].map(bundle).join("---\n");
+        let report = keelson_manifest::file::read("in.yaml", text.as_bytes());
+        report.errors().map(|error| (error.line, error.problem.path.to_string())).collect::<Vec<_>>()
+    };
+    assert_eq!(errors("d"), []);
+    assert_eq!(errors("a"), [(5, "spec.dependsOn[0]".to_owned())]);
 }

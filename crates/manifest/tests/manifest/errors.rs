@@ -317,3 +317,34 @@ fn errors_hold_back_warnings() {
     let checked = check(&edited(json!({"shop.pools.compute[1]": "rak", "rack.labels.a": null})));
     assert_eq!((checked.errors().count(), checked.warnings().count()), (1, 0));
 }
+
+#[test]
+fn a_zone_is_in_its_region() {
+    let place = |cloud, region, zone| json!({"providers[0].providerType": cloud, "compute.providerSpec": {"name": "local", "region": region, "zone": zone}});
+    for (cloud, region, own, foreign) in [
+        ("aws", "eu-west-1", "eu-west-1a", "us-east-1a"),
+        ("aws", "eu-west-1", "eu-west-1c", "eu-west-1"),
+        ("gcp", "europe-west1", "europe-west1-b", "europe-west10-a"),
+        ("azure", "North Europe", "2", "westeurope-1"),
+        ("hetzner", "fsn1", "fsn1-dc14", "hel1-dc2"),
+        ("oci", "us-ashburn-1", "Abcd:US-ASHBURN-AD-1", "Abcd:EU-FRANKFURT-1-AD-1"),
+        ("oci", "us-phoenix-1", "Abcd:PHX-AD-1", "Abcd:US-ASHBURN-AD-1"),
+    ] {
+        valid(place(cloud, region, own));
+        refused(place(cloud, region, foreign), "compute.providerSpec.zone", "not a zone of region");
+    }
+}
+
+#[test]
+fn a_value_in_force_outlasts_a_newer_rule() {
+    for (path, value) in [
+        ("compute.providerSpec.zone", "us-east-1a"),
+        ("compute.image", "ami-REPLACE"),
+        ("rack.nodes[0].endpoint", "REPLACE"),
+    ] {
+        let written = crate::sample::edited(json!({path: value}));
+        let in_force = keelson_manifest::check_stored(&written).spec.unwrap();
+        assert!(keelson_manifest::check_after(Some(&in_force), &written).spec.is_some(), "{path}");
+        assert_eq!(keelson_manifest::check_after(Some(&valid(json!({}))), &written).spec, None, "{path}");
+    }
+}

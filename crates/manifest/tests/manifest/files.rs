@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use crate::sample::{TEXT, valid};
 
 const HEAD: &str = "apiVersion: claudie.io/v1beta1\nkind: InputManifest\nmetadata: {name: a}\n";
+const NO_CLUSTERS: &str = "spec: {kubernetes: {clusters: []}}\n";
 const SECRET: &str = "apiVersion: v1\nkind: Secret\nmetadata: {name: s}\nstringData:\n  token: hunter2\n";
 
 fn report(bytes: impl AsRef<[u8]>) -> Report {
@@ -84,6 +85,8 @@ fn scalars_are_typed_as_kubectl_types_them() {
     assert_eq!(spec.node_pools.dynamic[0].count, Some(9));
     assert_eq!(spec.node_pools.dynamic[1].labels["tier"], "2026-01-31");
     assert!(spec.kubernetes.clusters[0].paused);
+    let hashed = self::spec(TEXT.replace("Front End", "4e51729"));
+    assert_eq!(hashed.node_pools.dynamic[1].labels["tier"], "4e51729");
 }
 
 #[test]
@@ -154,7 +157,7 @@ fn a_file_with_nothing_differs_from_one_with_other_kinds() {
 fn near_misses_are_not_passed_over() {
     error(HEAD.replace("InputManifest", "inputmanifests"), 2, "did you mean InputManifest?");
     error(HEAD.replace("InputManifest", "Cluster"), 2, "no such kind");
-    error(HEAD.replace("v1beta1", "v1"), 1, "write claudie.io/v1beta1");
+    error(HEAD.replace("v1beta1", "v1") + NO_CLUSTERS, 1, "write claudie.io/v1beta1");
     error(HEAD.replace("kind:", "Kind:"), 1, "names no kind");
 }
 
@@ -171,8 +174,9 @@ fn a_misplaced_spec_is_not_read_as_an_empty_one() {
 
 #[test]
 fn two_manifests_cannot_share_a_name_in_one_namespace() {
-    error(format!("{HEAD}---\n{HEAD}"), 7, "at line 1 has the same name");
-    assert!(report(format!("{HEAD}---\n{}", HEAD.replace("name: a", "name: a, namespace: b"))).is_valid());
+    let whole = format!("{HEAD}{NO_CLUSTERS}");
+    error(format!("{whole}---\n{whole}"), 8, "at line 1 has the same name");
+    assert!(report(format!("{whole}---\n{}", whole.replace("name: a", "name: a, namespace: b"))).is_valid());
 }
 
 #[test]

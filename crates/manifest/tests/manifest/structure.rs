@@ -4,8 +4,12 @@ use serde_json::{Value, json};
 use crate::sample::{assert_problems, cluster, edited, refused, refused_value, valid};
 
 #[test]
-fn null_is_an_empty_spec() {
-    let checked = check(&Value::Null);
+fn a_spec_with_no_clusters_has_to_say_so() {
+    for empty in [Value::Null, json!({}), json!({"providers": null})] {
+        let checked = check(&empty);
+        assert!(checked.spec.is_none() && checked.problems[0].cause.contains("missing or empty"), "{empty}");
+    }
+    let checked = check(&json!({"kubernetes": {"clusters": []}}));
     assert_eq!((checked.spec, checked.problems), (Some(Spec::default()), vec![]));
 }
 

@@ -81,3 +81,38 @@ fn the_profile_of_a_static_pool_in_use_is_fixed() {
     update(json!({}), json!({"rack.nodeProfile": "machine"}), &[]);
     update(json!({}), json!({"rack.nodeProfile": "container"}), &[("rack.nodeProfile", "cannot change")]);
 }
+
+/// Every pool moves to a provider `name`, with the Secret `secret`, which the list gets at `index`.
+fn moved(index: usize, name: &str, secret: &str) -> Value {
+    let provider = json!({"name": name, "providerType": "aws", "secretRef": {"name": secret, "namespace": "team"}});
+    let mut edits = json!({format!("providers[{index}]"): provider, "front.dns.provider": name});
+    for pool in ["control", "compute", "edge"] {
+        edits[format!("{pool}.providerSpec.name")] = json!(name);
+    }
+    edits
+}
+
+#[test]
+fn a_provider_cannot_be_renamed_under_its_nodes() {
+    let refusal = "renaming provider cloud would replace every node";
+    let all = ["control.providerSpec.name", "compute.providerSpec.name", "edge.providerSpec.name"]
+        .map(|path| (path, refusal));
+    update(json!({}), moved(1, "amazon", "aws"), &all);
+    update(json!({}), moved(1, "amazon", "amazon"), &all);
+    update(json!({}), moved(2, "amazon", "aws"), &all);
+    update(json!({}), moved(2, "second", "second"), &[]);
+
+    let mut replaced = moved(1, "amazon", "aws");
+    (replaced["control.image"], replaced["compute.providerSpec.region"]) = (json!("ami-2"), json!("eu-west-1"));
+    update(json!({}), replaced, &all[2..]);
+    update(json!({"compute.count": 0}), moved(1, "amazon", "aws"), &[all[0], all[2]]);
+    update(json!({}), json!({"providers[0].name": "unused"}), &[]);
+}
+
+#[test]
+fn the_region_of_a_pool_on_docker_keeps_its_name() {
+    let at =
+        |region, image| json!({"compute.providerSpec": {"name": "local", "region": region}, "compute.image": image});
+    update(at("here", "a"), at("there", "a"), &[("compute.providerSpec.region", "restore here")]);
+    update(at("here", "a"), at("there", "b"), &[]);
+}

@@ -15,15 +15,15 @@ fn a_control_plane_in_one_zone_is_noted_unless_it_is_a_cell() {
     let rule = Rule::StatefulNodeWithoutZoneRedundancy;
     let expected = [("shop.pools.control", "every control node is in one zone")];
     warns(rule, json!({}), &[]);
-    warns(rule, json!({"control.providerSpec.zone": "a"}), &expected);
+    warns(rule, json!({"control.providerSpec.zone": "eu-central-1a"}), &expected);
     warns(rule, json!({"control.count": 1}), &expected);
     warns(rule, json!({"cloud.providerType": "hetzner"}), &expected);
-    warns(rule, json!({"control.providerSpec.zone": "a", "control.cell": "one"}), &[]);
-    let two_pools = |zone, count| json!({"control.providerSpec.zone": "a", "compute.providerSpec.zone": zone, "compute.count": count, "shop.pools.control[1]": "compute", "shop.storage": "none"});
-    warns(rule, two_pools("b", 2), &[]);
-    warns(rule, two_pools("A", 2), &expected);
-    warns(rule, two_pools("b", 0), &expected);
-    let mut only_labels = two_pools("b", 2);
+    warns(rule, json!({"control.providerSpec.zone": "eu-central-1a", "control.cell": "one"}), &[]);
+    let two_pools = |zone, count| json!({"control.providerSpec.zone": "eu-central-1a", "compute.providerSpec.zone": zone, "compute.count": count, "shop.pools.control[1]": "compute", "shop.storage": "none"});
+    warns(rule, two_pools("eu-central-1b", 2), &[]);
+    warns(rule, two_pools("EU-CENTRAL-1A", 2), &expected);
+    warns(rule, two_pools("eu-central-1b", 0), &expected);
+    let mut only_labels = two_pools("eu-central-1b", 2);
     only_labels["cloud.providerType"] = json!("hetzner");
     warns(rule, only_labels, &expected);
 }

@@ -19,6 +19,8 @@ use crate::{
 
 const DEFAULT_DISK_GB: i32 = 50;
 const DEFAULT_SSH_PORT: u16 = 22;
+/// The series whose GPUs the module for gcp leaves to the type.
+const GCP_SERIES_WITH_GPUS: [&str; 6] = ["a2", "a3", "a4", "a4x", "g2", "g4"];
 
 /// What the user has run on a pool's nodes.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -57,7 +59,7 @@ pub enum Machines {
     Static(Vec<StaticHost>),
 }
 
-/// Everything about a dynamic node that cannot change without replacing it.
+/// What a dynamic node is made from. Its machine is replaced unless the new one [`Self::makes_same_machines`].
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct MachineTemplate {
     pub provider: String,
@@ -227,6 +229,45 @@ impl MachineTemplate {
         match self.templates {
             Some(_) => owner.as_str().into(),
             None => StackId::new(&self.provider_type.to_string(), &self.provider, &self.region),
+        }
+    }
+
+    /// Whether the two differ only in spelling, or in what no module reads.
+    pub fn makes_same_machines(&self, other: &Self) -> bool {
+        self == other || self.canonical() == other.canonical()
+    }
+
+    /// Takes what is only a label from a template that makes the same machines.
+    pub fn relabel(&mut self, wanted: &Self) {
+        if self.provider_type.canonical_zone(&wanted.region, wanted.zone.as_deref()).is_none() {
+            self.zone.clone_from(&wanted.zone);
+        }
+    }
+
+    fn canonical(&self) -> Self {
+        let cloud = self.provider_type;
+        match &self.templates {
+            // They may read any field, in any way.
+            Some(source) => Self { templates: Some(source.canonical()), ..self.clone() },
+            None => Self {
+                region: cloud.canonical_region(&self.region),
+                zone: cloud.canonical_zone(&self.region, self.zone.as_deref()),
+                server_type: cloud.canonical_server_type(&self.server_type),
+                image: cloud.canonical_image(&self.image),
+                machine_spec: self.machine_spec.clone().filter(|size| self.is_shaped_by(size)),
+                ..self.clone()
+            },
+        }
+    }
+
+    fn is_shaped_by(&self, size: &MachineSpec) -> bool {
+        match self.provider_type {
+            ProviderType::Gcp => {
+                let series = self.server_type.split('-').next().unwrap_or_default();
+                size.gpu_count() > 0 && !GCP_SERIES_WITH_GPUS.contains(&series)
+            }
+            ProviderType::Oci => self.server_type.ends_with(".Flex") || self.server_type.ends_with(".Generic"),
+            _ => true,
         }
     }
 

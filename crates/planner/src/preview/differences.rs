@@ -7,7 +7,7 @@ use keelson_model::{
     blueprint::{Blueprint, Fate, Node, Pool},
     metadata::NodeMetadata,
     placement::Engine,
-    spec::ClusterSpec,
+    spec::{ClusterSpec, PoolSpec},
 };
 use serde_json::{Value, json};
 
@@ -31,6 +31,19 @@ pub fn between(old: Fields, new: Fields) -> Vec<String> {
 
 fn fields(object: Value) -> Fields {
     serde_json::from_value(object).unwrap_or_default()
+}
+
+/// By the paths that a manifest has for them.
+pub fn flatten(object: Value) -> Fields {
+    let mut fields = Fields::new();
+    for (name, value) in serde_json::from_value::<Fields>(object).unwrap_or_default() {
+        if value.is_object() {
+            fields.extend(flatten(value).into_iter().map(|(inner, value)| (format!("{name}.{inner}"), value)));
+        } else {
+            fields.insert(name, value);
+        }
+    }
+    fields
 }
 
 pub fn of_cluster(before: &Existing, spec: &ClusterSpec, after: &Blueprint) -> Vec<String> {
@@ -59,6 +72,10 @@ pub fn of_cluster(before: &Existing, spec: &ClusterSpec, after: &Blueprint) -> V
         fields.extend(settings.labels.iter().map(|(key, value)| (format!("label {key}"), json!(value))));
         for (pool, range) in settings.pools.iter().filter_map(|pool| Some((pool, pool.autoscaling.as_ref()?))) {
             fields.insert(format!("the range of pool {}", pool.name), json!(format!("{}-{}", range.min, range.max)));
+            let size =
+                range.machine.as_ref().filter(|_| is_autoscaled(&before.spec, pool) && is_autoscaled(spec, pool));
+            let size = size.map(|size| format!("{} CPUs, {} GiB and {} GPUs", size.cpus, size.memory_gib, size.gpus));
+            fields.insert(format!("what the autoscaler expects of a node of pool {}", pool.name), json!(size));
         }
         let lasting = settings
             .providers
@@ -80,6 +97,19 @@ pub fn of_cluster(before: &Existing, spec: &ClusterSpec, after: &Blueprint) -> V
         fields
     };
     between(settings(&before.spec, &before.blueprint), settings(spec, after))
+}
+
+fn is_autoscaled(cluster: &ClusterSpec, pool: &PoolSpec) -> bool {
+    cluster.pools.iter().any(|own| own.name == pool.name && own.autoscaling.is_some())
+}
+
+/// What makes the DNS records of a load balancer.
+fn of_records(blueprint: &Blueprint, balancer: &str) -> Option<Fields> {
+    let records = blueprint.records.values().find(|records| records.balancer == balancer && !records.is_leaving)?;
+    Some(fields(json!({
+        "the providerType of its records": records.provider_type,
+        "the templates of its records": records.templates.as_ref().map(ToString::to_string),
+    })))
 }
 
 pub fn of_balancers(before: &Blueprint, spec: &ClusterSpec, after: &Blueprint, changes: &mut Changes) {
@@ -115,7 +145,12 @@ pub fn of_balancers(before: &Blueprint, spec: &ClusterSpec, after: &Blueprint, c
     let wanted = |name: &String| spec.balancers.get(name).filter(|_| !after.destroying);
     for (name, new) in spec.balancers.iter().filter(|_| !after.destroying) {
         match before.balancers.get(name) {
-            Some(old) => changes.update(object(name), None, between(entries(&old.spec), entries(new))),
+            Some(old) => {
+                let mut differences = between(entries(&old.spec), entries(new));
+                let makers = of_records(before, name).zip(of_records(after, name));
+                differences.extend(makers.into_iter().flat_map(|(old, new)| between(old, new)));
+                changes.update(object(name), None, differences)
+            }
             None => changes.add(Action::Create, object(name), None, between(Fields::new(), entries(new)).join(", ")),
         }
     }
@@ -174,6 +209,8 @@ pub fn of_node(old: &Node, new: &Node) -> Vec<String> {
             "secretRef": host.ssh.secret_ref.to_string(),
             "hostKey": host.ssh.host_key,
             "jumpHost": host.jump.as_ref().map(|jump| format!("{}@{}:{}", jump.username, jump.endpoint, jump.ssh_port)),
+            "jumpHost.secretRef": host.jump.as_ref().map(|jump| jump.secret_ref.to_string()),
+            "jumpHost.hostKey": host.jump.as_ref().and_then(|jump| jump.host_key.as_ref()),
             "behindNat": host.behind_nat,
             "site": host.site,
         }))))

@@ -4,11 +4,11 @@ use std::collections::BTreeSet;
 
 use keelson_manifest::GkePool;
 use keelson_model::managed::Managed;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::{
     Action, Changes, UNKNOWN_HASH,
-    differences::{Fields, between},
+    differences::{Fields, between, flatten},
 };
 
 /// GKE makes every node of the pool anew for these.
@@ -95,17 +95,4 @@ fn may_lose_a_zone(old: Option<BTreeSet<&String>>, new: Option<BTreeSet<&String>
 
 fn pools(managed: Option<&Managed>) -> &[GkePool] {
     managed.map_or(&[], |managed| &managed.cluster.pools)
-}
-
-/// By the paths that a manifest has for them.
-fn flatten(object: Value) -> Fields {
-    let mut fields = Fields::new();
-    for (name, value) in serde_json::from_value::<Fields>(object).unwrap_or_default() {
-        if value.is_object() {
-            fields.extend(flatten(value).into_iter().map(|(inner, value)| (format!("{name}.{inner}"), value)));
-        } else {
-            fields.insert(name, value);
-        }
-    }
-    fields
 }

@@ -1,8 +1,10 @@
 //! What a spec would do: the real planner is rehearsed to its end, and the outcome is compared.
 
 mod differences;
+mod empty_pools;
 mod managed;
 mod nodes;
+mod shared;
 
 use std::{collections::BTreeMap, fmt};
 
@@ -16,6 +18,7 @@ use keelson_model::{
 };
 use serde::Serialize;
 
+pub use self::shared::{ANY_CLUSTER, Edit};
 use crate::{empty_blueprint, rehearsal::rehearse};
 
 /// Stands for a hash that is not drawn yet, or that an offline preview cannot know.
@@ -45,7 +48,7 @@ pub struct Preview {
 pub struct Change {
     pub cluster: String,
     pub action: Action,
-    /// `cluster/NAME`, `loadbalancer/NAME`, `pool/NAME` or `node/NAME`.
+    /// `cluster/NAME`, `loadbalancer/NAME`, `pool/NAME`, `node/NAME`, `bundle/NAME` or `templategitreference/NAME`.
     pub object: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pool: Option<String>,
@@ -163,6 +166,7 @@ impl Preview {
         }
         managed::compare_pools(before.and_then(|before| before.blueprint.managed.as_deref()), managed, &mut changes);
         differences::of_balancers(blueprint, spec, &end.blueprint, &mut changes);
+        empty_pools::compare(spec, before, &end.blueprint, &mut changes);
         nodes::compare(
             spec,
             blueprint,

@@ -70,7 +70,7 @@ pub fn compare(
         // Successors for which there is no address yet replace nodes all the same.
         let wanted = spec.pools.iter().find(|wanted| {
             pool.is_kin_of(&wanted.name, wanted.role, wanted.balancer.as_deref())
-                && wanted.template() == pool.template()
+                && wanted.template().zip(pool.template()).is_some_and(|(new, own)| own.makes_same_machines(new))
         });
         if let Some(Machines::Dynamic { count, .. }) = wanted.map(|wanted| &wanted.machines) {
             for (old_pool, old) in

@@ -6,7 +6,8 @@ use std::{
     path::{Component, Path, PathBuf},
 };
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result};
+use keelson_manifest::yaml;
 use serde_json::{Map, Value};
 
 const NAMES: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
@@ -21,11 +22,12 @@ pub fn confine(root: &Path, start: &Path) -> Result<()> {
     while let Some(folder) = unvisited.pop() {
         let Some(file) = file_in(&root.join(&folder)).filter(|_| seen.insert(folder.clone())) else { continue };
         let name = file.strip_prefix(root)?.display();
-        let fields: Map<String, Value> = serde_saphyr::from_slice(&fs::read(&file)?).map_err(|error| {
-            anyhow!("line {} of {name} is not valid; mend it", error.location().map_or(1, |place| place.line()))
-        })?;
+        let bytes = fs::read(&file)?;
+        let documents =
+            yaml::documents(&encoding_rs::UTF_8.decode(&bytes).0).with_context(|| format!("file {name}"))?;
+        let fields = documents.iter().filter_map(Value::as_object).flat_map(Map::values);
         // Every list, since kustomize reads a key in any case.
-        for entry in fields.values().filter_map(Value::as_array).flatten().filter_map(Value::as_str) {
+        for entry in fields.filter_map(Value::as_array).flatten().filter_map(Value::as_str) {
             let inside = resolve(&folder, Path::new(entry));
             unvisited.push(inside.with_context(|| {
                 format!("{name} names {entry}, which is outside the repository; move that into it")
@@ -60,6 +62,7 @@ mod tests {
             confine(root.path(), Path::new("./prod/")).map_err(|error| error.to_string())
         };
         assert_eq!(check("\u{feff}resources: [a.yaml, ../prod]\r\n"), Ok(()));
+        assert_eq!(check("images: [{name: app, newTag: 4e51729}]"), Ok(()));
         for outside in ["resources: [../../other]", "Components: [a/../../../b]", "bases: [/other]"] {
             assert!(check(outside).unwrap_err().contains("outside the repository"), "{outside}");
         }

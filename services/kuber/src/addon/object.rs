@@ -2,12 +2,10 @@
 
 use std::fmt;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
+use keelson_manifest::{limits::SOURCE_BYTES, objects};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use serde_saphyr::{DuplicateKeyPolicy, NonFiniteFloatPolicy};
-
-pub const LARGEST_TEXT: usize = 16 << 20;
 
 /// It has a kind, an API version and a name, and its labels and annotations are maps if it has any.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -22,57 +20,14 @@ pub struct Kind {
 impl Object {
     /// Reads YAML or JSON as kubectl does.
     pub fn parse_all(text: &[u8]) -> Result<Vec<Self>> {
-        ensure!(text.len() <= LARGEST_TEXT, "it is larger than 16 MiB; split it into several Bundles");
-        let options = serde_saphyr::options! {
-            budget: serde_saphyr::budget! {
-                max_depth: 64,
-                max_nodes: 2_000_000,
-                max_events: 4_000_000,
-                max_documents: 50_000,
-                enforce_alias_anchor_ratio: false,
-            },
-            // Charts repeat labels, and kubectl lets them.
-            duplicate_keys: DuplicateKeyPolicy::LastWins,
-            legacy_octal_numbers: true,
-            non_finite_float_policy: NonFiniteFloatPolicy::AsString,
-            with_snippet: false,
-        };
+        ensure!(text.len() <= SOURCE_BYTES, "it is larger than 16 MiB; split it into several Bundles");
         let (text, _, is_malformed) = encoding_rs::UTF_8.decode(text);
         ensure!(!is_malformed, "it is not UTF-8 text; save it as UTF-8");
-        // The parser's own message may quote a Secret.
-        let documents: Vec<Value> = serde_saphyr::from_multiple_with_options(&text, options).map_err(|error| {
-            anyhow::anyhow!("line {} is not valid YAML; mend it", error.location().map_or(1, |place| place.line()))
-        })?;
-        let items = documents.into_iter().filter(|document| !document.is_null()).flat_map(|mut document| {
-            let is_list = document["kind"].as_str().is_some_and(|kind| kind.ends_with("List"));
-            match document.get_mut("items").and_then(Value::as_array_mut).filter(|_| is_list) {
-                Some(items) => std::mem::take(items),
-                None => vec![document],
-            }
-        });
-        items.zip(1..).map(|(item, number)| Self::new(item).with_context(|| format!("object {number}"))).collect()
+        Ok(objects::read(&text)?.into_iter().map(Self).collect())
     }
 
     pub fn new(value: Value) -> Result<Self> {
-        for field in ["/apiVersion", "/kind", "/metadata/name"] {
-            let is_there = value.pointer(field).and_then(Value::as_str).is_some_and(|text| !text.is_empty());
-            ensure!(
-                is_there,
-                "it has no {}; add that, or move what is no Kubernetes object",
-                field[1..].replace('/', ".")
-            );
-        }
-        // It becomes part of a URL, and is remembered for pruning.
-        let version = value["apiVersion"].as_str().unwrap_or_default();
-        let is_word = |part: &str| {
-            part.starts_with(|first: char| first.is_ascii_alphanumeric())
-                && part.chars().all(|letter| letter.is_ascii_alphanumeric() || ".-".contains(letter))
-        };
-        ensure!(version.splitn(2, '/').all(is_word), "its apiVersion is malformed; write it like v1 or apps/v1");
-        for field in ["labels", "annotations"] {
-            let map = &value["metadata"][field];
-            ensure!(map.is_null() || map.is_object(), "its {field} are no map; write them as key: value");
-        }
+        objects::check(&value)?;
         Ok(Self(value))
     }
 
@@ -145,9 +100,16 @@ mod tests {
     }
 
     #[test]
+    fn a_commit_hash_stays_text() {
+        let objects = Object::parse_all(b"{apiVersion: v1, kind: A, metadata: {name: a}, commit: 4e51729}").unwrap();
+        assert_eq!(objects[0].0["commit"], "4e51729");
+    }
+
+    #[test]
     fn what_is_no_object_is_named_and_never_quoted() {
         let refusal = |text: &str| format!("{:#}", Object::parse_all(text.as_bytes()).unwrap_err());
-        assert_eq!(refusal("a: b\nc: hunter2: 'x"), "line 2 is not valid YAML; mend it");
+        let broken = refusal("a: b\nc: hunter2: 'x");
+        assert!(broken.starts_with("line 2: invalid YAML") && !broken.contains("hunter2"), "{broken}");
         assert!(refusal("{apiVersion: v1, kind: A, metadata: 3}").starts_with("object 1: it has no metadata.name"));
         for version in ["apps/", "apps/v1 beta", "a/b/c", "../v1"] {
             let object = format!("{{apiVersion: {version}, kind: A, metadata: {{name: a}}}}");

@@ -6,13 +6,14 @@ use std::collections::BTreeSet;
 use anyhow::{Context, Result, ensure};
 use flate2::{Compression, read::GzDecoder, write::GzEncoder};
 use k8s_openapi::{ByteString, api::core::v1::Secret};
+use keelson_manifest::limits::SOURCE_BYTES;
 use keelson_model::{Digest, names::AddonName};
 use kube::{Api, Client, api::ObjectMeta};
 use serde::{Deserialize, Serialize};
 
 use super::{
     hooks,
-    object::{Kind, LARGEST_TEXT, Object},
+    object::{Kind, Object},
 };
 use crate::{explain, found, or_absent};
 
@@ -49,7 +50,7 @@ impl Release {
     }
 
     fn unpack(packed: &[u8]) -> Option<Self> {
-        let text = std::io::Read::take(GzDecoder::new(packed), 4 * LARGEST_TEXT as u64);
+        let text = std::io::Read::take(GzDecoder::new(packed), 4 * SOURCE_BYTES as u64);
         let release: Self = serde_json::from_reader(std::io::BufReader::new(text)).ok()?;
         (release.format <= FORMAT).then_some(release)
     }

@@ -7,6 +7,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
+use keelson_manifest::limits::SOURCE_BYTES;
 use keelson_model::{
     addon::{Content, Poll, Source},
     bundle::SourceLogin,
@@ -18,13 +19,7 @@ use kube::Client;
 use serde_json::json;
 use tokio::{process::Command, sync::Semaphore};
 
-use super::{
-    chart::Helm,
-    kustomization, local_volumes,
-    object::{LARGEST_TEXT, Object},
-    objects::OWNER,
-    substitute,
-};
+use super::{chart::Helm, kustomization, local_volumes, object::Object, objects::OWNER, substitute};
 
 pub(super) const DEADLINES: Deadlines =
     Deadlines { to_finish: Duration::from_mins(5), to_stop: Duration::from_secs(5) };
@@ -112,7 +107,7 @@ fn read_manifests(root: &Path, folder: &Path) -> Result<Vec<Object>> {
         let ending = entry.path().extension().unwrap_or_default().to_ascii_lowercase();
         if entry.file_type().is_file() && ["yaml", "yml", "json"].iter().any(|known| ending == *known) {
             bytes += entry.metadata()?.len();
-            ensure!(bytes <= LARGEST_TEXT as u64, "the manifests take over 16 MiB; split them into several Bundles");
+            ensure!(bytes <= SOURCE_BYTES as u64, "the manifests take over 16 MiB; split them into several Bundles");
             let name = entry.path().strip_prefix(root)?.display();
             objects.extend(Object::parse_all(&fs::read(entry.path())?).with_context(|| format!("file {name}"))?);
         }
