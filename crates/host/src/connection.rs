@@ -8,7 +8,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use backon::{ExponentialBuilder, Retryable};
 use keelson_model::job::{Login, host_and_port};
 use russh::{
-    Channel, ChannelMsg,
+    Channel,
     client::{self, Handle, Msg},
     keys::{PrivateKeyWithHashAlg, PublicKey, PublicKeyOrCertificate, decode_secret_key},
 };
@@ -155,14 +155,10 @@ impl Host {
         matches!(timeout(PING_DEADLINE, self.session.send_ping()).await, Ok(Ok(()))) && !self.session.is_closed()
     }
 
-    /// Starts a command as root, and gives it all of its input.
-    pub(crate) async fn start(&self, command: &str, input: &[u8]) -> Result<Channel<Msg>> {
+    /// Starts a command as root.
+    pub(crate) async fn start(&self, command: &str) -> Result<Channel<Msg>> {
         let channel = self.session.channel_open_session().await?;
         channel.exec(true, if self.is_root { command.to_owned() } else { format!("sudo -n {command}") }).await?;
-        // If the command did not start, the write fails and the output says why.
-        if channel.data(input).await.is_ok() {
-            let _ = channel.eof().await;
-        }
         Ok(channel)
     }
 
@@ -170,25 +166,20 @@ impl Host {
     ///
     /// The script goes in on standard input, so the secrets in it appear in no process list.
     pub(crate) async fn run_script(&self, script: &str, mut on_line: impl FnMut(&str)) -> Result<u32> {
-        let mut channel = self.start("bash -s", script.as_bytes()).await?;
-        let (mut line, mut status) = (Vec::new(), None);
-        while let Some(message) = channel.wait().await {
-            match message {
-                ChannelMsg::Data { data } | ChannelMsg::ExtendedData { data, .. } => {
-                    for &byte in &*data {
-                        if byte == b'\n' {
-                            on_line(&String::from_utf8_lossy(&std::mem::take(&mut line)));
-                        } else if line.len() < LONGEST_LINE {
-                            line.push(byte);
-                        }
-                    }
+        let mut line = Vec::new();
+        let running = self.run_command(&["bash", "-p", "-s"], script.as_bytes(), |output| {
+            for &byte in output {
+                if byte == b'\n' {
+                    on_line(&String::from_utf8_lossy(&std::mem::take(&mut line)));
+                } else if line.len() < LONGEST_LINE {
+                    line.push(byte);
                 }
-                ChannelMsg::ExitStatus { exit_status } => status = Some(exit_status),
-                _ => {}
             }
-        }
+            Ok(())
+        });
+        let exit = running.await?;
         on_line(&String::from_utf8_lossy(&line));
-        status.context("the SSH connection ended before the host had finished")
+        Ok(exit.status)
     }
 
     pub(crate) async fn dial_loopback(&self, port: u16) -> Result<Channel<Msg>> {

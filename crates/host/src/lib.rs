@@ -1,5 +1,6 @@
 //! Runs procedures on a host over one SSH connection.
 
+mod command;
 mod connection;
 pub mod openssh;
 mod procedure;

@@ -2,5 +2,6 @@
 #![cfg(test)]
 
 mod connections;
+mod logins;
 mod procedures;
 mod rig;
