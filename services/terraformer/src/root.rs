@@ -1,6 +1,6 @@
 //! A root module: the files of a folder in which tofu runs.
 
-use std::{collections::BTreeMap, fs, path::Path};
+use std::{collections::BTreeMap, fs, path::Path, time::Duration};
 
 use anyhow::{Context, Result, ensure};
 use keelson_manifest::Plugin;
@@ -15,6 +15,9 @@ pub struct Root {
     pub(crate) files: BTreeMap<String, Secret>,
     /// Variables that go through the environment, and into no file.
     pub(crate) credentials: BTreeMap<String, Secret>,
+    /// What external templates have used so far for this root.
+    pub(crate) rendered_bytes: usize,
+    pub(crate) rendering_time: Duration,
 }
 
 impl Root {
@@ -24,7 +27,7 @@ impl Root {
         };
         let required: BTreeMap<&str, Value> = plugins.into_iter().map(entry).collect();
         let settings = Secret::new(format!("{:#}", json!({"terraform": {"required_providers": required}})));
-        Self { files: [(SETTINGS_FILE.to_owned(), settings)].into(), credentials: BTreeMap::new() }
+        Self { files: [(SETTINGS_FILE.to_owned(), settings)].into(), ..Self::default() }
     }
 
     pub(crate) fn add(&mut self, name: &str, text: Secret) -> Result<()> {

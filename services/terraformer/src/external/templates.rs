@@ -1,6 +1,11 @@
 //! One provider's templates at one commit.
 
-use std::{collections::BTreeMap, fs, path::Path};
+use std::{
+    collections::BTreeMap,
+    fs,
+    path::Path,
+    time::{Duration, Instant},
+};
 
 use anyhow::{Context, Result, bail, ensure};
 use keelson_model::{Digest, Secret, infrastructure::Account, job::Repository, provider::TemplateSource};
@@ -15,6 +20,9 @@ const STAGES: [&str; 4] = ["provider", "networking", "nodepool", "dns"];
 const LATER_LAYOUT: &str = "provider_version.tpl";
 /// Of one provider's templates together. The state's object holds a copy.
 const LARGEST: u64 = 4 << 20;
+/// Of all the files of one root module. Each file has limits of its own, but there may be any number of them.
+const LARGEST_OUTPUT: usize = 32 << 20;
+const LONGEST_RENDERING: Duration = Duration::from_mins(1);
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Snapshot {
@@ -116,8 +124,18 @@ impl Templates {
         let (fingerprint, provider) = (self.fingerprint(), &self.account.name);
         let values = json!({"Fingerprint": fingerprint, "Data": data});
         for (name, text) in files {
-            let rendered =
-                keelson_go_template::render(&format!("{}/{stage}/{name}", self.source.folder), text, &values)?;
+            let (shown, started) = (format!("{}/{stage}/{name}", self.source.folder), Instant::now());
+            let rendered = keelson_go_template::render(&shown, text, &values)?;
+            root.rendered_bytes += rendered.len();
+            root.rendering_time += started.elapsed();
+            ensure!(
+                root.rendered_bytes <= LARGEST_OUTPUT,
+                "{shown}:1: with this file the templates' output is larger than 32 MiB together; make them write less"
+            );
+            ensure!(
+                root.rendering_time <= LONGEST_RENDERING,
+                "{shown}:1: with this file the templates take over a minute together; simplify them"
+            );
             let stem = name.trim_end_matches(".tpl");
             root.add(&format!("{id}-{provider}-{stem}-{fingerprint}.tf"), Secret::new(rendered))?;
         }
@@ -184,6 +202,16 @@ mod tests {
         let templates = Templates::read(&account(), tempfile::tempdir().unwrap().path(), "abc".into()).unwrap();
         // printf east/git.test/team/infra/abc/tf/aws | openssl dgst -sha512-256
         assert_eq!(templates.fingerprint(), "6715b842462506a54c59ab5049b61112");
+    }
+
+    #[test]
+    fn many_large_outputs_are_refused_at_the_file_that_passes_the_total() {
+        let refusal = refusal(|folder| {
+            for number in 0..500 {
+                fs::write(folder.join(format!("provider/{number:03}.tpl")), r##"{{repeat 8000000 "#"}}"##).unwrap();
+            }
+        });
+        assert!(refusal.starts_with("tf/aws/provider/004.tpl:1: ") && refusal.contains("32 MiB together"), "{refusal}");
     }
 
     #[test]
