@@ -3,6 +3,7 @@
 mod access;
 mod artifacts;
 mod backup;
+mod down;
 mod init;
 mod management;
 mod manifest_file;
@@ -38,7 +39,7 @@ enum Command {
     Up(stack::Up),
     /// Remove the local stack of this folder, with its nodes and data
     Down {
-        /// Do not ask about clusters on clouds and hosts, which are left running without their keys and state
+        /// Go ahead though the stack does not answer, or has clusters on clouds or hosts, which then lose their keys and state
         #[arg(long)]
         abandon: bool,
     },
@@ -104,7 +105,7 @@ async fn main() -> ExitCode {
 async fn run(Cli { command, connection }: Cli) -> Result<ExitCode> {
     match command {
         Command::Up(options) => stack::up(options).await?,
-        Command::Down { abandon } => stack::down(abandon).await?,
+        Command::Down { abandon } => down::run(abandon).await?,
         Command::Init(options) => init::run(&options, connection.namespace.as_deref())?,
         Command::Validate(options) => return validate::run(options),
         Command::Plan(options) => return plan::run(&connection, options).await,

@@ -1,19 +1,16 @@
-//! `keelson up` and `keelson down`.
+//! `keelson up`.
 
 use std::{
-    io::{IsTerminal, Write},
+    io::Write,
     os::unix::fs::OpenOptionsExt,
     path::{Path, PathBuf},
     time::{Duration, Instant},
 };
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
 use clap::Args;
 use keelson_local_stack::{Stack, UpOptions};
-use keelson_manifest::{Provider, ProviderType, Spec};
-use keelson_resources::{outputs::Output, status::Status};
-use kube::{ResourceExt, api::DynamicObject};
-use serde::Deserialize;
+use keelson_resources::outputs::Output;
 
 use crate::{
     management::{Connection, Management},
@@ -26,7 +23,6 @@ use crate::{
 const ERROR_PATIENCE: Duration = Duration::from_secs(45);
 /// kubectl applies a file's objects one by one, so a Secret may come just after its manifest.
 const REFUSAL_PATIENCE: Duration = Duration::from_secs(3);
-const LOOK_DEADLINE: Duration = Duration::from_secs(3);
 
 #[derive(Args)]
 pub struct Up {
@@ -38,7 +34,7 @@ pub struct Up {
     timeout: Duration,
 }
 
-fn here() -> Result<Stack> {
+pub fn here() -> Result<Stack> {
     Stack::in_folder(&std::env::current_dir().context("cannot read the current folder")?)
 }
 
@@ -104,43 +100,6 @@ async fn follow(management: &Management, names: &[(String, String)]) -> Result<V
         failing_since = failed.map(|_| failing_since.unwrap_or_else(Instant::now));
         patience = if failed.is_some_and(|view| view.is_refused()) { REFUSAL_PATIENCE } else { ERROR_PATIENCE };
     }
-}
-
-pub async fn down(abandon: bool) -> Result<()> {
-    let stack = here()?;
-    // A stack that does not answer must be removable too.
-    let outside = tokio::time::timeout(LOOK_DEADLINE, outside_manifests(&stack)).await;
-    if let Some(names) = outside.ok().and_then(Result::ok).filter(|names| !names.is_empty()) {
-        eprintln!("These manifests have machines outside the stack, which stay running: {}", names.join(", "));
-        if !abandon && std::io::stdin().is_terminal() {
-            eprint!("Discard their keys and state? Type yes: ");
-            let answer = std::io::stdin().lines().next().transpose()?.unwrap_or_default();
-            ensure!(
-                answer.trim() == "yes",
-                "nothing was removed; delete those manifests first, or run `keelson backup`"
-            );
-        }
-    }
-    let folder = stack.kubeconfig().with_file_name("");
-    for file in std::fs::read_dir(folder).into_iter().flatten().flatten() {
-        if file.path().extension().is_some_and(|extension| extension == "kubeconfig") {
-            std::fs::remove_file(file.path())?;
-        }
-    }
-    stack.down().await
-}
-
-/// Those with a cluster that may be more than containers on the stack's network.
-async fn outside_manifests(stack: &Stack) -> Result<Vec<String>> {
-    let management = Connection { kubeconfig: Some(stack.kubeconfig()), ..Default::default() }.open().await?;
-    let is_outside = |manifest: &&DynamicObject| {
-        let spec = Spec::deserialize(&manifest.data["spec"]).unwrap_or_default();
-        let is_remote =
-            |provider: &Provider| provider.provider_type != ProviderType::Docker || !provider.engines.is_empty();
-        !Status::of(manifest).clusters.is_empty()
-            && (!spec.node_pools.r#static.is_empty() || spec.providers.iter().any(is_remote))
-    };
-    Ok(management.list(None).await?.iter().filter(is_outside).map(ResourceExt::name_any).collect())
 }
 
 /// A path as the user would type it in this folder.

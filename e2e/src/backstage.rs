@@ -3,7 +3,7 @@
 use anyhow::{Context, Result};
 use futures::TryStreamExt;
 use keelson_bucket::Bucket;
-use keelson_local_stack::{NETWORK_LABEL, docker};
+use keelson_local_stack::docker;
 use keelson_model::Secret;
 use keelson_pki::Cipher;
 use keelson_settings::Settings;
@@ -17,15 +17,13 @@ use crate::{checks::PATIENCE, installation::Installation};
 impl Installation {
     /// The names of the containers on the nodes' network that are nodes, sorted.
     pub async fn node_containers(&self) -> Result<Vec<String>> {
-        let filter = format!("--filter=label={NETWORK_LABEL}={}", self.stack.nodes_network());
-        let mut names: Vec<String> = docker::command(["ps", "--all", "--format={{.Names}}", &filter])
-            .text()
-            .await?
-            .lines()
-            .map(Into::into)
-            .collect();
-        names.sort();
-        Ok(names)
+        self.stack.node_containers().await
+    }
+
+    /// It changes when a node's container is replaced or restarted.
+    pub async fn machine_ids(&self) -> Result<String> {
+        let inspect = docker::command(["inspect", "--format={{.Id}} {{.State.StartedAt}}"]);
+        inspect.args(self.node_containers().await?).text().await
     }
 
     /// Of a service's container, on the stack's own network.
@@ -35,7 +33,7 @@ impl Installation {
     }
 
     pub async fn database(&self) -> Result<mongodb::Database> {
-        let url = self.stack.credentials()?.database_url(self.stack.published("mongodb", 27017).await?);
+        let url = self.stack.database_url().await?;
         Ok(mongodb::Client::with_uri_str(url.expose_secret()).await?.database("keelson"))
     }
 

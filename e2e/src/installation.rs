@@ -12,7 +12,7 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 use crate::{
-    checks::{PATIENCE, same},
+    checks::{PATIENCE, contains, eventually, same},
     cluster::Cluster,
     manifest::Manifest,
 };
@@ -81,7 +81,7 @@ impl Installation {
     }
 
     pub async fn down(&self) -> Result<()> {
-        self.keelson(&["down"]).text().await?;
+        self.keelson(&["down", "--abandon"]).text().await?;
         let project = self.stack.label();
         for kind in [docker::Kind::Container, docker::Kind::Network, docker::Kind::Volume] {
             same("what `keelson down` left", docker::find(kind, &[&project]).await?.len(), 0)?;
@@ -117,6 +117,24 @@ impl Installation {
 
     pub async fn status(&self) -> Result<Value> {
         Ok(self.get(&["inputmanifest/local"]).await?["status"].take())
+    }
+
+    /// Waits until the condition `Accepted` has this reason and these words. Returns its message.
+    pub async fn await_reason(&self, reason: &str, words: &[&str]) -> Result<String> {
+        eventually(&format!("the status says {reason}"), async || {
+            let accepted = self.status().await?["conditions"][0].take();
+            same(&accepted.to_string(), accepted["reason"].as_str(), Some(reason))?;
+            let message = accepted["message"].as_str().unwrap_or_default();
+            contains(message, words).map(|()| message.to_owned())
+        })
+        .await
+    }
+
+    /// Runs the command with this annotation that `advice` quotes.
+    pub async fn follow_advice(&self, advice: &str, annotation: &str) -> Result<()> {
+        let command =
+            advice.split('`').find(|quoted| quoted.contains(annotation)).context("it names no such command")?;
+        self.kubectl(&Vec::from_iter(command.split(' ').skip(1))).text().await.map(drop)
     }
 
     pub async fn events(&self) -> Result<String> {

@@ -50,7 +50,8 @@ impl Credentials {
     }
 
     pub(crate) fn load(path: &Path) -> Result<Self> {
-        let damaged = || format!("{} is damaged; restore it, or start afresh with `keelson down`", path.display());
+        let damaged =
+            || format!("{} is damaged; restore it, or start afresh with `keelson down --abandon`", path.display());
         let stored: Value = serde_json::from_str(&files::read(path)?).with_context(damaged)?;
         let secret = |name: &str| stored[name].as_str().map(SecretString::from).with_context(damaged);
         let login = |name| secret(name).map(|password| Login { user: USER, password });

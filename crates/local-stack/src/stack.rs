@@ -7,6 +7,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
+use secrecy::SecretString;
 
 use crate::{
     Cache, Credentials, NETWORK_LABEL, Process, digest,
@@ -86,6 +87,26 @@ impl Stack {
         address.with_context(|| format!("{service} does not publish port {port}"))
     }
 
+    /// The names of the containers that are nodes, running or not, sorted.
+    pub async fn node_containers(&self) -> Result<Vec<String>> {
+        let filter = format!("--filter=label={}", self.nodes_label());
+        let names = Kind::Container.list().args(["--format={{.Names}}", &filter]).text().await?;
+        let mut names: Vec<String> = names.lines().map(str::to_owned).collect();
+        names.sort();
+        Ok(names)
+    }
+
+    /// MongoDB's, from this machine.
+    pub async fn database_url(&self) -> Result<SecretString> {
+        Ok(self.credentials()?.database_url(self.published("mongodb", 27017).await?))
+    }
+
+    /// Whether any of its servers has a volume.
+    pub async fn has_data(&self) -> Result<bool> {
+        prerequisites::engine().await?;
+        Ok(!docker::find(Kind::Volume, &[&self.label()]).await?.is_empty())
+    }
+
     /// Removes the stack with its nodes and all their data. It goes by labels, so it needs no state.
     pub async fn down(&self) -> Result<()> {
         prerequisites::engine().await?;
@@ -103,9 +124,9 @@ impl Stack {
     /// New passwords would lock the services out of the data that is there.
     pub(crate) async fn refuse_data_without_secrets(&self) -> Result<()> {
         ensure!(
-            self.state.has_secrets() || docker::find(Kind::Volume, &[&self.label()]).await?.is_empty(),
+            self.state.has_secrets() || !self.has_data().await?,
             "the stack {} has data, but its keys are gone from {}; restore that folder, or start afresh with \
-             `keelson down`",
+             `keelson down --abandon`",
             self.project,
             self.state.folder().display()
         );

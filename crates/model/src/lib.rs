@@ -9,6 +9,7 @@ pub mod balancer;
 pub mod blueprint;
 pub mod bundle;
 pub mod care;
+pub mod consent;
 mod digest;
 pub mod dns;
 pub mod evidence;

@@ -26,12 +26,25 @@ pub struct Submission {
     pub generation: i64,
     /// `None` when the manifest is not fit to act on; the last good spec stays in force.
     pub spec: Option<serde_json::Value>,
+    /// The user has deleted the manifest.
     pub deleting: bool,
+    /// It is being deleted without the user's word, as with its namespace or its CRD.
+    pub cascaded: bool,
+    /// The clusters that its annotations allow to be destroyed.
+    pub consents: BTreeSet<ClusterId>,
+    /// The version of the record that the manager named in its doubt, if the object was unchanged after that.
+    pub read_after: Option<String>,
     pub credentials: Vec<Credential>,
     /// The TemplateGitReferences that exist, of those that are named.
     pub templates: Templates,
     pub requests: BTreeMap<ClusterId, Requests>,
     pub evidence: Evidence,
+}
+
+impl Submission {
+    pub fn is_going(&self) -> bool {
+        self.deleting || self.cascaded
+    }
 }
 
 /// The keys that Keelson reads from one Secret.
@@ -45,6 +58,12 @@ pub struct Credential {
 pub struct ManifestState {
     /// Why the submitted spec was not taken, one line for each field at fault.
     pub refusals: Vec<String>,
+    /// A line for each cluster that the update or the deletion would destroy without consent. With any, it is not taken.
+    #[serde(default)]
+    pub holds: Vec<String>,
+    /// Every cluster is to be destroyed.
+    #[serde(default)]
+    pub deleting: bool,
     pub warnings: Vec<String>,
     /// What to do about each cluster that exists and has no record. With any, nothing else is filled in.
     pub lost: Vec<String>,

@@ -9,8 +9,10 @@ use serde::{Deserialize, Serialize};
 
 pub const READY: &str = "Ready";
 pub const ACCEPTED: &str = "Accepted";
-/// A reason of both conditions.
+/// These three are reasons of both conditions.
 pub const RECORD_LOST: &str = "RecordLost";
+pub const DESTRUCTION_HELD: &str = "DestructionHeld";
+pub const MANIFEST_BEHIND: &str = "ManifestBehind";
 
 /// What Keelson has made of the manifest.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

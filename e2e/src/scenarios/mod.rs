@@ -11,6 +11,7 @@ mod gke;
 mod ha;
 mod large;
 mod lifecycle;
+mod mistakes;
 mod moving;
 mod networks;
 mod placement;
@@ -61,6 +62,8 @@ static SCENARIOS: &[Scenario] = &[
     Scenario { name: "chaos-servers", core: false, run: |keelson| chaos::servers(keelson).boxed_local() },
     Scenario { name: "chaos-replicas", core: false, run: |keelson| chaos::replicas(keelson).boxed_local() },
     Scenario { name: "chaos-deletion", core: false, run: |keelson| chaos::deletion(keelson).boxed_local() },
+    Scenario { name: "mistakes-consent", core: false, run: |keelson| mistakes::consent::run(keelson).boxed_local() },
+    Scenario { name: "mistakes-state", core: false, run: |keelson| mistakes::state::run(keelson).boxed_local() },
     Scenario { name: "move", core: false, run: |keelson| moving::run(keelson).boxed_local() },
     Scenario { name: "from-release", core: false, run: |keelson| from_release::run(keelson).boxed_local() },
     Scenario { name: "large", core: false, run: |keelson| large::run(keelson).boxed_local() },
@@ -71,15 +74,15 @@ pub fn choose(names: &[String]) -> Result<Vec<&'static Scenario>> {
     let is_named = |scenario: &Scenario, name: &str| match name {
         "all" => true,
         "core" => scenario.core,
-        "chaos" => scenario.name.starts_with("chaos-"),
+        "chaos" | "mistakes" => scenario.name.starts_with(&format!("{name}-")),
         _ => name == scenario.name,
     };
     let known = SCENARIOS.iter().map(|scenario| scenario.name).collect::<Vec<_>>().join(", ");
-    ensure!(!names.is_empty(), "name a scenario: core, chaos, all, {known}");
+    ensure!(!names.is_empty(), "name a scenario: core, chaos, mistakes, all, {known}");
     for name in names {
         ensure!(
             SCENARIOS.iter().any(|scenario| is_named(scenario, name)),
-            "there is no scenario {name}; there are core, chaos, all, {known}"
+            "there is no scenario {name}; there are core, chaos, mistakes, all, {known}"
         );
     }
     Ok(SCENARIOS.iter().filter(|scenario| names.iter().any(|name| is_named(scenario, name))).collect())

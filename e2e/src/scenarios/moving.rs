@@ -2,7 +2,7 @@
 
 use std::{fs, io};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use flate2::read::GzDecoder;
 use keelson_local_stack::docker::{self, Kind};
 use serde_json::json;
@@ -23,16 +23,16 @@ pub async fn run(keelson: &Installation) -> Result<()> {
     keelson.apply(&engine).await?;
     refuse_claudies_cluster(keelson, &manifest).await?;
     keelson.apply_and_wait(&manifest).await?;
-    let (machines, kubeconfig) = (machine_ids(keelson).await?, keelson.output("kubeconfig").await?);
+    let (machines, kubeconfig) = (keelson.machine_ids().await?, keelson.output("kubeconfig").await?);
 
     step("with MongoDB emptied, Keelson stops, and the command that it names brings the record back");
     keelson.empty_database().await?;
     let advice = advice(keelson, "cluster local-").await?;
     same("the records", keelson.records().await?.len(), 0)?;
     same("the kubeconfig", keelson.output("kubeconfig").await?, &*kubeconfig)?;
-    follow(keelson, &advice, "recover.keelson.io").await?;
+    keelson.follow_advice(&advice, "recover.keelson.io").await?;
     keelson.wait_until_ready().await?;
-    same("the machines", machine_ids(keelson).await?, &*machines)?;
+    same("the machines", keelson.machine_ids().await?, &*machines)?;
 
     step("a backup shows nothing, and opens only with its passphrase");
     fs::write(keelson.folder.path().join("passphrase"), "correct horse battery\r\n")?;
@@ -74,7 +74,7 @@ pub async fn run(keelson: &Installation) -> Result<()> {
     ensure!(plan.code == Some(0), "the plan is not empty:\n{}", plan.text);
     same("the kubeconfig", keelson.output("kubeconfig").await?, &*kubeconfig)?;
     keelson.apply_and_wait(&manifest.with_workers(1)).await?;
-    contains(&machine_ids(keelson).await?, &[&machines])?;
+    contains(&keelson.machine_ids().await?, &[&machines])?;
     keelson.cluster().await?.ready_nodes::<2>().await?;
     keelson.kubectl(&["delete", "inputmanifest/local"]).text().await?;
     same(
@@ -95,7 +95,7 @@ async fn refuse_claudies_cluster(keelson: &Installation, manifest: &Manifest) ->
     keelson.apply(&manifest.0).await?;
     let advice = advice(keelson, "Claudie's status or output Secrets show that cluster local-abc1234 exists").await?;
     same("the records and nodes", (keelson.records().await?.len(), keelson.node_containers().await?.len()), (0, 0))?;
-    follow(keelson, &advice, "abandon.keelson.io").await
+    keelson.follow_advice(&advice, "abandon.keelson.io").await
 }
 
 async fn advice(keelson: &Installation, part: &str) -> Result<String> {
@@ -109,17 +109,4 @@ async fn advice(keelson: &Installation, part: &str) -> Result<String> {
     let advice = advice.await?;
     contains(&answer(keelson.keelson(&["status"])).await?.text, &[part])?;
     Ok(advice)
-}
-
-/// Runs the command that `advice` quotes.
-async fn follow(keelson: &Installation, advice: &str, annotation: &str) -> Result<()> {
-    let command = advice.split('`').find(|quoted| quoted.contains(annotation)).context("it names no such command")?;
-    keelson.kubectl(&Vec::from_iter(command.split(' ').skip(1))).text().await.map(drop)
-}
-
-async fn machine_ids(keelson: &Installation) -> Result<String> {
-    docker::command(["inspect", "--format={{.Id}} {{.State.StartedAt}}"])
-        .args(keelson.node_containers().await?)
-        .text()
-        .await
 }

@@ -17,7 +17,7 @@ use tokio_stream::wrappers::BroadcastStream;
 use tonic::Status;
 use tracing::Instrument;
 
-use crate::Manager;
+use crate::{Manager, freshness::Doubt};
 
 pub struct Api(pub Arc<Manager>);
 
@@ -61,7 +61,10 @@ impl Api {
         let answer = tokio::spawn(call(Arc::clone(&self.0)).in_current_span())
             .await
             .map_err(|error| Status::internal(error.to_string()))?;
-        answer.map_err(unavailable)
+        answer.map_err(|error| match error.downcast_ref::<Doubt>() {
+            Some(doubt) => Status::aborted(doubt.to_string()),
+            None => unavailable(error),
+        })
     }
 }
 

@@ -12,7 +12,7 @@ use keelson_model::{
 use keelson_planner::bundles::{Bundle, Member, Outcome, Share, roll_out};
 use serde::{Deserialize, Serialize};
 
-use crate::{Manager, clusters::SWAP_ATTEMPTS, record::ClusterRecord, seal::Sealed, store::Record};
+use crate::{Manager, clusters::SWAP_ATTEMPTS, freshness::Edition, record::ClusterRecord, seal::Sealed, store::Record};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct BundleRecord {
@@ -34,6 +34,16 @@ impl Record for BundleRecord {
     fn manifest(&self) -> &ManifestKey {
         &self.key
     }
+}
+
+impl BundleRecord {
+    fn edition(&self) -> Edition<'_> {
+        Edition { uid: &self.uid, generation: self.generation }
+    }
+}
+
+fn edition_of(submission: &BundleSubmission) -> Edition<'_> {
+    Edition { uid: &submission.uid, generation: submission.generation }
 }
 
 /// Also what its login is sealed for, so it differs from that of a manifest or a cluster.
@@ -63,14 +73,18 @@ impl Manager {
             // The clusters first: whatever they were given then comes from this record or an older one.
             let clusters = self.store.clusters_in(&key.namespace).await?;
             let (before, version) = self.store.load::<BundleRecord>(&id(key)).await?.unzip();
+            if let Some((before, version)) = before.as_ref().zip(version.as_ref()) {
+                edition_of(submission).check(before.edition(), version, submission.read_after.as_deref())?;
+            }
             let Some((record, has_new_login)) = self.revise_bundle(before.as_ref(), submission)? else {
                 return Ok(Vec::new());
             };
             let members: Vec<Member> = clusters.iter().map(member).collect();
             let outcomes =
                 roll_out(&Bundle { key, spec: &record.spec, deleting: record.deleting }, &members, Timestamp::now());
+            let is_gone = (record.deleting || submission.cascaded) && outcomes.is_empty();
             let is_stored = match &version {
-                Some(version) if record.deleting && outcomes.is_empty() => self.store.delete(&record, version).await?,
+                Some(version) if is_gone => self.store.delete(&record, version).await?,
                 _ => before.as_ref() == Some(&record) || self.store.save(&record, version.as_ref()).await?,
             };
             if is_stored {
@@ -89,15 +103,18 @@ impl Manager {
         before: Option<&BundleRecord>,
         submission: &BundleSubmission,
     ) -> Result<Option<(BundleRecord, bool)>> {
-        let BundleSubmission { bundle: key, uid, generation, deleting, .. } = submission;
-        // It comes from an operator replica that has not seen the latest edit.
-        if let Some(before) = before.filter(|before| before.uid == *uid && before.generation > *generation) {
-            return Ok(Some((before.clone(), false)));
-        }
+        let key = &submission.bundle;
+        let has_begun = before.is_some_and(|before| before.deleting && before.uid == submission.uid);
+        let deleting = submission.deleting || (submission.cascaded && has_begun);
+        let admitted = submission.spec.as_ref().and_then(|spec| check_bundle(&key.name, spec).spec);
+        // The record goes over to another object, or back to an earlier generation, only along with what that asks for.
+        let edition = match before.map(BundleRecord::edition) {
+            Some(stored) if admitted.is_none() && !deleting && !edition_of(submission).follows(stored) => stored,
+            _ => edition_of(submission),
+        };
         let stored = before.map(|before| self.sealer.open(&before.login, &id(key))).transpose()?.flatten();
-        let (spec, login) = match (submission.spec.as_ref().and_then(|spec| check_bundle(&key.name, spec).spec), before)
-        {
-            (_, None) if *deleting => return Ok(None),
+        let (spec, login) = match (admitted, before) {
+            (_, None) if deleting || submission.cascaded => return Ok(None),
             (Some(spec), _) => (spec, submission.login.clone()),
             (None, Some(before)) => (before.spec.clone(), stored.clone()),
             (None, None) => return Ok(None),
@@ -108,10 +125,10 @@ impl Manager {
         };
         let record = BundleRecord {
             key: key.clone(),
-            uid: uid.clone(),
-            generation: *generation,
+            uid: edition.uid.to_owned(),
+            generation: edition.generation,
             spec,
-            deleting: *deleting,
+            deleting,
             login: sealed,
         };
         Ok(Some((record, login != stored)))

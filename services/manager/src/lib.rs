@@ -10,7 +10,9 @@ mod bundles;
 mod census;
 mod claims;
 mod clusters;
+mod consent;
 mod credentials;
+mod freshness;
 mod jobs;
 mod keys;
 mod lost;
@@ -30,14 +32,19 @@ use std::sync::{Arc, atomic::AtomicBool};
 
 use anyhow::{Context, Result};
 use keelson_bucket::Bucket;
-use keelson_model::names::ManifestKey;
+use keelson_model::{Secret, names::ManifestKey};
 use keelson_planner::Intervals;
 use keelson_queue::Queue;
 use tokio::sync::broadcast;
 use tokio_util::sync::CancellationToken;
 use tonic::service::Routes;
 
-use crate::{record::Timing, seal::Sealer, store::Store, turns::Turns};
+use crate::{
+    record::{ClusterRecord, Timing},
+    seal::Sealer,
+    store::Store,
+    turns::Turns,
+};
 
 /// An operator that falls further behind is told to start over.
 const CHANGE_BACKLOG: usize = 4096;
@@ -58,6 +65,11 @@ pub async fn serve(settings: keelson_settings::Manager) -> Result<()> {
     .await?;
     manager.run(stop).await;
     Ok(())
+}
+
+/// Every cluster's record, for whoever is about to discard the database.
+pub async fn stored_clusters(database_url: &Secret, sealing_keys: &[Secret]) -> Result<Vec<ClusterRecord>> {
+    Store::connect(database_url, Sealer::new(sealing_keys)?).await?.all_clusters().await
 }
 
 pub struct Manager {

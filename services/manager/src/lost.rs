@@ -1,4 +1,4 @@
-//! Keeps an empty database from building a cluster twice, or from calling a deletion done.
+//! Keeps an empty or outdated database from building a cluster twice, or from calling a deletion done.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -12,24 +12,22 @@ use keelson_model::{
 use crate::{Manager, record::ClusterRecord, snapshots};
 
 impl Manager {
-    /// Returns whether the user has asked for any record that `clusters` lacks.
-    pub(crate) async fn follow_rulings(&self, submission: &Submission, clusters: &[ClusterRecord]) -> Result<bool> {
-        let mut has_asked = false;
+    /// Recovers each record that the user has asked for and that the database lacks.
+    pub(crate) async fn follow_rulings(&self, submission: &Submission) -> Result<()> {
         for (id, ruling) in &submission.evidence.rulings {
             let Ruling::Recover(epoch) = *ruling else { continue };
-            if !clusters.iter().any(|cluster| cluster.blueprint.id == *id && !cluster.is_older_than(epoch)) {
-                self.recover(&submission.manifest, id, epoch).await?;
-                has_asked = true;
+            if self.store.cluster_with_id(id).await?.is_none_or(|cluster| cluster.is_older_than(epoch)) {
+                self.recover(submission, id, epoch).await?;
             }
         }
-        Ok(has_asked)
+        Ok(())
     }
 
-    /// What to do about each cluster that exists and has no record. `is_known` says whether its manifest has one.
+    /// What to do about each cluster that exists and has no record. `stored_uid` is from its manifest's, if that has one.
     pub(crate) async fn find_lost(
         &self,
         submission: &Submission,
-        is_known: bool,
+        stored_uid: Option<&str>,
         clusters: &[ClusterRecord],
     ) -> Result<Vec<String>> {
         let Submission { manifest, evidence, .. } = submission;
@@ -37,7 +35,13 @@ impl Manager {
         let names = listed.filter_map(|(_, cluster)| Some(cluster["name"].as_str()?.to_lowercase()));
         let new: BTreeSet<String> =
             names.filter(|name| !clusters.iter().any(|known| known.key.name == *name)).collect();
-        if is_known && new.is_empty() && !clusters.is_empty() {
+        let is_known = stored_uid.is_some();
+        let has_every_name = is_known && new.is_empty() && !clusters.is_empty();
+        // A dump from before a cluster was rebuilt has every name too, but with the ids and the uid of its time.
+        let is_foreign = |seen: &Sighting| {
+            seen.witness != Witness::Claudie && !clusters.iter().any(|known| known.blueprint.id == seen.id)
+        };
+        if has_every_name && stored_uid == Some(&submission.uid) && !evidence.sightings.iter().any(is_foreign) {
             return Ok(Vec::new());
         }
         // With the manifest's record there, Keelson's own status and outputs may merely lag behind a deletion.
@@ -55,7 +59,10 @@ impl Manager {
                 || self.store.cluster_with_id(&id).await?.is_some();
             if !is_settled {
                 let epoch = self.snapshot(manifest, &id).await?.map(|(snapshot, _)| snapshot.milestone.epoch);
-                lost.push(advice(manifest, &id, witness, epoch));
+                // What a deletion has left in the bucket stops no manifest that needs nothing built.
+                if epoch.is_some() || !has_every_name {
+                    lost.push(advice(manifest, &id, witness, epoch));
+                }
             }
         }
         Ok(lost)

@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use keelson_manifest::{SecretRef, Spec, TemplatesRef};
 use keelson_model::{
     care::Requests,
+    consent::Consents,
     evidence::Witness,
     names::{ClusterId, ManifestKey},
     provider::Templates,
@@ -18,7 +19,9 @@ use serde::{Deserialize, Serialize};
 use crate::{
     Manager, admission,
     clusters::{SWAP_ATTEMPTS, random_seed},
+    consent::{self, Listing},
     credentials::Credentials,
+    freshness::Edition,
     outputs,
     record::{ClusterRecord, Intent},
     seal::Sealed,
@@ -30,7 +33,7 @@ pub struct ManifestRecord {
     pub key: ManifestKey,
     uid: String,
     generation: i64,
-    /// Rises when the spec, a credential, a request or `deleting` changes.
+    /// Rises when the spec, a credential, a request, a valid consent or `deleting` changes.
     pub revision: u64,
     spec: Spec,
     deleting: bool,
@@ -38,6 +41,18 @@ pub struct ManifestRecord {
     pub credentials: Sealed<Vec<Credential>>,
     templates: Templates,
     requests: BTreeMap<ClusterId, Requests>,
+    #[serde(default, skip_serializing_if = "Consents::is_empty")]
+    consents: Consents,
+}
+
+impl ManifestRecord {
+    fn edition(&self) -> Edition<'_> {
+        Edition { uid: &self.uid, generation: self.generation }
+    }
+}
+
+fn edition_of(submission: &Submission) -> Edition<'_> {
+    Edition { uid: &submission.uid, generation: submission.generation }
 }
 
 impl Record for ManifestRecord {
@@ -70,13 +85,14 @@ impl Manager {
 
     pub(crate) async fn submit(&self, submission: &Submission) -> Result<ManifestState> {
         let key = &submission.manifest;
+        self.follow_rulings(submission).await?;
         for _ in 0..SWAP_ATTEMPTS {
             let (before, mut version) = self.store.load::<ManifestRecord>(&key.to_string()).await?.unzip();
-            let mut clusters = self.store.clusters_of(key).await?;
-            if self.follow_rulings(submission, &clusters).await? {
-                clusters = self.store.clusters_of(key).await?;
+            if let Some((before, version)) = before.as_ref().zip(version.as_ref()) {
+                edition_of(submission).check(before.edition(), version, submission.read_after.as_deref())?;
             }
-            let lost = self.find_lost(submission, before.is_some(), &clusters).await?;
+            let mut clusters = self.store.clusters_of(key).await?;
+            let lost = self.find_lost(submission, before.as_ref().map(|before| &*before.uid), &clusters).await?;
             let mut state = ManifestState { lost, ..ManifestState::default() };
             if !state.lost.is_empty() {
                 return Ok(state);
@@ -113,7 +129,7 @@ impl Manager {
             }
             state.secrets_in_use =
                 credentials.secrets.into_iter().map(|(secret, keys)| (secret, keys.into_keys().collect())).collect();
-            state.accepted = Some(record.spec);
+            (state.accepted, state.deleting) = (Some(record.spec), record.deleting);
             return Ok(state);
         }
         bail!("other manager replicas keep changing manifest {key}")
@@ -128,12 +144,6 @@ impl Manager {
         state: &mut ManifestState,
     ) -> Result<Option<(ManifestRecord, Credentials)>> {
         let stored = self.open_credentials(before)?;
-        // It comes from an operator replica that has not seen the latest edit.
-        if let Some(before) =
-            before.filter(|before| before.uid == submission.uid && before.generation > submission.generation)
-        {
-            return Ok(Some((before.clone(), stored)));
-        }
         let in_force = before.map(|record| &record.spec);
         let mut credentials = stored.clone();
         // It comes from the settings, so its absence is no accident.
@@ -149,6 +159,27 @@ impl Manager {
             }
             (admitted, state.refusals, state.warnings) = (admission.spec, admission.refusals, admission.warnings);
         }
+        let consents = consent::review(before.map(|before| &before.consents), submission, clusters);
+        state.warnings.splice(..0, consent::warnings(&consents));
+        // The whole update is held. A rename would otherwise build the new cluster, and the revert would need a consent.
+        if let Some(spec) = admitted.as_ref().or(in_force) {
+            state.holds = consent::holds_of_update(spec, clusters, &consents);
+        }
+        admitted.take_if(|_| !state.holds.is_empty());
+        if submission.is_going() {
+            let of_this_object = before.filter(|before| before.uid == submission.uid);
+            // An object that was made anew has no say over the clusters until a spec of its own is fit for them.
+            let is_asked = submission.deleting && (of_this_object.is_some() || admitted.is_some());
+            let has_begun = of_this_object.is_some_and(|before| before.deleting);
+            state.holds =
+                if is_asked || has_begun { Vec::new() } else { consent::holds_of_deletion(clusters, &consents) };
+        }
+        let deleting = submission.is_going() && state.holds.is_empty();
+        // The record goes over to another object, or back to an earlier generation, only along with what that asks for.
+        let edition = match before.map(ManifestRecord::edition) {
+            Some(stored) if admitted.is_none() && !deleting && !edition_of(submission).follows(stored) => stored,
+            _ => edition_of(submission),
+        };
         let Some(spec) = admitted.or_else(|| in_force.cloned()) else {
             anyhow::ensure!(
                 clusters.is_empty(),
@@ -168,18 +199,20 @@ impl Manager {
         let changed = before.is_none_or(|before| {
             rotated
                 || before.spec != spec
-                || before.deleting != submission.deleting
+                || before.deleting != deleting
+                || before.consents.valid != consents.valid
                 || before.requests != submission.requests
         });
         let revision =
             clusters.iter().map(|cluster| cluster.intent.revision).chain(before.map(|before| before.revision)).max();
         let record = ManifestRecord {
             key: submission.manifest.clone(),
-            uid: submission.uid.clone(),
-            generation: submission.generation,
+            uid: edition.uid.to_owned(),
+            generation: edition.generation,
             revision: revision.unwrap_or_default() + u64::from(changed),
             spec,
-            deleting: submission.deleting,
+            deleting,
+            consents,
             requests: submission.requests.clone(),
             templates: credentials.templates.clone().into_iter().collect(),
             credentials: match before {
@@ -190,6 +223,34 @@ impl Manager {
             },
         };
         Ok(Some((record, credentials)))
+    }
+
+    /// Puts the manifest's record ahead of a cluster's that is about to be recovered, so that its intent reaches it.
+    ///
+    /// `copy` is from the same snapshot. It replaces a record that is as old as the cluster's was.
+    pub(crate) async fn overtake(
+        &self,
+        uid: &str,
+        recovered: &ClusterRecord,
+        copy: Option<ManifestRecord>,
+    ) -> Result<()> {
+        let key = &recovered.key.manifest;
+        for _ in 0..SWAP_ATTEMPTS {
+            let Some((stored, version)) = self.store.load::<ManifestRecord>(&key.to_string()).await? else {
+                return Ok(());
+            };
+            // Revisions start again with each object.
+            let is_later = |copy: &ManifestRecord| match copy.uid == stored.uid {
+                true => copy.revision > stored.revision,
+                false => copy.uid == uid,
+            };
+            let latest = copy.clone().filter(is_later).unwrap_or_else(|| stored.clone());
+            let revision = stored.revision.max(latest.revision).max(recovered.intent.revision) + 1;
+            if self.store.save(&ManifestRecord { revision, ..latest }, Some(&version)).await? {
+                return Ok(());
+            }
+        }
+        bail!("other manager replicas keep changing manifest {key}")
     }
 
     /// Gives each cluster that lags behind the manifest its intent. Returns whether any did.
@@ -203,9 +264,14 @@ impl Manager {
             if cluster.intent.revision >= manifest.revision {
                 intents.remove(&cluster.key.name);
             } else {
-                // By name, so that a cluster whose spec this release cannot resolve is never taken for removed.
-                let is_listed = manifest.spec.cluster_names().any(|listed| listed == cluster.key.name);
-                let removal_requested = manifest.deleting || !is_listed;
+                // Checked here too, since a record from a dump or a snapshot may lack a cluster that exists.
+                let is_held = consent::would_destroy(&manifest.spec, cluster)
+                    && !manifest.consents.valid.contains(&cluster.blueprint.id);
+                if is_held {
+                    intents.remove(&cluster.key.name);
+                }
+                let is_dropped = matches!(consent::listing(&manifest.spec, cluster), Listing::Dropped);
+                let removal_requested = manifest.deleting || (is_dropped && !is_held);
                 let intent = intents
                     .entry(cluster.key.name.clone())
                     .or_insert_with(|| intent(cluster.intent.spec.clone(), removal_requested));

@@ -1,14 +1,18 @@
 //! Each cluster's record, sealed, in the bucket. A worker gets no task that the snapshot would not account for.
 
 use std::{
-    collections::HashMap,
+    collections::{BTreeSet, HashMap},
     sync::{Mutex, MutexGuard, PoisonError},
     time::Duration,
 };
 
 use anyhow::{Context, Result, bail, ensure};
 use keelson_bucket::ETag;
-use keelson_model::names::{ClusterId, ManifestKey};
+use keelson_model::{
+    evidence::Ruling,
+    names::{ClusterId, ManifestKey},
+    state::Submission,
+};
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -52,6 +56,12 @@ pub fn key(manifest: &ManifestKey, id: &ClusterId) -> String {
     manifest.folder_of(id) + NAME
 }
 
+/// Whether `later` was worked on after the last task of `earlier` had ended.
+fn is_successor(later: &ClusterRecord, earlier: &ClusterRecord) -> bool {
+    let last_task = |record: &ClusterRecord| record.history.last().map(|task| task.finished_at);
+    last_task(later).or(later.timeline.as_ref().map(|timeline| timeline.started_at)) > last_task(earlier)
+}
+
 impl Manager {
     pub(crate) async fn keep_snapshot(&self, record: &ClusterRecord) -> Result<(), Obstacle> {
         let id = &record.blueprint.id;
@@ -87,6 +97,9 @@ impl Manager {
         }
         for _ in 0..SWAP_ATTEMPTS {
             let (stored, etag) = self.snapshot(manifest, id).await?.unzip();
+            if stored.is_none() {
+                self.refuse_superseded(record).await?;
+            }
             match stored.map(|stored| stored.milestone) {
                 Some(stored) if stored == record.milestone => return Ok(None),
                 // A later claim has written it, unless the database has never seen that claim.
@@ -100,6 +113,27 @@ impl Manager {
             }
         }
         bail!("other manager replicas keep changing {}", key(manifest, id))
+    }
+
+    /// A record that has been worked on has no snapshot if it is from a dump, and its cluster was destroyed since.
+    async fn refuse_superseded(&self, record: &ClusterRecord) -> Result<()> {
+        if record.history.is_empty() {
+            return Ok(());
+        }
+        let manifest = &record.key.manifest;
+        let ids = self.ids_in_bucket(manifest, &BTreeSet::new()).await?;
+        for id in ids.iter().filter(|id| id.name_and_hash().0 == record.key.name) {
+            let Some((snapshot, _)) = self.snapshot(manifest, id).await? else { continue };
+            // One that was abandoned may be sealed with a key that is gone.
+            let other = self.sealer.open(&snapshot.record, &key(manifest, id));
+            ensure!(
+                !other.is_ok_and(|other| is_successor(&other, record)),
+                "the cluster was built anew as {id}, so MongoDB is older than the bucket; take the bucket's record \
+                 with `{}`",
+                Ruling::Recover(snapshot.milestone.epoch).command(manifest, id)
+            );
+        }
+        Ok(())
     }
 
     /// Returns false if the bucket has another than `expected`.
@@ -136,21 +170,32 @@ impl Manager {
         Ok(Some((serde_json::from_slice(&object.body).with_context(damaged)?, object.etag)))
     }
 
-    /// Puts the snapshot of this epoch in the place of an older record, or of none.
-    pub(crate) async fn recover(&self, manifest: &ManifestKey, id: &ClusterId, epoch: u64) -> Result<()> {
+    /// Puts the snapshot of this epoch in the place of an older record, of a destroyed namesake's, or of none.
+    pub(crate) async fn recover(&self, submission: &Submission, id: &ClusterId, epoch: u64) -> Result<()> {
+        let manifest = &submission.manifest;
         let snapshot = self.snapshot(manifest, id).await?.filter(|(snapshot, _)| snapshot.milestone.epoch == epoch);
         let Some((snapshot, _)) = snapshot else { return Ok(()) };
         let recovered = self.sealer.open(&snapshot.record, &key(manifest, id))?;
-        let is_taken = self.update(&recovered.key, |record, now| {
-            let is_taken = record.as_ref().is_some_and(|record| record.blueprint.id != *id);
-            if !is_taken && record.as_ref().is_none_or(|record| record.is_older_than(epoch)) {
+        let (known, _) = self.store.load::<ClusterRecord>(&recovered.key.to_string()).await?.unzip();
+        let namesake = known.filter(|known| known.blueprint.id != *id);
+        if let Some(namesake) = &namesake {
+            ensure!(
+                is_successor(&recovered, namesake) && self.snapshot(manifest, &namesake.blueprint.id).await?.is_none(),
+                "cannot recover {id}: another cluster has its name; remove the annotation"
+            );
+        }
+        self.overtake(&submission.uid, &recovered, self.sealer.open(&snapshot.manifest, &key(manifest, id))?).await?;
+        let is_outdated = |record: &ClusterRecord| match &namesake {
+            Some(namesake) => record.blueprint.id == namesake.blueprint.id,
+            None => record.blueprint.id == *id && record.is_older_than(epoch),
+        };
+        let replace = |record: &mut Option<ClusterRecord>, now| {
+            if record.as_ref().is_none_or(is_outdated) {
                 record.insert(recovered.clone()).resume(now);
                 tracing::info!(cluster = %recovered.key, "its record is recovered from the bucket");
             }
-            is_taken
-        });
-        ensure!(!is_taken.await?, "cannot recover {id}: another cluster has its name; remove the annotation");
-        Ok(())
+        };
+        self.update(&recovered.key, replace).await
     }
 
     pub(crate) async fn delete_snapshot(&self, record: &ClusterRecord) -> Result<()> {

@@ -118,6 +118,10 @@ impl Store {
         call(self.collection::<R>().find_one(doc! {"_id": id})).await?.map(|document| self.open(&document)).transpose()
     }
 
+    pub async fn all_clusters(&self) -> Result<Vec<ClusterRecord>> {
+        self.clusters(doc! {}).await
+    }
+
     pub async fn clusters_of(&self, manifest: &ManifestKey) -> Result<Vec<ClusterRecord>> {
         self.clusters(doc! {"manifest": manifest.to_string()}).await
     }

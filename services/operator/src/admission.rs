@@ -1,4 +1,4 @@
-//! What the webhook says to a change: the validator's findings, and a warning for what it destroys.
+//! What the webhook says to a change: the validator's findings, and a refusal or a warning for what it destroys.
 
 use std::{collections::BTreeMap, time::Duration};
 
@@ -23,13 +23,15 @@ use tokio::{task::spawn_blocking, time::timeout};
 
 use crate::{
     Operator,
+    cascade::Cascade,
+    consent::{self, Update},
     credentials::{Secrets, keys_of},
     secret_access::{SECRET, TEMPLATES},
     secret_cache::SecretCache,
     status::list_some,
 };
 
-/// The API server waits ten seconds in all. What is looked up only adds to the answer, so it may fail.
+/// The API server waits ten seconds in all. No refusal depends on what is looked up, so that may fail.
 const LOOKUP_DEADLINE: Duration = Duration::from_secs(2);
 
 #[derive(Default)]
@@ -49,6 +51,13 @@ impl Operator {
     pub(crate) async fn admit(&self, request: &AdmissionRequest<DynamicObject>) -> Verdict {
         let [old, new] = [&request.old_object, &request.object]
             .map(|object| object.as_ref().map(|object| object.data["spec"].clone()));
+        let is_manifest = request.kind.kind == keelson_resources::input_manifest().kind;
+        if let Some((old, new)) = request.old_object.as_ref().zip(request.object.as_ref()).filter(|_| is_manifest) {
+            let errors = consent::refuse_premature(old, new);
+            if !errors.is_empty() {
+                return Verdict { errors, warnings: Vec::new() };
+            }
+        }
         // Finalizers and labels must stay editable on an object whose spec is no longer valid.
         if old == new {
             return Verdict::default();
@@ -63,7 +72,7 @@ impl Operator {
             verdict.errors.extend(self.refuse_unreadable(&request.user_info, SECRET, &references).await);
             return verdict;
         }
-        if request.kind.kind != keelson_resources::input_manifest().kind {
+        if !is_manifest {
             let Some(checked) = new.as_ref().map(check_template) else { return Verdict::default() };
             let secret = checked.spec.and_then(|spec| spec.auth?.secret_ref);
             let references =
@@ -72,13 +81,20 @@ impl Operator {
             verdict.errors.extend(self.refuse_unreadable(&request.user_info, SECRET, &references).await);
             return verdict;
         }
-        let Some(new) = new else { return admit_deletion(&old.unwrap_or_default()) };
+        let (object, new) = match (request.object.as_ref().zip(new), &request.old_object) {
+            (Some(written), _) => written,
+            (None, Some(deleted)) => return self.admit_deletion(deleted).await,
+            (None, None) => return Verdict::default(),
+        };
 
         let key = ManifestKey { namespace: request.namespace.clone().unwrap_or_default(), name: request.name.clone() };
-        let reports = timeout(LOOKUP_DEADLINE, self.reports(&key)).await.ok().and_then(Result::ok).unwrap_or_default();
-        let is_restored = request.object.as_ref().is_some_and(|object| object.annotations().contains_key(RESTORED));
+        let reports = timeout(LOOKUP_DEADLINE, self.reports(&key)).await.ok().and_then(Result::ok);
+        let is_restored = old.is_none() && object.annotations().contains_key(RESTORED);
+        // A backup may have an update that was held, and the manager holds it again.
+        let update = (!is_restored).then(|| Update::of(request.old_object.as_ref(), object));
         let old = old.or_else(|| is_restored.then(|| new.clone()));
-        let Ok((mut verdict, spec)) = spawn_blocking(move || admit_spec(&new, old.as_ref(), reports)).await else {
+        let judge = move || admit_spec(&new, old.as_ref(), reports, update.as_ref());
+        let Ok((mut verdict, spec)) = spawn_blocking(judge).await else {
             return Verdict {
                 errors: vec!["the validator did not finish; try again".to_owned()],
                 warnings: Vec::new(),
@@ -108,6 +124,16 @@ impl Operator {
         verdict
     }
 
+    async fn admit_deletion(&self, manifest: &DynamicObject) -> Verdict {
+        if let Some(cascade @ Cascade::With(_)) = self.cascade(manifest, &keelson_resources::input_manifest()).await {
+            let warning = format!("the manifest's clusters are kept, since {cascade}");
+            return Verdict { errors: Vec::new(), warnings: vec![warning] };
+        }
+        let errors = refuse_protected(&manifest.data["spec"]);
+        let warnings = if errors.is_empty() { list_some(consent::warn_of_deletion(manifest)) } else { Vec::new() };
+        Verdict { errors, warnings }
+    }
+
     async fn reports(&self, manifest: &ManifestKey) -> Result<Vec<ClusterReport>> {
         let reports = Api::<ConfigMap>::namespaced(self.client.clone(), &self.namespace);
         let listed = reports.list(&ListParams::default().labels(&selector(manifest))).await?;
@@ -132,19 +158,26 @@ fn protected(spec: &Value) -> impl Iterator<Item = (FieldPath, &str)> {
         .map(|(path, cluster)| (path, cluster["name"].as_str().unwrap_or_default()))
 }
 
-fn admit_deletion(spec: &Value) -> Verdict {
+fn refuse_protected(spec: &Value) -> Vec<String> {
     let refusal = |(path, name)| {
         format!(
             "{path}.deletionProtection = true: deleting the manifest would destroy cluster {name}; \
              first apply it with deletionProtection: false"
         )
     };
-    Verdict { errors: protected(spec).map(refusal).collect(), warnings: Vec::new() }
+    protected(spec).map(refusal).collect()
 }
 
 /// Judges against the clusters as they are, or failing that as the old spec would have made them.
-fn admit_spec(new: &Value, old: Option<&Value>, reports: Vec<ClusterReport>) -> (Verdict, Option<Spec>) {
-    let in_force = reports.first().map(|report| report.manifest.clone()).or_else(|| check_stored(old?).spec);
+fn admit_spec(
+    new: &Value,
+    old: Option<&Value>,
+    reports: Option<Vec<ClusterReport>>,
+    update: Option<&Update>,
+) -> (Verdict, Option<Spec>) {
+    let (is_looked_up, reports) = (reports.is_some(), reports.unwrap_or_default());
+    let stored = old.and_then(|old| check_stored(old).spec);
+    let in_force = reports.first().map(|report| report.manifest.clone()).or_else(|| stored.clone());
     let mut checked = check_after(in_force.as_ref(), new);
     let (Some(spec), Some(mut in_force)) = (&checked.spec, in_force) else {
         return (Verdict::of(checked.problems), checked.spec);
@@ -158,6 +191,10 @@ fn admit_spec(new: &Value, old: Option<&Value>, reports: Vec<ClusterReport>) -> 
     old.into_iter().flat_map(protected).for_each(|(_, name)| in_force.protect(name));
     checked.problems.extend(check_update(&in_force, spec, &existing));
     let mut verdict = Verdict::of(checked.problems);
+    if let Some(update) = update {
+        let reported = is_looked_up.then_some(&existing[..]);
+        verdict.errors.extend(list_some(update.refusals(&stored.unwrap_or_default(), &in_force, spec, reported)));
+    }
     if verdict.errors.is_empty() {
         // First, because the API server drops warnings beyond 4 KiB.
         verdict.warnings.splice(..0, list_some(preview(spec, &[], &existing).warnings()));
@@ -180,7 +217,7 @@ mod tests {
                 "kubernetes": {"clusters": [{"name": "prod", "version": "1.20", "network": "192.168.2.0/24", "pools": {"control": ["rack"]}}]},
             })
         };
-        let errors = |old| admit_spec(&spec("db"), old, Vec::new()).0.errors.concat();
+        let errors = |old| admit_spec(&spec("db"), old, None, None).0.errors.concat();
         let old = spec("web");
         assert_eq!(errors(Some(&old)), "");
         assert!(errors(None).contains("1.20 is not supported"));

@@ -17,8 +17,10 @@ use serde::Deserialize;
 
 use crate::{
     Operator,
+    cascade::way_back,
     controller::{Scope, hold, is_deleting, take_hold, write_status},
     credentials::{Secrets, keys_of},
+    rewind,
     status::condition,
 };
 
@@ -28,6 +30,7 @@ const DEBOUNCE: Duration = Duration::from_secs(1);
 const RESYNC: Duration = Duration::from_mins(1);
 const RECHECK: Duration = Duration::from_secs(10);
 const LISTED_CLUSTERS: usize = 200;
+const REFUSED: &str = "Refused";
 
 pub async fn control(scope: Scope<'_>) {
     let triggers = |bundles| scope.operator.triggers.subscribe_neighbours(bundles, bundle::resource());
@@ -46,29 +49,57 @@ impl Operator {
         let secrets = Secrets::read(&self.client, &self.secret_cache, &wanted).await?;
         // Nothing is fetched for a removal.
         let lacks = secrets.lacks(if deleting { &[] } else { &uses });
-        let refusals: Vec<String> =
+        let mut refusals: Vec<String> =
             checked.errors().chain(lacks.iter().map(|lack| &lack.problem)).map(Problem::to_string).collect();
         let mut keys = secrets.credentials(&wanted, &uses).pop().map(|secret| secret.keys).unwrap_or_default();
-        let submission = BundleSubmission {
+        let cascade = if deleting { self.cascade(&object, &bundle::resource()).await } else { None };
+        let mut submission = BundleSubmission {
             bundle: key,
             uid: object.uid().unwrap_or_default(),
             generation: object.metadata.generation.unwrap_or_default(),
-            spec: refusals.is_empty().then(|| spec.clone()),
-            deleting,
+            // Its Secret may have gone with the namespace, and the login on record belongs to the spec on record.
+            spec: (refusals.is_empty() && cascade.is_none()).then(|| spec.clone()),
+            deleting: deleting && cascade.is_none(),
+            cascaded: cascade.is_some(),
+            read_after: None,
             login: keys.remove("token").map(|token| SourceLogin::new(keys.remove("username"), token)),
         };
-        let answer = self.manager.submit_bundle(&submission).await;
+        let before = BundleStatus::deserialize(&object.data["status"]).unwrap_or_default();
+        let mut answer = self.manager.submit_bundle(&submission).await;
+        if let Some(version) = rewind::doubted_version(&answer) {
+            if !rewind::is_unchanged(&api, &object).await? {
+                return Ok(Duration::ZERO);
+            }
+            submission.read_after = Some(version);
+            // Going back to it would prune what every edit since has added.
+            if was_in_force(&before, submission.generation) {
+                (submission.spec, submission.cascaded, submission.deleting) = (None, deleting, false);
+                refusals = vec![rewind::BEHIND.to_owned()];
+            }
+            answer = self.manager.submit_bundle(&submission).await;
+        }
         let deliveries = answer.map_err(|error| anyhow!("the manager cannot take the Bundle: {}", error.message()))?;
         if deleting && deliveries.is_empty() {
             return hold(&api, object, FINALIZER, false).await.map(|_| RESYNC);
         }
-        let before = BundleStatus::deserialize(&object.data["status"]).unwrap_or_default();
+        // A removal that the user had begun goes on.
+        let is_kept = deliveries.iter().any(|delivery| delivery.state != DeliveryState::Removing);
+        if let Some(cascade) = cascade.filter(|_| is_kept) {
+            let way_back = way_back(&object, &bundle::resource());
+            refusals = vec![format!("the clusters keep its objects, since {cascade}; {way_back}")];
+        }
         let status = describe(&before, submission.generation, &refusals, deliveries);
         if status != before {
             write_status(&api, &bundle::resource(), &object, &status).await?;
         }
         Ok(if status.state == READY { RESYNC } else { RECHECK })
     }
+}
+
+/// Whether the spec of this generation has been in force, so that it is no new edit.
+fn was_in_force(status: &BundleStatus, generation: i64) -> bool {
+    let is_behind = status.conditions.iter().any(|condition| condition.message == rewind::BEHIND);
+    status.observed_generation == generation && (status.state != REFUSED || is_behind)
 }
 
 fn describe(
@@ -79,7 +110,7 @@ fn describe(
 ) -> BundleStatus {
     deliveries.sort_by(|one, other| (one.state, &one.cluster).cmp(&(other.state, &other.cluster)));
     let (state, message) = match deliveries.first() {
-        _ if !refusals.is_empty() => ("Refused".to_owned(), crate::status::list_some(refusals).join("\n")),
+        _ if !refusals.is_empty() => (REFUSED.to_owned(), crate::status::list_some(refusals).join("\n")),
         None => (READY.to_owned(), "it selects no cluster".to_owned()),
         Some(worst) if worst.state == DeliveryState::Ready => {
             (READY.to_owned(), "every selected cluster has it".to_owned())

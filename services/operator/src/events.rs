@@ -45,7 +45,7 @@ fn events(before: &Status, after: &Status) -> Vec<Event> {
             "SecretNotFound" if note.starts_with("spec.providers") => {
                 add(warning, "SecretNotFound", "FetchingSecrets", note)
             }
-            "RecordLost" => add(warning, "RecordLost", "Reconciling", note),
+            reason @ ("RecordLost" | "DestructionHeld" | "ManifestBehind") => add(warning, reason, "Reconciling", note),
             "TemplatesNotFound" => add(warning, "TemplatesNotFound", "FetchingTemplates", note),
             "SecretNotFound" | "SecretIncomplete" => add(warning, "ProvisioningFailed", "FetchingSecrets", note),
             _ => {}

@@ -3,7 +3,9 @@
 mod admission;
 mod autoscaler;
 mod bundles;
+mod cascade;
 mod cluster_status;
+mod consent;
 mod controller;
 mod credentials;
 mod events;
@@ -12,6 +14,7 @@ mod installation;
 mod outputs;
 mod published;
 mod reconcile;
+mod rewind;
 mod secret_access;
 mod secret_cache;
 mod sharing;
@@ -86,6 +89,12 @@ pub async fn serve(settings: keelson_settings::Operator) -> Result<()> {
     })
     .await?;
 
+    let rewound = operator.manifests(scopes.first().copied().flatten());
+    let restart_after_rewind = async {
+        rewind::await_rewind(rewound).await;
+        tracing::warn!("the management cluster's etcd has gone back in time; stopping, to start every watch afresh");
+        stop.cancel();
+    };
     let controllers = scopes.into_iter().map(|namespace| {
         let scope = Scope { operator: &operator, namespace, runners: settings.runners, stop: &stop };
         futures::future::join(reconcile::control(scope), bundles::control(scope))
@@ -98,6 +107,7 @@ pub async fn serve(settings: keelson_settings::Operator) -> Result<()> {
             operator.publish_default_templates(),
             operator.follow_templates(),
             operator.serve_transfers(),
+            restart_after_rewind,
             operator.triggers.follow_secrets(&operator.client, &operator.secret_cache)
         )
     };

@@ -1,9 +1,10 @@
 //! One look at one manifest.
 
-use std::{sync::Arc, time::Duration};
+use std::{fmt::Display, sync::Arc, time::Duration};
 
 use anyhow::{Result, anyhow};
 use keelson_model::{
+    consent,
     names::ManifestKey,
     state::{ManifestState, Submission},
 };
@@ -14,8 +15,10 @@ use tracing::{Instrument, Span, field::Empty};
 
 use crate::{
     Operator,
+    cascade::way_back,
     controller::{Scope, hold, is_deleting, take_hold, write_status},
     credentials::{Secrets, keys_of, merge},
+    rewind,
     status::{self, Refusal, RefusalReason},
     triggers::SecretKeys,
 };
@@ -42,7 +45,7 @@ impl Operator {
             self.published.forget(key);
             return Ok(RESYNC);
         };
-        let (submission, refusal, used) = self.prepare(key, &manifest).await?;
+        let (mut submission, mut refusal, used) = self.prepare(key, &manifest).await?;
         let before = Status::of(&manifest);
         // An edit starts a trace. The many looks at how it is going do not.
         let span = match before.observed_generation {
@@ -52,7 +55,20 @@ impl Operator {
                 None,
             ),
         };
-        let (state, is_shared) = match self.exchange(&submission, used).instrument(span).await {
+        let mut answer = self.manager.submit(&submission).instrument(span.clone()).await;
+        if let Some(version) = rewind::doubted_version(&answer) {
+            if !rewind::is_unchanged(&api, &manifest).await? {
+                return Ok(Duration::ZERO);
+            }
+            submission.read_after = Some(version);
+            // Going back to it would undo every edit since, and remove the nodes that those added.
+            if status::was_in_force(&before, submission.generation) {
+                (submission.spec, submission.cascaded, submission.deleting) = (None, submission.is_going(), false);
+                refusal = Some(Refusal::new(RefusalReason::ManifestBehind, [rewind::BEHIND]));
+            }
+            answer = self.manager.submit(&submission).instrument(span.clone()).await;
+        }
+        let (state, is_shared) = match self.follow_answer(&submission, answer, used).instrument(span).await {
             Ok(answer) => answer,
             Err(error) => {
                 let unknown = status::unknown(&before, submission.generation, refusal, &format!("{error:#}"));
@@ -70,9 +86,10 @@ impl Operator {
             self.published.forget(key);
             return hold(&api, manifest, FINALIZER, false).await.map(|_| RESYNC);
         }
+        let refusal = settle(refusal, &manifest, &submission, &state);
         self.report(&api, &manifest, &before, status::describe(&before, &submission, refusal, &state, &self.namespace))
             .await?;
-        Ok(if state.refusals.is_empty() && is_shared {
+        Ok(if state.refusals.is_empty() && state.holds.is_empty() && is_shared {
             spread(RESYNC, jiff::Timestamp::now().as_microsecond())
         } else {
             RECHECK_REFUSED
@@ -80,8 +97,12 @@ impl Operator {
     }
 
     /// Also returns whether every copy of a kubeconfig is as it should be.
-    async fn exchange(&self, submission: &Submission, used: SecretKeys) -> Result<(ManifestState, bool)> {
-        let answer = self.manager.submit(submission).await;
+    async fn follow_answer(
+        &self,
+        submission: &Submission,
+        answer: Result<ManifestState, tonic::Status>,
+        used: SecretKeys,
+    ) -> Result<(ManifestState, bool)> {
         let mut state = answer.map_err(|error| anyhow!("the manager cannot take the manifest: {}", error.message()))?;
         self.watch_secrets(&submission.manifest, used, &state);
         // A manager that knows nothing of the manifest is no proof that its clusters are gone.
@@ -148,18 +169,23 @@ impl Operator {
             None if templates.lacks.is_empty() || is_deleting(manifest) => None,
             None => Some(Refusal::new(RefusalReason::TemplatesNotFound, &templates.lacks)),
         };
+        let resource = keelson_resources::input_manifest();
+        let cascade = if is_deleting(manifest) { self.cascade(manifest, &resource).await } else { None };
         let submission = Submission {
             manifest: key.clone(),
             uid: manifest.uid().unwrap_or_default(),
             generation: manifest.metadata.generation.unwrap_or_default(),
             spec: refusal.is_none().then(|| spec.clone()),
-            deleting: is_deleting(manifest),
+            deleting: is_deleting(manifest) && cascade.is_none(),
+            cascaded: cascade.is_some(),
+            consents: consent::read(manifest.annotations()),
+            read_after: None,
             credentials: secrets.credentials(&wanted, &uses),
             templates: templates.templates,
             requests: keelson_resources::requests::read(manifest.annotations()),
             evidence: self.gather_evidence(key, manifest).await?,
         };
-        Ok((submission, refusal, used))
+        Ok((submission, cascade.map(|cascade| hold_deletion(manifest, cascade)).or(refusal), used))
     }
 
     fn watch_secrets(&self, key: &ManifestKey, mut secrets: SecretKeys, state: &ManifestState) {
@@ -182,11 +208,35 @@ impl Operator {
     }
 }
 
+fn hold_deletion(manifest: &DynamicObject, cause: impl Display) -> Refusal {
+    let way_back = way_back(manifest, &keelson_resources::input_manifest());
+    Refusal::new(RefusalReason::DestructionHeld, [format!("the deletion destroys nothing, since {cause}; {way_back}")])
+}
+
+/// What is left of the operator's own refusal, now that the manager has answered.
+fn settle(
+    refusal: Option<Refusal>,
+    manifest: &DynamicObject,
+    submission: &Submission,
+    state: &ManifestState,
+) -> Option<Refusal> {
+    if submission.cascaded {
+        return refusal.filter(|_| !state.deleting).map(|refusal| refusal.followed_by(&state.holds));
+    }
+    if submission.deleting && !state.deleting {
+        let cause = "its clusters are those of an earlier object of this name";
+        return Some(hold_deletion(manifest, cause).followed_by(&state.holds));
+    }
+    // The edits that the object has lost may have cancelled each other out.
+    let is_in_force = || keelson_manifest::check_stored(&manifest.data["spec"]).spec == state.accepted;
+    refusal.filter(|refusal| !(refusal.is_behind() && is_in_force()))
+}
+
 /// Up to twice as long. A start looks at all manifests at once, and this keeps that from recurring.
 fn spread(pause: Duration, seed: i64) -> Duration {
     pause.mul_f64(1.0 + fastrand::Rng::with_seed(seed.unsigned_abs()).f64())
 }
 
 fn is_gone(submission: &Submission, state: &ManifestState) -> bool {
-    submission.deleting && state.accepted.is_none() && state.clusters.is_empty() && state.lost.is_empty()
+    submission.is_going() && state.accepted.is_none() && state.clusters.is_empty() && state.lost.is_empty()
 }

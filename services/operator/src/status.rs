@@ -8,7 +8,7 @@ use keelson_model::{
     state::{ManifestState, Submission},
     work::name_some,
 };
-use keelson_resources::status::{ACCEPTED, READY, Status};
+use keelson_resources::status::{ACCEPTED, MANIFEST_BEHIND, READY, Status};
 
 use crate::cluster_status;
 
@@ -27,12 +27,28 @@ pub enum RefusalReason {
     SecretIncomplete,
     TemplatesNotFound,
     RecordLost,
+    DestructionHeld,
+    ManifestBehind,
 }
 
 impl Refusal {
     pub fn new(reason: RefusalReason, problems: impl IntoIterator<Item = impl Display>) -> Self {
         Self { reason, message: list_some(problems).join("\n") }
     }
+
+    pub fn is_behind(&self) -> bool {
+        matches!(self.reason, RefusalReason::ManifestBehind)
+    }
+
+    pub fn followed_by(self, lines: &[String]) -> Self {
+        Self { message: [vec![self.message], list_some(lines)].concat().join("\n"), ..self }
+    }
+}
+
+/// Whether the spec of this generation has been in force, so that it is no new edit.
+pub fn was_in_force(status: &Status, generation: i64) -> bool {
+    let accepted = status.condition(ACCEPTED).filter(|accepted| accepted.observed_generation == Some(generation));
+    accepted.is_some_and(|accepted| accepted.status == "True" || accepted.reason == MANIFEST_BEHIND)
 }
 
 /// The first lines, and a count of the rest.
@@ -50,9 +66,10 @@ pub fn describe(
     state: &ManifestState,
     namespace: &str,
 ) -> Status {
-    let refusal = refusal.or_else(|| {
-        (!state.refusals.is_empty()).then(|| Refusal::new(RefusalReason::InvalidManifest, &state.refusals))
-    });
+    let of_manager = |reason, lines: &[String]| (!lines.is_empty()).then(|| Refusal::new(reason, lines));
+    let refusal = refusal
+        .or_else(|| of_manager(RefusalReason::InvalidManifest, &state.refusals))
+        .or_else(|| of_manager(RefusalReason::DestructionHeld, &state.holds));
     let mut status = Status {
         clusters: state
             .clusters
@@ -69,7 +86,7 @@ pub fn describe(
         unready().map(|(name, cluster)| format!("{name}: {}", cluster.message.lines().next().unwrap_or("in progress"))),
     );
     let (overall, reason, message) = match &refusal {
-        _ if submission.deleting => ("SCHEDULED_FOR_DELETION", "Deleting".to_owned(), summary),
+        _ if state.deleting => ("SCHEDULED_FOR_DELETION", "Deleting".to_owned(), summary),
         Some(refusal) => ("ERROR", format!("{:?}", refusal.reason), refusal.message.clone()),
         None if failed => ("ERROR", "WorkflowFailed".to_owned(), summary),
         None if !summary.is_empty() => ("IN_PROGRESS", "InProgress".to_owned(), summary),

@@ -21,6 +21,8 @@ pub fn submission(namespace: &str) -> BundleSubmission {
         generation: 1,
         spec: Some(json!({"source": {"git": {"url": "https://git.test/app"}}, "clusterSelector": {}})),
         deleting: false,
+        cascaded: false,
+        read_after: None,
         login: Some(SourceLogin::new(None, Secret::new(TOKEN))),
     }
 }

@@ -7,7 +7,7 @@ use keelson_model::{
 use mongodb::bson::doc;
 
 use crate::{
-    crew,
+    crew, operator,
     rig::{Rig, next_ticket},
     sample::{self, spec, submission},
 };
@@ -102,19 +102,25 @@ async fn the_docker_provider_is_refused_while_its_setting_is_off() {
 }
 
 #[tokio::test]
-async fn an_older_generation_is_ignored_unless_the_manifest_was_made_anew() {
+async fn a_delayed_submission_changes_nothing() {
     let rig = Rig::start().await;
     let manager = rig.replica().await;
     manager.client.submit(&submission(5, spec(2))).await.unwrap();
     let before = rig.documents().await;
 
     let late = Submission { credentials: vec![sample::engine("an-outdated-address")], ..submission(4, spec(4)) };
-    assert_eq!(nodes(&manager.client.submit(&late).await.unwrap()), 3);
-    manager.client.submit(&Submission { deleting: true, ..late.clone() }).await.unwrap();
+    let doubt = async |submission: Submission| operator::doubt(manager.client.submit(&submission).await).unwrap();
+    let version = doubt(late.clone()).await;
+    doubt(Submission { deleting: true, ..late.clone() }).await;
+    doubt(Submission { uid: "earlier".into(), generation: 9, deleting: true, ..late.clone() }).await;
     assert_eq!(rig.documents().await, before);
 
-    let restored = Submission { uid: "second".into(), ..late };
-    assert_eq!(nodes(&manager.client.submit(&restored).await.unwrap()), 5);
+    // A second reading can be delayed too.
+    manager.client.submit(&submission(6, spec(3))).await.unwrap();
+    doubt(Submission { read_after: Some(version), ..late.clone() }).await;
+
+    let made_anew = Submission { uid: "second".into(), ..late };
+    assert_eq!(nodes(&operator::submit(&manager.client, made_anew).await), 5);
 }
 
 #[tokio::test]

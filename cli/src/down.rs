@@ -1,0 +1,86 @@
+//! `keelson down`.
+
+use std::{collections::BTreeSet, io::IsTerminal, time::Duration};
+
+use anyhow::{Context, Result, ensure};
+use keelson_local_stack::Stack;
+use keelson_manager::record::ClusterRecord;
+use keelson_manifest::ProviderType;
+use keelson_model::{
+    Secret,
+    blueprint::{Node, Origin, Pool},
+};
+use keelson_resources::status::Status;
+use kube::ResourceExt;
+
+use crate::management::Connection;
+
+const LOOK_DEADLINE: Duration = Duration::from_secs(20);
+
+pub async fn run(abandon: bool) -> Result<()> {
+    let stack = crate::stack::here()?;
+    if !abandon && stack.has_data().await? {
+        confirm(&stack).await?;
+    }
+    let folder = stack.kubeconfig().with_file_name("");
+    for file in std::fs::read_dir(folder).into_iter().flatten().flatten() {
+        if file.path().extension().is_some_and(|extension| extension == "kubeconfig") {
+            std::fs::remove_file(file.path())?;
+        }
+    }
+    stack.down().await
+}
+
+async fn confirm(stack: &Stack) -> Result<()> {
+    let outside = tokio::time::timeout(LOOK_DEADLINE, outside_clusters(stack)).await;
+    let outside = outside.context("it takes too long").flatten().context(
+        "nothing was removed, since the stack does not say whether it has the keys of machines outside it; start it \
+         with `keelson up`, or discard whatever it has with --abandon",
+    )?;
+    if outside.is_empty() {
+        return Ok(());
+    }
+    eprintln!("These clusters have machines outside the stack, which would stay running: {}", outside.join(", "));
+    let mut answer = String::new();
+    if std::io::stdin().is_terminal() {
+        eprint!("Discard their keys and state? Type yes: ");
+        std::io::stdin().read_line(&mut answer)?;
+    }
+    ensure!(
+        answer.trim() == "yes",
+        "nothing was removed; delete their manifests first, or discard their keys and state with --abandon, after \
+         `keelson backup` if you want them back"
+    );
+    Ok(())
+}
+
+/// By the records, since a manifest may be gone or may no longer list what runs.
+async fn outside_clusters(stack: &Stack) -> Result<Vec<String>> {
+    let sealing_keys = Secret::from(stack.credentials()?.sealing_key);
+    let sealing_keys = Vec::from_iter(sealing_keys.expose().split(',').map(|key| Secret::new(key.trim())));
+    let records = keelson_manager::stored_clusters(&stack.database_url().await?.into(), &sealing_keys).await?;
+    let containers = BTreeSet::from_iter(stack.node_containers().await?);
+    let outside = records.iter().filter(|record| is_outside(record, &containers));
+    let mut names: Vec<String> = outside.map(|record| record.key.to_string()).collect();
+    // The bucket may have the keys of a cluster whose record is lost, and nothing says where its machines are.
+    let management = Connection { kubeconfig: Some(stack.kubeconfig()), ..Default::default() }.open().await?;
+    for manifest in management.list(None).await? {
+        for (name, cluster) in Status::of(&manifest).clusters {
+            if !records.iter().any(|record| record.blueprint.id.as_str() == cluster.id) {
+                names.push(format!("{}/{}/{name}", manifest.namespace().unwrap_or_default(), manifest.name_any()));
+            }
+        }
+    }
+    Ok(names)
+}
+
+/// Whether the cluster may be more than these containers, which go with the stack.
+fn is_outside(ClusterRecord { blueprint, inventory, .. }: &ClusterRecord, containers: &BTreeSet<String>) -> bool {
+    let is_inside = |(pool, node): (&Pool, &Node)| match (&pool.dynamic, &node.origin) {
+        (Some(origin), Origin::Machine(name)) if origin.template.provider_type == ProviderType::Docker => {
+            containers.contains(name) || (inventory.of(node).machine.is_none() && node.placement.is_none())
+        }
+        _ => false,
+    };
+    blueprint.managed.is_some() || !blueprint.records.is_empty() || !blueprint.nodes().all(is_inside)
+}

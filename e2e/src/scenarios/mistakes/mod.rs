@@ -1,0 +1,4 @@
+//! Slips, outages and odd hosts lose no data.
+
+pub mod consent;
+pub mod state;
