@@ -63,6 +63,7 @@ static SCENARIOS: &[Scenario] = &[
     Scenario { name: "chaos-replicas", core: false, run: |keelson| chaos::replicas(keelson).boxed_local() },
     Scenario { name: "chaos-deletion", core: false, run: |keelson| chaos::deletion(keelson).boxed_local() },
     Scenario { name: "mistakes-consent", core: false, run: |keelson| mistakes::consent::run(keelson).boxed_local() },
+    Scenario { name: "mistakes-input", core: false, run: |keelson| mistakes::input::run(keelson).boxed_local() },
     Scenario { name: "mistakes-state", core: false, run: |keelson| mistakes::state::run(keelson).boxed_local() },
     Scenario { name: "move", core: false, run: |keelson| moving::run(keelson).boxed_local() },
     Scenario { name: "from-release", core: false, run: |keelson| from_release::run(keelson).boxed_local() },

@@ -1,4 +1,5 @@
 //! Slips, outages and odd hosts lose no data.
 
 pub mod consent;
+pub mod input;
 pub mod state;
