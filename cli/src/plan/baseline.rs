@@ -1,7 +1,13 @@
 //! What a file is compared with.
 
+use std::collections::BTreeMap;
+
 use keelson_manifest::{BundleSpec, Spec, TemplateSpec, file::Resource};
-use keelson_model::{provider::Reference, spec::ClusterSpec};
+use keelson_model::{
+    consent::{self, Consents},
+    provider::Reference,
+    spec::ClusterSpec,
+};
 use keelson_planner::preview::{Edit, Existing};
 
 #[derive(Default)]
@@ -23,6 +29,8 @@ pub struct Step {
     pub wanted: Spec,
     pub in_force: Option<Spec>,
     pub existing: Vec<Existing>,
+    /// `None` for the deletion of the manifest, which needs none.
+    pub consents: Option<Consents>,
     /// The TemplateGitReferences that `wanted` names, as they are before the file is applied.
     pub references: Vec<Reference>,
 }
@@ -42,6 +50,11 @@ pub struct Shared<T> {
 }
 
 impl Step {
+    /// Takes the consents from the annotations of the manifest before and after.
+    pub fn read_consents(&mut self, old_spec: &Spec, old: &BTreeMap<String, String>, new: &BTreeMap<String, String>) {
+        self.consents = Some(Consents::of_update(old_spec, &consent::read(old), consent::read(new)));
+    }
+
     /// Of a manifest that does not exist yet.
     pub fn creating(manifest: &Resource, namespace: Option<&String>) -> Self {
         Self {
@@ -51,6 +64,7 @@ impl Step {
             wanted: manifest.checked.spec.clone().unwrap_or_default(),
             in_force: None,
             existing: Vec::new(),
+            consents: None,
             references: Vec::new(),
         }
     }

@@ -1,6 +1,7 @@
 //! `keelson plan`: what applying a file would do, against the live state or an older file.
 
 mod baseline;
+mod consent;
 mod live;
 mod offline;
 mod sections;

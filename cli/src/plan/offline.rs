@@ -26,6 +26,9 @@ pub fn read(new: &Report, old: &Path, chosen: Option<&String>) -> Result<Baselin
             step.name = pair.named.namespace.iter().chain([&step.name]).cloned().collect::<Vec<_>>().join("/");
             (step.line, step.wanted) = (1, Spec::default());
         }
+        if let (Some(earlier), Some(before), Some(_)) = (pair.earlier, pair.before, pair.after) {
+            step.read_consents(before, &earlier.annotations, &pair.named.annotations);
+        }
         step.in_force = pair.before.cloned();
         step.existing =
             pair.before.iter().flat_map(|spec| Existing::reached_by(spec, &old.templates_for(spec))).collect();
@@ -43,6 +46,8 @@ pub fn read(new: &Report, old: &Path, chosen: Option<&String>) -> Result<Baselin
 struct Pair<'a, T> {
     /// That of the new file, if it has one.
     named: &'a Resource<T>,
+    /// That of the old file.
+    earlier: Option<&'a Resource<T>>,
     namespace: Option<&'a String>,
     before: Option<&'a T>,
     after: Option<&'a T>,
@@ -64,6 +69,7 @@ fn pair_up<'a, T>(
         let before = same.pop();
         pairs.push(Pair {
             named,
+            earlier: before,
             namespace: namespace.or(before.and_then(|before| before.namespace.as_ref())),
             before: before.and_then(|before| before.checked.spec.as_ref()),
             after: named.checked.spec.as_ref(),
@@ -71,12 +77,12 @@ fn pair_up<'a, T>(
     }
     for named in dropped {
         let namespace = named.namespace.as_ref().or(chosen);
-        pairs.push(Pair { named, namespace, before: named.checked.spec.as_ref(), after: None });
+        pairs.push(Pair { named, earlier: Some(named), namespace, before: named.checked.spec.as_ref(), after: None });
     }
     Ok(pairs)
 }
 
-fn shared<T: Clone>(Pair { named, namespace, before, after }: Pair<T>) -> Shared<T> {
+fn shared<T: Clone>(Pair { named, namespace, before, after, .. }: Pair<T>) -> Shared<T> {
     let edit = Edit { name: named.name.clone(), before: before.cloned(), after: after.cloned() };
     Shared { namespace: namespace.cloned(), edit }
 }

@@ -4,7 +4,10 @@ use keelson_manifest::file::Report;
 use keelson_model::spec::ClusterSpec;
 use keelson_planner::preview::{Action, Change, Preview, preview};
 
-use super::baseline::{Baseline, Bystander, Step, may_be_one_namespace};
+use super::{
+    baseline::{Baseline, Bystander, Step, may_be_one_namespace},
+    consent,
+};
 
 /// Stands for the manifest of a change that belongs to no cluster of the plan.
 const ANY_MANIFEST: &str = "*";
@@ -33,7 +36,8 @@ pub fn of(baseline: &Baseline, file: &Report) -> Vec<Section> {
             let before = lasting.map(|cluster| &cluster.spec).find(|before| before.name == after.name);
             members.push(Member { section: sections.len(), namespace: step.namespace.as_ref(), before, after });
         }
-        let preview = preview(&step.wanted, &templates, &step.existing);
+        let mut preview = preview(&step.wanted, &templates, &step.existing);
+        preview.holds.extend(consent::holds(step));
         sections.push(Section { manifest: step.name.clone(), line: step.line, preview });
     }
     for bystander in &baseline.bystanders {

@@ -1,6 +1,7 @@
 //! The commands that need no cluster, run as a user runs them.
 #![cfg(test)]
 
+mod consent;
 mod fields;
 mod plans;
 

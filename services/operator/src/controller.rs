@@ -9,9 +9,9 @@ use kube::{
     Api, ResourceExt,
     api::{ApiResource, DynamicObject, Patch, PatchParams},
     runtime::{
-        Controller,
+        Controller, WatchStreamExt,
         controller::{self, Action},
-        reflector::{ObjectRef, Store},
+        reflector::{ObjectRef, Store, store::Writer},
         watcher,
     },
 };
@@ -19,7 +19,7 @@ use serde::Serialize;
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
-use crate::Operator;
+use crate::{Operator, rewind};
 
 const DEADLINE: Duration = Duration::from_mins(2);
 const RETRY: Duration = Duration::from_secs(3);
@@ -50,7 +50,10 @@ impl Scope<'_> {
         Look: Future<Output = Result<Duration>> + Send + 'static,
     {
         let api = keelson_resources::api(&self.operator.client, self.namespace, &resource);
-        let controller = Controller::new_with(api, watcher::Config::default(), resource.clone());
+        let writer = Writer::new(resource.clone());
+        let store = writer.as_reader();
+        let objects = rewind::watch(api, watcher::Config::default()).reflect(writer).applied_objects();
+        let controller = Controller::for_stream_with(objects, store, resource.clone());
         let reconcile = |cached: Arc<DynamicObject>, operator| {
             let looking = tokio::time::timeout(DEADLINE, look(operator, key_of(&cached)));
             async {

@@ -89,12 +89,6 @@ pub async fn serve(settings: keelson_settings::Operator) -> Result<()> {
     })
     .await?;
 
-    let rewound = operator.manifests(scopes.first().copied().flatten());
-    let restart_after_rewind = async {
-        rewind::await_rewind(rewound).await;
-        tracing::warn!("the management cluster's etcd has gone back in time; stopping, to start every watch afresh");
-        stop.cancel();
-    };
     let controllers = scopes.into_iter().map(|namespace| {
         let scope = Scope { operator: &operator, namespace, runners: settings.runners, stop: &stop };
         futures::future::join(reconcile::control(scope), bundles::control(scope))
@@ -107,7 +101,6 @@ pub async fn serve(settings: keelson_settings::Operator) -> Result<()> {
             operator.publish_default_templates(),
             operator.follow_templates(),
             operator.serve_transfers(),
-            restart_after_rewind,
             operator.triggers.follow_secrets(&operator.client, &operator.secret_cache)
         )
     };

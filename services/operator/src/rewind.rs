@@ -1,15 +1,17 @@
 //! What the operator does about a management cluster whose etcd was restored from an earlier time.
 
-use std::time::Duration;
+use std::{
+    fmt::Debug,
+    task::{self, Poll, ready},
+};
 
 use anyhow::{Context, Result};
-use kube::{
-    Api, ResourceExt,
-    api::{DynamicObject, ListParams},
+use futures::{
+    StreamExt,
+    stream::{self, BoxStream},
 };
-use tokio::time::{sleep, timeout};
-
-const PERIOD: Duration = Duration::from_secs(10);
+use kube::{Api, Resource, ResourceExt, api::DynamicObject, runtime::watcher};
+use serde::de::DeserializeOwned;
 
 /// For an object whose spec was in force once, and that has lost the edits that came after it.
 pub const BEHIND: &str = "this object is older than the spec in force, as after a restore of the management cluster's \
@@ -27,16 +29,21 @@ pub async fn is_unchanged(api: &Api<DynamicObject>, object: &DynamicObject) -> R
         .is_some_and(|latest| (latest.uid(), latest.resource_version()) == (object.uid(), object.resource_version())))
 }
 
-/// Returns once etcd's revision has fallen. A watch then stays silent until the revision is back where it was.
-pub async fn await_rewind(api: Api<DynamicObject>) {
-    let mut highest = 0;
-    loop {
-        let listed = timeout(PERIOD, api.list_metadata(&ListParams::default().limit(1))).await;
-        match listed.ok().and_then(|listed| listed.ok()?.metadata.resource_version?.parse::<u64>().ok()) {
-            Some(revision) if revision < highest => return,
-            Some(revision) => highest = revision,
-            None => {}
+/// A watch that lists afresh after any failure, which every restore brings.
+///
+/// If it resumed instead, it would stay silent until etcd's revision was back where it had been.
+pub fn watch<K>(api: Api<K>, config: watcher::Config) -> BoxStream<'static, watcher::Result<watcher::Event<K>>>
+where
+    K: Resource + Clone + DeserializeOwned + Debug + Send + 'static,
+{
+    let start = move || watcher(api.clone(), config.clone()).boxed();
+    let mut events = start();
+    let next = move |context: &mut task::Context<'_>| {
+        let event = ready!(events.poll_next_unpin(context));
+        if matches!(event, Some(Err(_))) {
+            events = start();
         }
-        sleep(PERIOD).await;
-    }
+        Poll::Ready(event)
+    };
+    stream::poll_fn(next).boxed()
 }

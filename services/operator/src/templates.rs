@@ -13,7 +13,7 @@ use kube::{
 };
 use serde_json::json;
 
-use crate::{Operator, controller::applying};
+use crate::{Operator, controller::applying, rewind};
 
 const RETRY: Duration = Duration::from_secs(5);
 
@@ -72,7 +72,7 @@ impl Operator {
     /// They are few and seldom edited, so every manifest is looked at again.
     pub(crate) async fn follow_templates(&self) {
         let api = Api::<DynamicObject>::all_with(self.client.clone(), &keelson_resources::template_reference());
-        let mut templates = watcher(api, watcher::Config::default()).default_backoff().touched_objects().boxed();
+        let mut templates = rewind::watch(api, watcher::Config::default()).default_backoff().touched_objects().boxed();
         while let Some(template) = templates.next().await {
             match template {
                 Ok(_) => self.triggers.look_at_all(),

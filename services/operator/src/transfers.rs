@@ -15,7 +15,7 @@ use kube::{
 use serde_json::json;
 use tokio::time::timeout;
 
-use crate::Operator;
+use crate::{Operator, rewind};
 
 const TAKEN: &str = "keelson.io/taken";
 /// A command that was cut off has left keys in its Secrets.
@@ -27,7 +27,7 @@ impl Operator {
     pub(crate) async fn serve_transfers(&self) {
         let parts = Api::<PartialObjectMeta<Secret>>::namespaced(self.client.clone(), &self.namespace);
         let mut news =
-            watcher(parts, watcher::Config::default().labels(LABEL)).default_backoff().applied_objects().boxed();
+            rewind::watch(parts, watcher::Config::default().labels(LABEL)).default_backoff().applied_objects().boxed();
         loop {
             let _ = timeout(PERIOD, news.next()).await;
             if let Err(error) = timeout(PERIOD, self.tend_transfers()).await.context("it took too long").flatten() {

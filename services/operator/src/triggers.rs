@@ -24,7 +24,7 @@ use kube::{
 use tokio::sync::broadcast;
 use tokio_stream::wrappers::BroadcastStream;
 
-use crate::secret_cache::SecretCache;
+use crate::{rewind, secret_cache::SecretCache};
 
 const BACKLOG: usize = 4096;
 const RECONNECT_PAUSE: Duration = Duration::from_millis(500);
@@ -137,8 +137,7 @@ impl Triggers {
 
     /// Watches names only, so the operator never holds the cluster's other Secrets.
     pub async fn follow_secrets(&self, client: &Client, cache: &SecretCache) {
-        let secrets =
-            watcher::watcher(Api::<PartialObjectMeta<Secret>>::all(client.clone()), watcher::Config::default());
+        let secrets = rewind::watch(Api::<PartialObjectMeta<Secret>>::all(client.clone()), watcher::Config::default());
         let mut events = secrets.default_backoff().boxed();
         let reference = |secret: &PartialObjectMeta<Secret>| SecretRef {
             name: secret.name_any(),

@@ -12,6 +12,7 @@ use keelson_manifest::{FieldPath, Problem, Rule, Spec};
 use keelson_model::{
     blueprint::Blueprint,
     inventory::Inventory,
+    names::ClusterId,
     provider::Reference,
     spec::{ClusterSpec, as_running},
     work::{Wait, WaitReason, name_some},
@@ -69,12 +70,17 @@ pub enum Action {
 #[serde(rename_all = "camelCase")]
 pub struct Hold {
     pub cluster: String,
-    pub reason: WaitReason,
+    /// That of the wait, or of the condition, that the status would have.
+    pub reason: String,
     pub blocker: String,
     pub way_out: String,
 }
 
 impl Existing {
+    pub fn id(&self) -> ClusterId {
+        if self.is_live { self.blueprint.id.clone() } else { ClusterId::new(&self.spec.name, UNKNOWN_HASH) }
+    }
+
     /// The clusters that `spec` leads to from nothing.
     pub fn reached_by(spec: &Spec, templates: &[Reference]) -> Vec<Self> {
         let reach = |spec: ClusterSpec| {
@@ -176,8 +182,12 @@ impl Preview {
             &mut changes,
         );
 
-        let hold =
-            |Wait { reason, blocker, way_out, .. }| Hold { cluster: spec.name.clone(), reason, blocker, way_out };
+        let hold = |Wait { reason, blocker, way_out, .. }| Hold {
+            cluster: spec.name.clone(),
+            reason: reason.to_string(),
+            blocker,
+            way_out,
+        };
         self.holds.extend(
             end.waits
                 .into_iter()

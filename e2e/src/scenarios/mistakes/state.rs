@@ -69,12 +69,9 @@ async fn restore_etcd(keelson: &Installation, manifest: &Manifest) -> Result<()>
     same("the label", label().await?, "fourth")?;
 
     step("the next edit counts, and so does a deletion");
-    // The operator restarts, and its webhook with it.
-    eventually("the webhook answers", async || keelson.apply(&labelled("fifth").0).await).await?;
-    keelson.wait_until_ready().await?;
+    keelson.apply_and_wait(&labelled("fifth")).await?;
     same("the label", label().await?, "fifth")?;
-    let delete = ["delete", "inputmanifest/local", "--ignore-not-found", "--timeout=5m"];
-    eventually("the manifest is deleted", async || keelson.kubectl(&delete).text().await).await?;
+    keelson.kubectl(&["delete", "inputmanifest/local", "--timeout=5m"]).text().await?;
     same("the containers", keelson.node_containers().await?.len(), 0)
 }
 
@@ -87,7 +84,12 @@ async fn with_etcd_stopped(keelson: &Installation, script: &str) -> Result<()> {
     let beside = ["run", "--rm", "--network=none", "--workdir=/data", "--volumes-from", &etcd, &image];
     docker::command(beside).args(["bash", "-ec", script]).text().await?;
     docker::command(["start", &etcd, &apiserver]).text().await?;
-    eventually("the API server is back", async || keelson.status().await).await.map(drop)
+    await_api_server(keelson).await
+}
+
+async fn await_api_server(keelson: &Installation) -> Result<()> {
+    let is_ready = async || keelson.kubectl(&["get", "--raw=/readyz"]).text().await;
+    eventually("the API server is ready", is_ready).await.map(drop)
 }
 
 async fn keep_outside_keys(keelson: &Installation) -> Result<()> {
@@ -103,6 +105,7 @@ async fn keep_outside_keys(keelson: &Installation) -> Result<()> {
     docker::command(["kill", &apiserver]).text().await?;
     refusal(&["the stack does not say"]).await?;
     docker::command(["start", &apiserver]).text().await?;
+    await_api_server(keelson).await?;
 
     step("and, with no terminal, when it has the keys of a host outside it");
     let secret = json!({"name": "rack", "namespace": "claudie"});
@@ -114,7 +117,7 @@ async fn keep_outside_keys(keelson: &Installation) -> Result<()> {
         "kubernetes": {"clusters": [{"name": "rack", "version": "1.34", "network": "10.78.0.0/24", "pools": {"control": ["rack"]}}]},
     });
     let rack = json!({"apiVersion": "claudie.io/v1beta1", "kind": "InputManifest", "metadata": {"name": "rack"}, "spec": spec});
-    eventually("the API server is back", async || keelson.apply(&secret_object).await).await?;
+    keelson.apply(&secret_object).await?;
     // There is no such host, so no worker may look for it.
     docker::command(["stop", &keelson.stack.container("ansibler").await?]).text().await?;
     keelson.apply(&rack).await?;
