@@ -20,7 +20,7 @@ pub async fn read(file: &Report, connection: &Connection) -> Result<Baseline> {
     let live = Live { management, chosen: connection.namespace.as_ref() };
     let mut baseline = Baseline { is_live: true, ..Baseline::default() };
     for manifest in &file.manifests {
-        baseline.steps.push(live.step(manifest).await?);
+        baseline.steps.push(live.step(manifest, file).await?);
     }
     for template in &file.templates {
         let namespace = live.namespace_of(template)?;
@@ -67,17 +67,12 @@ impl Live<'_> {
         Ok(namespace)
     }
 
-    async fn step(&self, manifest: &Resource) -> Result<Step> {
+    async fn step(&self, manifest: &Resource, file: &Report) -> Result<Step> {
         let namespace = self.namespace_of(manifest)?;
         let object = call(self.management.manifests(Some(namespace)).get_opt(&manifest.name)).await;
         let object = object.with_context(|| format!("cannot read InputManifest {namespace}/{}", manifest.name))?;
         let mut step = Step::creating(manifest, Some(namespace));
         let clusters: Vec<_> = object.iter().flat_map(|object| Status::of(object).clusters.into_values()).collect();
-        for cluster in &clusters {
-            let report = self.management.report(cluster).await?;
-            step.in_force = Some(report.manifest.clone());
-            step.existing.push(report.existing());
-        }
         let references: BTreeSet<_> = step.wanted.template_references().map(|(_, reference)| reference).collect();
         for reference in references {
             let keelsons = clusters.first().map(|cluster| &cluster.output_namespace);
@@ -85,6 +80,13 @@ impl Live<'_> {
             // One that the user may not read is taken to be as the clusters know it.
             let template = self.template(namespace, &reference.name).await.unwrap_or_default();
             step.references.extend(template.map(|template| (reference, template)));
+        }
+        let uid = object.and_then(|object| object.uid()).unwrap_or_default();
+        let templates = [file.templates_for(&step.wanted), step.references.clone()].concat();
+        for cluster in &clusters {
+            let report = self.management.report(cluster).await?.recognising(&uid, &step.wanted, &templates);
+            step.in_force = Some(report.manifest.clone());
+            step.existing.push(report.existing());
         }
         Ok(step)
     }

@@ -5,9 +5,10 @@ use std::collections::BTreeSet;
 use jiff::SignedDuration;
 use keelson_manifest::{ChartSource, Values};
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use crate::{
-    Digest,
+    Digest, Secret,
     inventory::Dated,
     names::{AddonName, ManifestKey, NodeName},
 };
@@ -103,6 +104,26 @@ impl Content {
             Source::Chart(chart) => chart.version.clone(),
             source => Digest::of(source).to_string(),
         }
+    }
+
+    /// What a user wrote of it, which Helm or the API server may repeat in an error.
+    pub fn private_texts(&self) -> Vec<Secret> {
+        let texts = self.values.0.values().flat_map(texts_in);
+        match (&self.bundle, &self.source) {
+            // Only in quotes, since Keelson's own values are among them and have words such as `kubernetes`.
+            (None, _) => texts.flat_map(|text| [format!("\"{text}\""), format!("'{text}'")]).map(Secret::new).collect(),
+            (Some(_), Source::Inline(objects)) => texts.chain([objects.as_str()]).map(Secret::new).collect(),
+            (Some(_), _) => texts.map(Secret::new).collect(),
+        }
+    }
+}
+
+fn texts_in(value: &Value) -> Vec<&str> {
+    match value {
+        Value::String(text) => vec![text],
+        Value::Array(items) => items.iter().flat_map(texts_in).collect(),
+        Value::Object(fields) => fields.values().flat_map(texts_in).collect(),
+        _ => Vec::new(),
     }
 }
 

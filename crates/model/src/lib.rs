@@ -30,6 +30,7 @@ pub mod software;
 pub mod spec;
 pub mod state;
 pub mod timeline;
+pub mod url;
 pub mod work;
 
 pub use digest::Digest;

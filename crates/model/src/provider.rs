@@ -123,7 +123,7 @@ impl TemplateSource {
 
 impl fmt::Display for TemplateSource {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(formatter, "{} of {} at {}", self.folder, self.url, self.revision)
+        write!(formatter, "{} of {} at {}", self.folder, crate::url::without_login(&self.url), self.revision)
     }
 }
 

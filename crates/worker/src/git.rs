@@ -7,7 +7,11 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use keelson_model::job::Repository;
+use keelson_model::{
+    Secret,
+    job::Repository,
+    url::{login_in, without_login},
+};
 use tokio::process::Command;
 
 use crate::{Deadlines, Task, authorities, way_out};
@@ -33,6 +37,11 @@ pub struct Git<'a> {
 impl<'a> Git<'a> {
     /// `home` is a private folder, and gets the checkout.
     pub fn new(task: &'a Task, repository: &'a Repository, ca_file: Option<&Path>, home: &'a Path) -> Result<Self> {
+        let login = login_in(&repository.url).map(|place| &repository.url[place]);
+        login
+            .into_iter()
+            .flat_map(|login| login.rsplit(':').next())
+            .for_each(|password| task.keep_secret(&Secret::new(password)));
         let folder = home.join("checkout");
         fs::create_dir(&folder)?;
         Ok(Self { task, repository, home, folder, authorities: authorities(ca_file, home)?, makes_links: true })
@@ -65,7 +74,9 @@ impl<'a> Git<'a> {
         let listing = self.run(&[&["ls-remote", "--end-of-options", url], &*names].concat()).await?;
         let find = |name: &&str| listing.lines().find_map(|line| line.strip_suffix(&format!("\t{name}")));
         let commit = names.iter().find_map(find).map(str::to_owned);
-        commit.with_context(|| format!("{url} has no tag or branch {revision}; name one, or a whole commit hash"))
+        commit.with_context(|| {
+            format!("{} has no tag or branch {revision}; name one, or a whole commit hash", without_login(url))
+        })
     }
 
     async fn run(&self, arguments: &[&str]) -> Result<String> {
@@ -86,7 +97,8 @@ impl<'a> Git<'a> {
         let complaint = String::from_utf8_lossy(&output.stderr);
         ensure!(
             output.status.success(),
-            "cannot fetch {revision} of {url} ({}); check the URL, the revision and the Secret",
+            "cannot fetch {revision} of {} ({}); check the URL, the revision and the Secret",
+            without_login(url),
             complaint.lines().last().unwrap_or("git did not finish")
         );
         Ok(String::from_utf8_lossy(&output.stdout).trim().to_owned())

@@ -18,6 +18,7 @@ use kube::{
     api::{DynamicObject, ListParams},
     core::admission::AdmissionRequest,
 };
+use serde::Deserialize;
 use serde_json::Value;
 use tokio::{task::spawn_blocking, time::timeout};
 
@@ -93,7 +94,10 @@ impl Operator {
         // A backup may have an update that was held, and the manager holds it again.
         let update = (!is_restored).then(|| Update::of(request.old_object.as_ref(), object));
         let old = old.or_else(|| is_restored.then(|| new.clone()));
-        let judge = move || admit_spec(&new, old.as_ref(), reports, update.as_ref());
+        let uid = object.uid().unwrap_or_default();
+        let judge = move || {
+            admit_spec(&new, old.as_ref(), reports.map(|reports| recognised(reports, &uid, &new)), update.as_ref())
+        };
         let Ok((mut verdict, spec)) = spawn_blocking(judge).await else {
             return Verdict {
                 errors: vec!["the validator did not finish; try again".to_owned()],
@@ -166,6 +170,12 @@ fn refuse_protected(spec: &Value) -> Vec<String> {
         )
     };
     protected(spec).map(refusal).collect()
+}
+
+/// With the withheld values that the new spec has too, so that only edited ones count as changes.
+fn recognised(reports: Vec<ClusterReport>, uid: &str, new: &Value) -> Vec<ClusterReport> {
+    let wanted = Spec::deserialize(new).unwrap_or_default();
+    reports.into_iter().map(|report| report.recognising(uid, &wanted, &[])).collect()
 }
 
 /// Judges against the clusters as they are, or failing that as the old spec would have made them.

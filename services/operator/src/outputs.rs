@@ -10,7 +10,6 @@ use k8s_openapi::{
 use keelson_manifest::SecretRef;
 use keelson_model::{
     Digest,
-    addon::Source,
     names::ManifestKey,
     state::{ClusterState, ManifestState},
 };
@@ -53,14 +52,12 @@ impl Operator {
     pub(crate) async fn publish_outputs(
         &self,
         manifest: &ManifestKey,
+        uid: &str,
         state: &ManifestState,
         published: &mut Published,
     ) -> Result<()> {
         let (mut secrets, mut reports) = (Vec::new(), Vec::new());
-        // These two are URLs, which may hold a password, and no preview needs them.
-        let mut manifest_in_force = state.accepted.clone().unwrap_or_default();
-        manifest_in_force.providers.iter_mut().for_each(|provider| provider.templates = None);
-        manifest_in_force.kubernetes.clusters.iter_mut().for_each(|cluster| cluster.installation_proxy = None);
+        let in_force = state.accepted.clone().unwrap_or_default();
         for (name, cluster) in &state.clusters {
             let id = &cluster.blueprint.id;
             let objects = |output: Output, contents: Vec<Vec<u8>>| {
@@ -78,27 +75,7 @@ impl Operator {
                 let objects = objects(output, texts.iter().map(|text| text.expose().into()).collect());
                 secrets.extend(objects.map(|(metadata, data)| Secret { metadata, data, ..Default::default() }));
             }
-            let mut report = ClusterReport {
-                manifest: manifest_in_force.clone(),
-                spec: cluster.spec.clone(),
-                blueprint: cluster.blueprint.clone(),
-                inventory: cluster.inventory.clone(),
-                history: cluster.history.clone(),
-                timeline: cluster.timeline.clone(),
-            };
-            for proxy in [&mut report.spec.tuning.proxy, &mut report.blueprint.tuning.proxy].into_iter().flatten() {
-                proxy.url = proxy.without_password().to_owned();
-            }
-            // A Bundle's objects and values may be anything.
-            for content in report
-                .blueprint
-                .addons
-                .values_mut()
-                .map(|addon| &mut addon.content)
-                .filter(|content| content.bundle.is_some())
-            {
-                (content.source, content.values) = (Source::Inline(String::new()), Default::default());
-            }
+            let report = ClusterReport::of(cluster, &in_force, uid);
             let objects = objects(Output::Report, parts::pack(&report)?);
             reports.extend(objects.map(|(metadata, binary_data)| ConfigMap {
                 metadata,

@@ -122,7 +122,7 @@ impl Operator {
             self.published.forget(manifest);
         }
         let mut published = self.published.take(manifest);
-        self.publish_outputs(manifest, state, &mut published).await?;
+        self.publish_outputs(manifest, &submission.uid, state, &mut published).await?;
         let is_autoscaled = state.clusters.values().any(|cluster| cluster.spec.is_autoscaled());
         if is_autoscaled || published.may_have_autoscalers {
             let outcome = self.run_autoscalers(manifest, state).await;

@@ -3,7 +3,7 @@
 use anyhow::{Context, Result};
 use keelson_model::{
     infrastructure::ManagedJob,
-    managed::{ManagedFinding, Running},
+    managed::{Managed, ManagedFinding, Running},
     report::Finding,
 };
 use serde::Deserialize;
@@ -32,7 +32,7 @@ impl Run<'_> {
         if let Some(applied) = &job.applied
             && self.state.is_blank().await
         {
-            self.mark(&modules::gke_variables(&self.task.cluster_id, applied)).await?;
+            self.mark(&self.variables_to_mark(applied)).await?;
         }
         let finding = if job.is_deletion && (job.gives_up || self.state.is_blank().await) {
             ManagedFinding::Destroyed
@@ -45,6 +45,13 @@ impl Run<'_> {
         }
         self.task.found(Finding::Managed(finding));
         Ok(())
+    }
+
+    /// A mark is not encrypted, and finding a pool again needs nothing of its metadata, which may hold a secret.
+    fn variables_to_mark(&self, managed: &Managed) -> Value {
+        let mut managed = managed.clone();
+        managed.cluster.pools.iter_mut().for_each(|pool| pool.metadata.clear());
+        modules::gke_variables(&self.task.cluster_id, &managed)
     }
 
     async fn converge_managed(&self, job: &ManagedJob, variables: &Value) -> Result<ManagedFinding> {
@@ -63,7 +70,7 @@ impl Run<'_> {
         tofu.confirm_account().await?;
         if has_changes {
             guard::check_managed(&tofu.saved_plan().await?, job)?;
-            self.apply_marked(&tofu, module, variables).await?;
+            self.apply_marked(&tofu, module, &self.variables_to_mark(&job.managed)).await?;
         }
         self.settle().await?;
         let output = tofu.outputs().await?.remove("cluster").unwrap_or_default();

@@ -3,17 +3,43 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use keelson_model::{
+    Digest,
     balancer::{BalancerSpec, Naming},
     blueprint::{Blueprint, Fate, Node, Pool},
     metadata::NodeMetadata,
     placement::Engine,
     spec::{ClusterSpec, PoolSpec},
+    url::login_in,
 };
+use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::{Action, Changes, Existing};
 
 pub type Fields = BTreeMap<String, Value>;
+
+const WITHHELD: &str = "(withheld)";
+
+/// Stands for a value that may hold a secret. It is compared, and never printed.
+fn withheld(value: &impl Serialize) -> Value {
+    json!({WITHHELD: Digest::of(value)})
+}
+
+fn is_withheld(value: &Value) -> bool {
+    value.get(WITHHELD).is_some()
+}
+
+/// The object, with whatever it has at these JSON pointers withheld.
+pub fn withholding(mut object: Value, pointers: &[&str]) -> Value {
+    for pointer in pointers {
+        object.pointer_mut(pointer).into_iter().for_each(|value| *value = withheld(value));
+    }
+    object
+}
+
+pub fn login(url: &str) -> Value {
+    login_in(url).map_or(Value::Null, |place| withheld(&&url[place]))
+}
 
 pub fn between(old: Fields, new: Fields) -> Vec<String> {
     let show =
@@ -21,6 +47,8 @@ pub fn between(old: Fields, new: Fields) -> Vec<String> {
     let names: BTreeSet<&String> = old.keys().chain(new.keys()).collect();
     let difference = |name: &String| match [&old, &new].map(|fields| fields.get(name).filter(|value| !value.is_null()))
     {
+        [Some(old), Some(new)] if old != new && is_withheld(new) => Some(format!("{name} changes")),
+        [None, Some(new)] if is_withheld(new) => Some(format!("{name} is set")),
         [Some(old), Some(new)] if old != new => Some(format!("{name} changes from {} to {}", show(old), show(new))),
         [None, Some(new)] => Some(format!("{name} is set to {}", show(new))),
         [Some(_), None] => Some(format!("{name} is removed")),
@@ -37,7 +65,7 @@ fn fields(object: Value) -> Fields {
 pub fn flatten(object: Value) -> Fields {
     let mut fields = Fields::new();
     for (name, value) in serde_json::from_value::<Fields>(object).unwrap_or_default() {
-        if value.is_object() {
+        if value.is_object() && !is_withheld(&value) {
             fields.extend(flatten(value).into_iter().map(|(inner, value)| (format!("{name}.{inner}"), value)));
         } else {
             fields.insert(name, value);
@@ -57,7 +85,6 @@ pub fn of_cluster(before: &Existing, spec: &ClusterSpec, after: &Blueprint) -> V
             "authorizedNetworks": Some(&tuning.authorized_networks).filter(|ranges| !ranges.is_empty()),
             "mtu": tuning.mtu,
             "storage": tuning.storage,
-            "addons": Some(&settings.addons).filter(|addons| **addons != Default::default()),
             "blueprint": settings.blueprint,
             "autoUpgrade": settings.auto_upgrade,
             "repair.maxAtOnce": care.repairs_at_once,
@@ -67,8 +94,12 @@ pub fn of_cluster(before: &Existing, spec: &ClusterSpec, after: &Blueprint) -> V
             "etcdSnapshots.keep": care.snapshots_kept,
             "the API's load balancer": blueprint.endpoint.as_ref().and_then(|endpoint| endpoint.balancer.as_ref()),
             "the proxy": tuning.proxy.as_ref().map(|proxy| proxy.without_password()),
+            "the proxy's login": tuning.proxy.as_ref().map(|proxy| login(&proxy.url)),
             "noProxy": tuning.proxy.as_ref().map(|proxy| proxy.exceptions.join(",")).filter(|list| !list.is_empty()),
         }));
+        let addons =
+            withholding(json!(settings.addons), &["/cilium/values", "/longhorn/values", "/metricsServer/values"]);
+        fields.extend(flatten(json!({"addons": addons})));
         fields.extend(settings.labels.iter().map(|(key, value)| (format!("label {key}"), json!(value))));
         for (pool, range) in settings.pools.iter().filter_map(|pool| Some((pool, pool.autoscaling.as_ref()?))) {
             fields.insert(format!("the range of pool {}", pool.name), json!(format!("{}-{}", range.min, range.max)));
@@ -81,9 +112,11 @@ pub fn of_cluster(before: &Existing, spec: &ClusterSpec, after: &Blueprint) -> V
             .providers
             .iter()
             .filter(|(name, _)| before.spec.providers.contains_key(*name) && spec.providers.contains_key(*name));
-        fields.extend(lasting.map(|(name, provider)| {
-            (format!("the Secret of provider {name}"), provider.secret_ref.to_string().into())
-        }));
+        for (name, provider) in lasting {
+            fields.insert(format!("the Secret of provider {name}"), provider.secret_ref.to_string().into());
+            let login = provider.templates.as_ref().map(|source| login(&source.url));
+            fields.insert(format!("the login for the templates of provider {name}"), json!(login));
+        }
         for (name, provider) in settings.providers.iter().filter(|(_, provider)| !provider.engines.is_empty()) {
             let describe = |engine: &Engine| {
                 let capacity = json!({"cpuCount": engine.cpus, "memory": engine.memory_gb});
@@ -186,7 +219,7 @@ pub fn of_machines(old: &Pool, new: &Pool) -> Vec<String> {
 
 pub fn of_pool(old: &Pool, new: &Pool) -> Vec<String> {
     let entries = |pool: &Pool| -> Fields {
-        let commands = Some(&pool.setup.pre_bootstrap_commands).filter(|commands| !commands.is_empty());
+        let commands = Some(&pool.setup.pre_bootstrap_commands).filter(|commands| !commands.is_empty()).map(withheld);
         let setup = fields(
             json!({"preBootstrapCommands": commands, "hooks": pool.setup.hooks, "version": pool.version, "upgrade": pool.rollout}),
         );

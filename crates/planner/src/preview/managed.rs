@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::{
     Action, Changes, UNKNOWN_HASH,
-    differences::{Fields, between, flatten},
+    differences::{Fields, between, flatten, withholding},
 };
 
 /// GKE makes every node of the pool anew for these.
@@ -68,7 +68,7 @@ pub fn compare_pools(old: Option<&Managed>, new: Option<&Managed>, changes: &mut
 /// With what the pool takes from the cluster.
 fn pool_fields(managed: &Managed, pool: &GkePool) -> Fields {
     let cluster = &managed.cluster;
-    let mut fields = flatten(json!(pool.with_defaults(&cluster.network)));
+    let mut fields = flatten(withholding(json!(pool.with_defaults(&cluster.network)), &["/metadata"]));
     fields.extend(flatten(json!({
         "imageStreaming": cluster.features.image_streaming,
         "workloadIdentity": cluster.security.workload_identity,

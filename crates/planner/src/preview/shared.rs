@@ -1,12 +1,12 @@
 //! What changes through Bundles and TemplateGitReferences, which serve the clusters of many manifests.
 
 use keelson_manifest::{BundleSpec, TemplateSpec};
-use keelson_model::{Digest, names::AddonName, spec::ClusterSpec};
-use serde_json::{Value, json};
+use keelson_model::{names::AddonName, spec::ClusterSpec, url::without_login};
+use serde_json::json;
 
 use super::{
     Action, Change, Changes,
-    differences::{Fields, between, flatten},
+    differences::{Fields, between, flatten, login, withholding},
 };
 use crate::{addons, bundles};
 
@@ -118,11 +118,7 @@ fn change(cluster: &str, action: Action, object: String, reason: String) -> Opti
 }
 
 fn bundle_fields(bundle: &BundleSpec) -> Fields {
-    let mut written = json!(bundle);
-    // These may hold secrets.
-    for pointer in ["/source/inline", "/values", "/clusterValues"] {
-        written.pointer_mut(pointer).into_iter().for_each(withhold);
-    }
+    let mut written = withholding(json!(bundle), &["/source/inline", "/values", "/clusterValues"]);
     // A selector of all is an empty map, which has no field to compare.
     if let Some(selector) = written.get_mut("clusterSelector") {
         *selector = selector.to_string().into();
@@ -133,12 +129,7 @@ fn bundle_fields(bundle: &BundleSpec) -> Fields {
 fn template_fields(template: &TemplateSpec) -> Fields {
     let mut fields = flatten(json!(template));
     fields.retain(|name, _| !["paths.configLb", "paths.configK8s", "paths.manifestsK8s"].contains(&name.as_str()));
-    if template.endpoint.url.contains('@') {
-        fields.get_mut("endpoint.url").into_iter().for_each(withhold);
-    }
+    fields.insert("endpoint.url".to_owned(), without_login(&template.endpoint.url).into());
+    fields.insert("the login in endpoint.url".to_owned(), login(&template.endpoint.url));
     fields
-}
-
-fn withhold(value: &mut Value) {
-    *value = format!("<digest {}>", Digest::of(&*value)).into();
 }

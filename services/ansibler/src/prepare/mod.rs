@@ -20,7 +20,7 @@ use jiff::Timestamp;
 use keelson_artifacts::{Logins, Overrides};
 use keelson_host::Host;
 use keelson_model::{
-    Digest,
+    Digest, Secret,
     job::Target,
     mesh::Link,
     names::NodeName,
@@ -54,6 +54,8 @@ pub async fn prepare(
     let logins = Logins::read(downloads.docker_config.as_deref())?;
     logins.secrets().for_each(|secret| task.keep_secret(&secret));
     software.proxy.iter().filter_map(Proxy::password).for_each(|password| task.keep_secret(&password));
+    // The shell quotes a command that it cannot parse.
+    software.pre_bootstrap_commands.iter().for_each(|command| task.keep_secret(&Secret::new(command)));
     let facts =
         HostFacts::read(&host.run(task, &subject, &facts::procedure(&software.version)).await?, Timestamp::now())?;
     // A member is past these, and must stay manageable whatever has become of it.

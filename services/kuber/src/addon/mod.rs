@@ -31,6 +31,7 @@ const PATIENCE: Duration = Duration::from_secs(20);
 const NAMED_OBJECTS: usize = 5;
 
 pub async fn tend(client: &Client, task: &Task, job: &AddonJob, renderer: &Renderer) -> Result<()> {
+    job.addon.content.private_texts().iter().for_each(|text| task.keep_secret(text));
     let mut work = Work { task, job, objects: Objects::new(client, job), shelf: Shelf::new(client, &job.name) };
     if job.addon.is_leaving { work.withdraw().await } else { work.deploy(client, renderer).await }?;
     task.conclude(&(&job.name).into(), &Ok(()));

@@ -1,5 +1,7 @@
 //! No credential shows anywhere that it should not, with every log and trace turned up.
 
+mod free_text;
+
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
@@ -38,6 +40,7 @@ pub async fn run(keelson: &Installation) -> Result<()> {
     let mut manifest = manifest.with_workers(0);
     let cloud = json!({"name": "cloud", "providerType": "hetzner", "secretRef": reference("cloud")});
     manifest.0["spec"]["providers"].as_array_mut().context("the example has no providers")?.push(cloud);
+    free_text::plant(keelson, &mut manifest).await?;
     keelson.apply(&manifest.0).await?;
     let failure = eventually("the provider fails", async || {
         let status = keelson.status().await?.to_string();
@@ -48,6 +51,7 @@ pub async fn run(keelson: &Installation) -> Result<()> {
     keelson.wait_until_ready().await?;
     let node = json!({"endpoint": host.address(), "secretRef": reference("host")});
     manifest.0["spec"]["nodePools"]["static"] = json!([{"name": "rack", "nodeProfile": "container", "nodes": [node]}]);
+    manifest.static_pool(0)["preBootstrapCommands"] = free_text::commands("static");
     manifest.compute()["count"] = json!(1);
     manifest.cluster()["pools"]["compute"] = json!(["compute", "rack"]);
     keelson.apply_and_wait(&manifest).await?;
@@ -76,13 +80,19 @@ pub async fn run(keelson: &Installation) -> Result<()> {
     ];
     eventually("the census has seen it", async || contains(&keelson.metrics("manager").await?, &gauges)).await?;
 
-    step("no secret is in logs, events, status, metrics, traces, NATS, MongoDB or the bucket");
+    step("a command and a Bundle fail, and a plan notices an edit of each withheld field");
+    let failure = failure + &free_text::provoke_errors(keelson, &manifest).await?;
+    let plans = free_text::plan_edits(keelson, &manifest).await?;
+    free_text::check_stored(keelson).await?;
+    free_text::add_managed_cluster(keelson).await?;
+
+    step("no secret is in logs, events, status, metrics, traces, NATS, MongoDB, the bucket, the report or a plan");
     let mut markers = generated_secrets(keelson, &host).await?;
-    markers.extend(["marker-7f3a9c51", CLOUD_TOKEN, "docker.sock", "PRIVATE KEY"].map(String::from));
+    markers.extend([free_text::MARKER, "marker-7f3a9c51", CLOUD_TOKEN, "docker.sock", "PRIVATE KEY"].map(String::from));
     markers.extend(pem_lines(key.private.expose()));
     let metrics = futures::future::try_join_all(SERVICES.map(|service| keelson.metrics(service))).await?.concat();
     let places = [
-        ("the logs", logs, "DEBUG"),
+        ("the logs", service_logs(keelson).await?, "DEBUG"),
         ("the events", keelson.events().await?, "[secret]"),
         ("the status", failure + &keelson.status().await?.to_string(), "rack-01"),
         ("keelson logs", keelson.keelson(&["logs", "local"]).text().await?, "kubeadm join"),
@@ -91,6 +101,8 @@ pub async fn run(keelson: &Installation) -> Result<()> {
         ("NATS", messages.lock().await.clone(), "This node has joined"),
         ("MongoDB", format!("{:?}", keelson.records().await?), "claudie/local/local"),
         ("the bucket", keelson.state_objects().await?.concat(), "encrypted_data"),
+        ("the report", free_text::reports(keelson).await?, "@127.0.0.1:9"),
+        ("the plans", plans, "bundle/app"),
     ];
     for (place, text, witness) in places {
         ensure!(text.contains(witness), "{place} must hold {witness:?}, or the search proves nothing");
@@ -219,8 +231,15 @@ async fn rotate_sealing_key(keelson: &Installation) -> Result<()> {
         keelson.up(None).await
     };
     restart_with(&format!("{new},{}", old.expose_secret())).await?;
-    eventually("the cluster is sealed anew", async || {
-        contains(&service_logs(keelson).await?, &["now sealed with the first key"])
+    eventually("both clusters and the Bundle are sealed anew", async || {
+        let logs = service_logs(keelson).await?;
+        let is_sealed = |cluster| logs.lines().any(|line| line.contains(cluster) && line.contains("now sealed with"));
+        ensure!(is_sealed("claudie/local/local") && is_sealed("claudie/managed/web"), "the log does not say so");
+        // The operator submits a Bundle apart from the manifests, and its login is sealed inside its record.
+        let documents = keelson.records().await?;
+        let bundle = documents.first().context("MongoDB has no record")?;
+        let key = bundle.get_document("sealed")?.get_str("key")?;
+        same("the key of the Bundle's login", keelson.unseal(bundle)?["login"]["key"].as_str(), Some(key))
     })
     .await?;
     restart_with(&new).await.map(drop)

@@ -1,0 +1,75 @@
+//! All that the CLI needs of a cluster beyond its status. It holds no secret.
+
+mod digests;
+mod fields;
+mod fingerprints;
+#[cfg(test)]
+mod tests;
+
+use anyhow::{Context, Result};
+use k8s_openapi::api::core::v1::ConfigMap;
+use keelson_manifest::Spec;
+use keelson_model::{
+    blueprint::Blueprint,
+    inventory::Inventory,
+    provider::Reference,
+    spec::ClusterSpec,
+    state::{ClusterState, FinishedTask},
+    timeline::Timeline,
+};
+use keelson_planner::preview::Existing;
+use serde::{Deserialize, Serialize};
+
+use self::fingerprints::Known;
+use crate::{outputs::Output, parts};
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct ClusterReport {
+    /// The manifest's spec in force, which is not the object's while an edit is refused.
+    pub manifest: Spec,
+    pub spec: ClusterSpec,
+    pub blueprint: Blueprint,
+    pub inventory: Inventory,
+    pub history: Vec<FinishedTask>,
+    pub timeline: Option<Timeline>,
+}
+
+impl ClusterReport {
+    /// `uid` is that of the InputManifest.
+    pub fn of(cluster: &ClusterState, in_force: &Spec, uid: &str) -> Self {
+        let whole = Self {
+            manifest: in_force.clone(),
+            spec: cluster.spec.clone(),
+            blueprint: cluster.blueprint.clone(),
+            inventory: cluster.inventory.clone(),
+            history: cluster.history.clone(),
+            timeline: cluster.timeline.clone(),
+        };
+        whole.withholding(uid)
+    }
+
+    fn withholding(mut self, uid: &str) -> Self {
+        digests::follow(&mut self, |report| fingerprints::withhold(uid, report));
+        self
+    }
+
+    /// Puts back each withheld value that `wanted` or `templates` has too, so that a plan shows only edited ones.
+    pub fn recognising(mut self, uid: &str, wanted: &Spec, templates: &[Reference]) -> Self {
+        let mut known = Known::default();
+        known.learn(uid, wanted.clone());
+        known.learn(uid, templates.to_vec());
+        digests::follow(&mut self, |report| known.put_back(report));
+        self
+    }
+
+    pub fn existing(self) -> Existing {
+        Existing { spec: self.spec, blueprint: self.blueprint, inventory: self.inventory, is_live: true }
+    }
+
+    pub fn unpack<'a>(parts: impl IntoIterator<Item = &'a ConfigMap>) -> Result<Self> {
+        let content = |part: &ConfigMap| Some(part.binary_data.as_ref()?.get(Output::Report.key())?.0.clone());
+        parts::unpack(&Vec::from_iter(parts.into_iter().filter_map(content))).context(
+            "cannot read the cluster's report; try again, with the release of keelson that the management cluster runs",
+        )
+    }
+}
