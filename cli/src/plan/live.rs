@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result, ensure};
 use keelson_manifest::{
-    BundleSpec, TemplateSpec, check_stored_bundle, check_template,
+    BundleSpec, TemplateSpec, check_stored, check_stored_bundle, check_template,
     file::{Report, Resource},
 };
 use keelson_model::spec::ClusterSpec;
@@ -72,6 +72,10 @@ impl Live<'_> {
         let object = call(self.management.manifests(Some(namespace)).get_opt(&manifest.name)).await;
         let object = object.with_context(|| format!("cannot read InputManifest {namespace}/{}", manifest.name))?;
         let mut step = Step::creating(manifest, Some(namespace));
+        if let Some(object) = &object {
+            let stored = check_stored(&object.data["spec"]).spec.unwrap_or_default();
+            step.read_consents(&stored, object.annotations(), &manifest.annotations);
+        }
         let clusters: Vec<_> = object.iter().flat_map(|object| Status::of(object).clusters.into_values()).collect();
         let references: BTreeSet<_> = step.wanted.template_references().map(|(_, reference)| reference).collect();
         for reference in references {
