@@ -7,8 +7,9 @@ use std::{
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use backon::{ExponentialBuilder, Retryable};
 use keelson_model::job::{Login, host_and_port};
+use keelson_worker::Unreachable;
 use russh::{
-    Channel,
+    Channel, ChannelOpenFailure,
     client::{self, Handle, Msg},
     keys::{PrivateKeyWithHashAlg, PublicKey, PublicKeyOrCertificate, decode_secret_key},
 };
@@ -71,9 +72,16 @@ impl Host {
         let jump = Self::connect_directly(jump, Duration::ZERO).await.context("jump host")?;
         drop(turn);
         let place = host_and_port(&login.address, login.port);
-        let channel = patiently(patience, async || jump.dial(&login.address, login.port).await).await.map_err(|error| {
-            anyhow!("the jump host cannot reach {place} ({error}); check that the host is up, and that the jump host has AllowTcpForwarding")
-        })?;
+        let channel =
+            patiently(patience, async || jump.dial(&login.address, login.port).await).await.map_err(|error| {
+                let failure = format!("the jump host cannot reach {place} ({error})");
+                match error.downcast_ref() {
+                    Some(russh::Error::ChannelOpenFailure(ChannelOpenFailure::ConnectFailed)) | None => {
+                        Unreachable(login.node.clone(), format!("{failure}; check that the host is up")).into()
+                    }
+                    Some(_) => anyhow!("{failure}; check that the jump host has AllowTcpForwarding"),
+                }
+            })?;
         let host = Self::log_in_within_deadline(channel.into_stream(), login).await?;
         Ok(Self { address: login.address.parse().ok(), jump: Some(Box::new(jump)), ..host })
     }
@@ -84,7 +92,7 @@ impl Host {
             async || anyhow::Ok(timeout(DIAL_DEADLINE, TcpStream::connect((&*login.address, login.port))).await??);
         let stream = patiently(patience, dial).await.map_err(|error| {
             let remedy = "check that the host is up and that its SSH port is open";
-            keelson_worker::Unreachable(login.node.clone(), format!("cannot reach {place} ({error}); {remedy}"))
+            Unreachable(login.node.clone(), format!("cannot reach {place} ({error}); {remedy}"))
         })?;
         stream.set_nodelay(true)?;
         let address = Some(stream.peer_addr()?.ip().to_canonical());
@@ -92,8 +100,16 @@ impl Host {
     }
 
     async fn log_in_within_deadline(stream: impl Stream, login: &Login) -> Result<Self> {
-        let session =
-            timeout(LOGIN_DEADLINE, Self::log_in(stream, login)).await.unwrap_or_else(|elapsed| Err(elapsed.into()));
+        let shown = Arc::new(OnceLock::new());
+        let session = match timeout(LOGIN_DEADLINE, Self::log_in(stream, login, &shown)).await {
+            Ok(session) => session,
+            // The kernel of a machine that hangs still accepts connections.
+            Err(_) if shown.get().is_none() => {
+                let cause = "its port is open and sshd says nothing; restart the host".to_owned();
+                Err(Unreachable(login.node.clone(), cause).into())
+            }
+            Err(elapsed) => Err(elapsed.into()),
+        };
         session.with_context(|| {
             format!("cannot log in to {} as {}", host_and_port(&login.address, login.port), login.username)
         })
@@ -111,7 +127,7 @@ impl Host {
         Err(failure.context("no control node answers"))
     }
 
-    async fn log_in(stream: impl Stream, login: &Login) -> Result<Self> {
+    async fn log_in(stream: impl Stream, login: &Login, shown: &Arc<OnceLock<PublicKey>>) -> Result<Self> {
         let key = decode_secret_key(login.private_key.expose(), None).map_err(|_| {
             anyhow!(
                 "the private key cannot be read; put an RSA, ECDSA or Ed25519 key without a passphrase in the Secret"
@@ -126,9 +142,8 @@ impl Host {
             };
             config.preferred.key.to_mut().sort_by_key(|kind| !is_pinned_kind(kind));
         }
-        let shown = Arc::new(OnceLock::new());
         let connected =
-            client::connect_stream(Arc::new(config), stream, Pin { expected, shown: Arc::clone(&shown) }).await;
+            client::connect_stream(Arc::new(config), stream, Pin { expected, shown: Arc::clone(shown) }).await;
         let mut session = match connected {
             Err(russh::Error::UnknownKey) => bail!(
                 "its host key is not the one pinned or given; if you changed the key, set hostKey in the manifest, and if you reinstalled the machine, remove it and add it again"

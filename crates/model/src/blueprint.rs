@@ -63,6 +63,23 @@ pub struct Blueprint {
     /// By the name of each provider that has nodes to place.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub engines: BTreeMap<String, Vec<Engine>>,
+    /// Since when a deletion has been waiting for its snapshot.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub last_snapshot_asked_at: Option<Timestamp>,
+    /// Of the silent nodes whose silence has not counted at some time.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub repair_holds: BTreeMap<NodeName, RepairHold>,
+    /// Why each node that is on its way out goes. Its fate no longer says so once the decision is final.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub departures: BTreeMap<NodeName, Retirement>,
+}
+
+/// A node's silence counts towards its death only from when the last hold lifted.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum RepairHold {
+    InForce,
+    LiftedAt(Timestamp),
 }
 
 /// The revision rises whenever the peers change, so a node can tell how old its list is.
@@ -164,7 +181,7 @@ pub enum Retirement {
     Replaced,
     /// The cluster no longer lists the pool.
     PoolDropped,
-    /// It stayed unreachable. No manifest brings it back.
+    /// It stayed unreachable. No manifest brings it back, but an answer from its host does.
     Failed,
     /// The autoscaler named it, or its machine could not be had. That is final too.
     Chosen,

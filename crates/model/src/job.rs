@@ -78,6 +78,8 @@ pub enum HostAction {
         software: BTreeMap<PoolId, Software>,
         /// The cluster's static nodes by incarnation, so that one host is not taken for two.
         static_nodes: BTreeMap<String, NodeName>,
+        /// Their Nodes are missing, and a kubelet registers its Node only when it starts.
+        unregistered: BTreeSet<NodeName>,
     },
     Connect(Mesh),
     Prove(Trial),
@@ -242,11 +244,13 @@ pub enum KuberAction {
         patient: bool,
         /// Every node of the cluster, with its address. A silent Node of Keelson's that is not among them is deleted.
         known: BTreeMap<NodeName, Ipv4Addr>,
+        /// Their Nodes are known to have been labelled.
+        labelled: BTreeSet<NodeName>,
     },
     /// The targets for Prometheus: each load balancer node's full name and mesh address.
     Publish(Vec<(String, Ipv4Addr)>),
     Drain {
-        /// Their drains have been blocked for as long as the user allows.
+        /// Disruption budgets have blocked their drains for as long as the user allows.
         forced: BTreeSet<NodeName>,
         /// They will not come back, so their volumes need copies elsewhere.
         leaving: BTreeSet<NodeName>,

@@ -9,7 +9,7 @@ use crate::{
     addon::AddonFinding,
     care::{Certified, Snapshot},
     dns::Announcement,
-    inventory::{JumpKey, Machine, Proof},
+    inventory::{EtcdAlarm, JumpKey, Machine, Proof, claims::Claims},
     managed::ManagedFinding,
     mesh::Link,
     names::{AddonName, ClusterKey, NodeName, PoolId, StackId},
@@ -57,6 +57,8 @@ pub enum Outcome {
     Failed(String),
     /// It failed because the node's own host does not answer.
     Unreachable(String),
+    /// It is blocked because a disruption budget forbids an eviction.
+    OverBudget(String),
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -69,6 +71,8 @@ pub enum Finding {
     Announced(StackId, Announcement),
     Initialised,
     DnsReady(bool),
+    /// `None` when etcd takes writes.
+    EtcdAlarm(Option<EtcdAlarm>),
     Probed,
     Published(Digest),
     Snapshot(Snapshot),
@@ -101,6 +105,11 @@ pub enum NodeFinding {
     Ready(bool),
     /// Not ready, and nothing is heard of it.
     Silent,
+    /// Kubernetes has no Node of its name.
+    Unregistered,
+    /// Its Node is not the one that was labelled, or is being deleted.
+    Unlabelled,
+    Claims(Claims),
     Version(KubernetesVersion),
     Certified(Certified),
     Balanced(Digest),

@@ -1,11 +1,14 @@
 //! What the operator and the manager tell each other about a manifest.
 
+pub mod event;
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use keelson_manifest::SecretRef;
 use serde::{Deserialize, Serialize};
 
+use self::event::Event;
 use crate::{
     Secret,
     blueprint::Blueprint,
@@ -86,6 +89,8 @@ pub struct ClusterState {
     /// The latest finished tasks, oldest first.
     pub history: Vec<FinishedTask>,
     pub timeline: Option<Timeline>,
+    /// The latest, oldest first.
+    pub events: Vec<Event>,
     pub outputs: Option<Outputs>,
 }
 

@@ -252,6 +252,9 @@ pub enum WaitReason {
     DeletionProtected,
     RecordNotSaved,
     RecordBehind,
+    VolumesHeld,
+    EtcdAlarm,
+    LastSnapshot,
 }
 
 impl WaitReason {
@@ -266,6 +269,7 @@ impl WaitReason {
                 | Self::RolloutHalted
                 | Self::RecordNotSaved
                 | Self::RecordBehind
+                | Self::EtcdAlarm
         )
     }
 }

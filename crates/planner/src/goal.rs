@@ -61,8 +61,13 @@ pub fn gateways<'a>(blueprint: &'a Blueprint, inventory: &Inventory) -> Vec<(&'a
 
 /// The mesh addresses at which etcd may have a member.
 pub fn etcd_members(blueprint: &Blueprint, inventory: &Inventory) -> BTreeSet<Ipv4Addr> {
-    let members = blueprint.control_nodes().filter(|(_, node)| inventory.of(node).joined && node.fate != Fate::Remove);
-    members.map(|(_, node)| node.address).collect()
+    blueprint.control_nodes().filter(|(_, node)| is_in_etcd(node, inventory)).map(|(_, node)| node.address).collect()
+}
+
+/// Of a control node.
+pub fn is_in_etcd(node: &Node, inventory: &Inventory) -> bool {
+    let facts = inventory.of(node);
+    facts.joined && !facts.left_etcd && node.fate != Fate::Remove
 }
 
 /// No node is ever taken back to an earlier minor.
@@ -87,6 +92,7 @@ pub fn is_ready(blueprint: &Blueprint, inventory: &Inventory, goals: &[Goal]) ->
     };
     !blueprint.destroying
         && blueprint.upgrade_asked_at.is_none()
+        && inventory.etcd_alarm.is_none()
         && inventory.dns_ready.as_ref().is_some_and(|dns| dns.value)
         && balancers::is_published(blueprint, inventory)
         && dns::is_settled(blueprint, inventory)

@@ -8,7 +8,10 @@ mod allocation;
 mod balancers;
 mod built_in;
 pub mod bundles;
+mod death;
+mod deletion;
 mod dns;
+pub mod events;
 mod firewall;
 mod goal;
 pub mod infrastructure;
@@ -108,7 +111,9 @@ pub fn plan(input: &Input) -> Plan {
     let mut schedule = Schedule::new(input);
     let held = Held::by(input.active);
 
+    let last_snapshot_asked_at = blueprint.last_snapshot_asked_at.take();
     if spec.paused {
+        repair::hold_all(&mut blueprint, inventory);
         let Wait { subject, reason, blocker, way_out } = paused();
         schedule.wait(subject, reason, blocker, way_out);
         // A Bundle that is to leave its objects needs nothing of the cluster.
@@ -128,6 +133,12 @@ pub fn plan(input: &Input) -> Plan {
         schedule.wait(Subject::Cluster, WaitReason::DeletionProtected, "the cluster is protected", way_out);
     } else if input.removal_requested || spec.managed.is_some() != blueprint.managed.is_some() {
         // The name of a cluster that was dropped while it was paused may come back as that of the other kind.
+        if !blueprint.destroying
+            && deletion::awaits_snapshot(&mut blueprint, last_snapshot_asked_at, input, &mut schedule)
+        {
+            pools::follow_credentials(&mut blueprint, spec);
+            return schedule.finish(blueprint, Phase::Converging);
+        }
         blueprint.destroying = true;
     }
     if blueprint.managed.is_some() {
@@ -153,7 +164,6 @@ pub fn plan(input: &Input) -> Plan {
         && blueprint.pools.is_empty()
         && blueprint.records.is_empty()
         && input.active.is_empty()
-        && !retirement::has_snapshots_to_delete(inventory)
     {
         Phase::Gone
     } else if is_ready {
@@ -169,7 +179,7 @@ fn decide(blueprint: &mut Blueprint, input: &Input, held: &Held, schedule: &mut 
     if !blueprint.destroying {
         blueprint.care = input.spec.care.clone();
         restore::follow_requests(blueprint, input, schedule);
-        repair::condemn(blueprint, input, schedule);
+        repair::follow_health(blueprint, input, schedule);
         let understaffed = pools::follow_spec(blueprint, input, schedule);
         rollout::assign_duties(blueprint, input, &understaffed, schedule);
         dns::follow_spec(blueprint, input);
@@ -217,6 +227,9 @@ pub fn empty_blueprint(spec: &ClusterSpec, seed: u64) -> Blueprint {
         destroying: false,
         managed: spec.managed.clone(),
         engines: BTreeMap::new(),
+        last_snapshot_asked_at: None,
+        repair_holds: BTreeMap::new(),
+        departures: BTreeMap::new(),
     }
 }
 

@@ -35,6 +35,7 @@ pub fn follow_spec(blueprint: &mut Blueprint, input: &Input, schedule: &mut Sche
     let for_new_pools = offered.as_ref().or(oldest_control).unwrap_or(&blueprint.version).clone();
     let mut staffing = Staffing {
         seed: input.seed,
+        inventory: input.inventory,
         allocator: Allocator::new(blueprint, input.inventory),
         hosts_in_use: blueprint.nodes().filter_map(|(_, node)| node.host_endpoint().map(str::to_owned)).collect(),
         exhausted: false,
@@ -233,6 +234,7 @@ fn revocable_nodes(pool: &mut Pool) -> impl Iterator<Item = &mut Node> {
 /// Adds nodes to pools and marks the surplus.
 struct Staffing<'a, 'b> {
     seed: u64,
+    inventory: &'a Inventory,
     allocator: Allocator,
     hosts_in_use: BTreeSet<String>,
     exhausted: bool,
@@ -243,10 +245,12 @@ struct Staffing<'a, 'b> {
 impl Staffing<'_, '_> {
     /// It grows to no more than `room` for now.
     fn fill_dynamic(&mut self, pool: &mut Pool, count: usize, room: usize, owner: &ClusterId) {
-        let mut present = 0;
-        for node in revocable_nodes(pool) {
-            present += 1;
-            node.fate = if present <= count { Fate::Keep } else { Fate::Retire(Retirement::Surplus) };
+        let mut nodes = Vec::from_iter(revocable_nodes(pool));
+        // The newest go, but one with data only after all that have none. A node that is going already stays the choice.
+        nodes.sort_by_key(|node| (self.inventory.of(node).sole_copies().is_none(), node.fate != Fate::Keep));
+        let present = nodes.len();
+        for (position, node) in nodes.into_iter().enumerate() {
+            node.fate = if position < count { Fate::Keep } else { Fate::Retire(Retirement::Surplus) };
         }
         let (name, hash) =
             (pool.name.clone(), pool.dynamic.as_ref().map(|origin| origin.hash.clone()).unwrap_or_default());

@@ -41,11 +41,14 @@ pub fn rehearse(
         .filter(|facts| facts.ready == Some(false))
         .for_each(|facts| (facts.ready, facts.silent_since) = (None, None));
     inventory.nodes.values_mut().flat_map(|facts| &mut facts.proof).for_each(|proof| proof.value.unreached.clear());
+    inventory.nodes.values_mut().for_each(|facts| facts.unregistered_at = None);
+    inventory.etcd_alarm = None;
     inventory.managed.census = None;
     inventory.dns_ready.iter_mut().for_each(|dns| dns.value = true);
     let mut blueprint = blueprint.clone();
     // A preview is of the manifest, and of nothing that was asked for by hand.
     (blueprint.restoring_since, blueprint.upgrade_asked_at) = (None, None);
+    blueprint.last_snapshot_asked_at = None;
     loop {
         let next = plan(&Input {
             spec,
@@ -94,6 +97,10 @@ pub fn success_of(work: &Work, blueprint: &Blueprint, inventory: &Inventory) -> 
         let metadata = Digest::of(&NodeMetadata::of_pool(pool));
         for node in &pool.nodes {
             let facts = inventory.of(node);
+            let claims = || NodeFinding::Claims(facts.claims.clone().unwrap_or_default());
+            if work.step == Step::Observe && pool.role != Role::Balancer && node.join_planned {
+                findings.push(Finding::Node(node.name.clone(), claims()));
+            }
             let is_touched = match work.step {
                 Step::Provision => pool.stack_of(node).is_some_and(|stack| stacks.contains(stack)),
                 Step::Observe | Step::Probe => {
@@ -152,7 +159,10 @@ pub fn success_of(work: &Work, blueprint: &Blueprint, inventory: &Inventory) -> 
                 | Step::Poll => {}
                 Step::Label => found(NodeFinding::Labelled(metadata.clone())),
                 Step::Observe | Step::Probe => found(NodeFinding::Ready(true)),
-                Step::Drain => found(NodeFinding::Drained),
+                Step::Drain => {
+                    found(claims());
+                    found(NodeFinding::Drained);
+                }
                 Step::LeaveEtcd => found(NodeFinding::LeftEtcd),
                 Step::Reset => found(NodeFinding::Reset),
                 Step::Release => found(NodeFinding::Released),
@@ -187,7 +197,6 @@ pub fn success_of(work: &Work, blueprint: &Blueprint, inventory: &Inventory) -> 
         Step::Probe => Some(Finding::Probed),
         Step::Publish => Some(Finding::Published(Digest::of(&scrape_targets(blueprint)))),
         Step::Refound => request.map(Finding::Restored),
-        Step::Snapshot if blueprint.destroying => Some(Finding::SnapshotsKept(Vec::new())),
         Step::Snapshot => Some(Finding::Snapshot(Snapshot {
             name: inventory.snapshots.len().to_string(),
             version: blueprint.version.clone(),

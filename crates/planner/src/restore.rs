@@ -4,8 +4,9 @@
 
 use jiff::SignedDuration;
 use keelson_model::{
-    blueprint::{Blueprint, Fate, Node},
+    blueprint::{Blueprint, Fate, Node, Retirement},
     inventory::Inventory,
+    spec::Role,
     work::{Step, Subject, WaitReason},
 };
 
@@ -13,7 +14,8 @@ use crate::{Input, schedule::Schedule};
 
 /// A restore that cannot begin must not spring on a cluster that has been mended since.
 const PATIENCE: SignedDuration = SignedDuration::from_mins(30);
-const ATTEMPTS_TO_STOP: u32 = 3;
+/// Outlasts a reboot. It is less than repair allows, since the user waits with no control plane.
+const UNREACHABLE_FOR: SignedDuration = SignedDuration::from_mins(2);
 
 pub fn follow_requests(blueprint: &mut Blueprint, input: &Input, schedule: &mut Schedule) {
     let (asked, inventory) = (&input.spec.requests, input.inventory);
@@ -40,7 +42,7 @@ pub fn follow_requests(blueprint: &mut Blueprint, input: &Input, schedule: &mut 
     );
     if has_begun {
         blueprint.version = snapshot.value.version.clone();
-        give_up_on_the_unreachable(blueprint, inventory);
+        give_up_on_the_unreachable(blueprint, inventory, schedule);
     }
 }
 
@@ -51,14 +53,30 @@ pub fn founder<'a>(blueprint: &'a Blueprint, inventory: &Inventory) -> Option<&'
     controls.find(|node| node.fate == Fate::Keep && inventory.of(node).staged == Some(request))
 }
 
-/// Old members that came back could form a quorum of their own, so a machine that cannot be stopped is destroyed.
-fn give_up_on_the_unreachable(blueprint: &mut Blueprint, inventory: &Inventory) {
+/// Old members that came back could form a quorum of their own, so a machine that does not answer is destroyed.
+fn give_up_on_the_unreachable(blueprint: &mut Blueprint, inventory: &Inventory, schedule: &mut Schedule) {
     let founder = founder(blueprint, inventory).map(|founder| founder.name.clone());
-    let controls = blueprint.pools.iter_mut().filter(|pool| pool.role == keelson_model::spec::Role::Control);
-    for node in controls.flat_map(|pool| &mut pool.nodes).filter(|node| Some(&node.name) != founder.as_ref()) {
-        let failures = inventory.setback(Step::Dissolve, &(&node.name).into()).map_or(0, |setback| setback.attempts);
-        if node.fate != Fate::Keep || (node.host().is_none() && failures >= ATTEMPTS_TO_STOP) {
-            node.fate = Fate::Remove;
+    let controls = blueprint.pools.iter_mut().filter(|pool| pool.role == Role::Control);
+    let others = controls.flat_map(|pool| &mut pool.nodes).filter(|node| Some(&node.name) != founder.as_ref());
+    for node in others.filter(|node| node.fate != Fate::Remove) {
+        let stop = inventory.setback(Step::Dissolve, &(&node.name).into());
+        let is_unreachable = stop.is_some_and(|stop| {
+            stop.unreachable_since.is_some_and(|since| stop.at.duration_since(since) >= UNREACHABLE_FOR)
+        });
+        // A static host keeps its disks when it leaves.
+        match inventory.of(node).sole_copies().filter(|_| node.host().is_none()) {
+            Some(claims) if is_unreachable && !inventory.of(node).left_etcd => {
+                let blocker = format!("it cannot be stopped, and has the only copy of {claims}");
+                let way_out = "start the machine; or save its disks, and delete it at the provider";
+                schedule.wait((&node.name).into(), WaitReason::VolumesHeld, blocker, way_out);
+            }
+            Some(_) => {}
+            None if node.fate != Fate::Keep => node.fate = Fate::Remove,
+            None if is_unreachable && node.host().is_none() => {
+                node.fate = Fate::Remove;
+                blueprint.departures.insert(node.name.clone(), Retirement::Failed);
+            }
+            None => {}
         }
     }
 }

@@ -10,7 +10,7 @@ use keelson_model::{
     work::{Lock, Step, Subject},
 };
 
-use crate::{Held, Input, balancers, repair};
+use crate::{Held, Input, balancers, death};
 
 /// A static host that is dead for good must not keep its cluster from shrinking or being deleted.
 /// With back-off these attempts take over two minutes, which outlasts a reboot.
@@ -18,13 +18,16 @@ const CLEANING_ATTEMPTS: u32 = 7;
 
 pub fn settle(blueprint: &mut Blueprint, input: &Input, held: &Held) {
     let (destroying, inventory) = (blueprint.destroying, input.inventory);
-    let mut one_is_leaving = blueprint.control_nodes().any(|(_, node)| node.fate == Fate::LeaveEtcd);
+    note_departures(blueprint);
+    let mut one_is_leaving =
+        blueprint.control_nodes().any(|(_, node)| node.fate == Fate::LeaveEtcd && !inventory.of(node).left_etcd);
     let fate = |(pool, node): (&Pool, &Node)| {
         let fate =
             if destroying { last_fate(pool, node, inventory) } else { next_fate(blueprint, pool, node, input, held) };
-        let is_alive = || inventory.of(node).joined && !repair::is_dead(pool, node, input);
+        let is_alive = || inventory.of(node).joined && !death::is_dead(blueprint, pool, node, input);
         // One at a time, so that the others still serve the API if the heir fails meanwhile.
-        let waits = fate == Fate::LeaveEtcd && is_alive() && std::mem::replace(&mut one_is_leaving, true);
+        let waits =
+            fate == Fate::LeaveEtcd && node.fate != fate && is_alive() && std::mem::replace(&mut one_is_leaving, true);
         if waits { node.fate } else { fate }
     };
     let fates: Vec<Fate> = blueprint.nodes().map(fate).collect();
@@ -44,6 +47,22 @@ pub fn settle(blueprint: &mut Blueprint, input: &Input, held: &Held) {
     if !inventory.initialised && !founder_stays {
         blueprint.founder = None;
     }
+}
+
+fn note_departures(blueprint: &mut Blueprint) {
+    let reason = |node: &Node| match node.fate {
+        Fate::Keep => None,
+        Fate::Retire(reason) => Some(reason),
+        Fate::LeaveEtcd | Fate::Remove => blueprint.departures.get(&node.name).copied(),
+    };
+    let departing = blueprint.nodes().filter_map(|(_, node)| Some((node.name.clone(), reason(node)?)));
+    blueprint.departures = departing.collect();
+}
+
+/// Whether the node has the only copy of a claim, or has run pods and nobody has looked yet.
+pub fn may_hold_data(pool: &Pool, node: &Node, inventory: &Inventory) -> bool {
+    let facts = inventory.of(node);
+    pool.role != Role::Balancer && facts.claims.as_ref().map_or(facts.joined, |claims| !claims.is_empty())
 }
 
 /// Whether the pool has playbooks for this moment that the node has not run.
@@ -66,18 +85,20 @@ fn last_fate(pool: &Pool, node: &Node, inventory: &Inventory) -> Fate {
 fn next_fate(blueprint: &Blueprint, pool: &Pool, node: &Node, input: &Input, held: &Held) -> Fate {
     let (inventory, facts, subject) = (input.inventory, input.inventory.of(node), Subject::from(&node.name));
     let has_heir = || blueprint.control_nodes().any(|(_, node)| node.fate == Fate::Keep && inventory.of(node).joined);
-    let is_dead = || repair::is_dead(pool, node, input);
+    let is_dead = || death::is_confirmed(blueprint, pool, node, input);
+    let may_hold_data = may_hold_data(pool, node, inventory);
     let may_go = || {
         let is_empty = match pool.role {
             Role::Balancer => !inventory.is_in_dns(&node.name),
             _ => facts.drained_at.is_some(),
         };
         let has_soaked = soak_end(pool, node, inventory).is_none_or(|end| end <= input.now);
-        node.duty == Duty::Leaving
-            && (is_dead() || (is_empty && has_soaked && !awaits_hook(Step::BeforeRemoval, pool, node, inventory)))
+        let has_left = is_empty && has_soaked && !awaits_hook(Step::BeforeRemoval, pool, node, inventory);
+        node.duty == Duty::Leaving && (is_dead() || (has_left && !may_hold_data))
     };
     match (node.fate, pool.role) {
-        (Fate::LeaveEtcd, _) if facts.left_etcd => Fate::Remove,
+        // A dead member must leave etcd before its successor can join, so its data holds up only the machine's end.
+        (Fate::LeaveEtcd, _) if facts.left_etcd && !may_hold_data => Fate::Remove,
         (Fate::Keep | Fate::LeaveEtcd | Fate::Remove, _) => node.fate,
         (_, Role::Balancer)
             if facts.joined && !is_dead() && balancers::carries_endpoint(blueprint, inventory, pool, node) =>
@@ -91,7 +112,7 @@ fn next_fate(blueprint: &Blueprint, pool: &Pool, node: &Node, input: &Input, hel
         _ if held.locks(Lock::KubernetesObject, &subject) => node.fate,
         _ if !inventory.initialised => Fate::Remove,
         (_, Role::Control) if may_go() && has_heir() => Fate::LeaveEtcd,
-        (_, Role::Compute) if may_go() => Fate::Remove,
+        (_, Role::Compute) if may_go() && !may_hold_data => Fate::Remove,
         _ => node.fate,
     }
 }
@@ -104,12 +125,6 @@ pub fn soak_end(pool: &Pool, node: &Node, inventory: &Inventory) -> Option<Times
         _ => return None,
     };
     inventory.of(node).drained_at?.checked_add(soak).ok()
-}
-
-/// Without the cluster's keys they are of no use. A bucket that keeps failing holds up no deletion.
-pub fn has_snapshots_to_delete(inventory: &Inventory) -> bool {
-    let failures = inventory.setback(Step::Snapshot, &Subject::Cluster).map_or(0, |setback| setback.attempts);
-    !inventory.snapshots.is_empty() && failures < CLEANING_ATTEMPTS
 }
 
 /// What is still to be done for a node whose fate is `Remove`.

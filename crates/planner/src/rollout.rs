@@ -12,7 +12,7 @@ use keelson_model::{
 };
 
 use crate::{
-    Input,
+    Input, death,
     goal::{self, Goal},
     repair,
     schedule::Schedule,
@@ -149,10 +149,11 @@ impl<'a> Turns<'a, '_> {
             let unready = unready_for.entry(reason).or_insert_with(|| self.unready_successors(pool, reason));
             let may_leave = match &mut spare {
                 _ if !facts.joined => true,
+                _ if reason == Retirement::Failed => repair::may_give_up(self.blueprint, pool, node, self.input),
                 // A load balancer's node is also unlisted once its DNS is taken away, and then it still serves.
                 _ if facts.drained_at.is_some() && (pool.role != Role::Balancer || node.duty == Duty::Leaving) => true,
                 // Its etcd member may be what its successors wait for.
-                _ if pool.role == Role::Control && repair::is_dead(pool, node, self.input) => true,
+                _ if pool.role == Role::Control && death::is_dead(self.blueprint, pool, node, self.input) => true,
                 Some(_) if reason == Retirement::Replaced && facts.ready == Some(false) => true,
                 Some(spare) if reason == Retirement::Replaced => {
                     spare.checked_sub(1).map(|left| *spare = left).is_some()

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use jiff::{SignedDuration, Timestamp};
 use keelson_model::{
     blueprint::{Blueprint, Fate, Node, Pool, Retirement},
-    inventory::{Dated, Inventory},
+    inventory::{Dated, Inventory, NodeFacts, claims::Claims},
     metadata::NodeMetadata,
     names::{NodeName, PoolId},
     scaling::{InstanceState, NodeGroup, Resize, TargetSize},
@@ -158,6 +158,11 @@ pub fn resize(
         Resize::Delete(names) => {
             if let Some(stranger) = names.iter().find(|name| instances.iter().all(|(known, _)| known != *name)) {
                 return Err(format!("pool {id} has no node {stranger}"));
+            }
+            for name in staying().map(|(name, _)| name).filter(|name| names.contains(name)) {
+                if let Some(claims) = inventory.nodes.get(name).and_then(NodeFacts::sole_copies) {
+                    return Err(format!("node {name} has the only copy of {claims}; {}", Claims::remedy(name)));
+                }
             }
             // Asking again for a node that is going lowers nothing.
             (0, staying().map(|(name, _)| name).filter(|name| names.contains(name)).collect())

@@ -97,7 +97,12 @@ impl<'a> Schedule<'a> {
 
     fn delay(&self, setback: &Setback) -> SignedDuration {
         let Some(doublings) = setback.attempts.checked_sub(1) else { return SignedDuration::ZERO };
-        let longest = if setback.blocked { self.intervals().recheck } else { SLOWEST_RETRY };
+        let longest = match setback.unreachable_since {
+            // These attempts are the proof of a node's death, and what notices its return.
+            Some(_) => self.intervals().watch().min(SLOWEST_RETRY),
+            None if setback.blocked => self.intervals().recheck,
+            None => SLOWEST_RETRY,
+        };
         FIRST_RETRY.saturating_mul(1 << doublings.min(16)).min(longest)
     }
 
@@ -176,7 +181,7 @@ fn obsolete(active: &[Work], blueprint: &Blueprint) -> Vec<usize> {
             _ => (Fate::Keep, Duty::Serving),
         };
         match step {
-            Step::Provision | Step::Announce | Step::Reset | Step::Release | Step::Snapshot => true,
+            Step::Provision | Step::Announce | Step::Reset | Step::Release => true,
             Step::BeforeRemoval => fate != Fate::Keep,
             _ if blueprint.destroying => false,
             Step::Prepare | Step::Prove | Step::BeforeJoin | Step::AfterJoin | Step::Label => fate == Fate::Keep,
@@ -188,6 +193,7 @@ fn obsolete(active: &[Work], blueprint: &Blueprint) -> Vec<usize> {
                 matches!(subject, Subject::Addon(name) if blueprint.addons.get(name).is_some_and(|addon| addon.is_leaving == (step == Step::Withdraw)))
             }
             Step::Poll => matches!(subject, Subject::Addon(name) if blueprint.polls.contains_key(name)),
+            Step::Snapshot => true,
             Step::Stage => blueprint.restore().is_some(),
             Step::Survey => !blueprint.engines.is_empty(),
             Step::Observe | Step::Authorise | Step::Probe | Step::Publish | Step::LeaveEtcd | Step::Forget => true,

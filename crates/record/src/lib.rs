@@ -15,17 +15,18 @@ use keelson_model::{
     names::ClusterKey,
     report::{Finding, Outcome, PoolFinding, Report, TaskResult},
     spec::ClusterSpec,
-    state::{AgedWait, FinishedTask, Progress, Verdict},
+    state::{AgedWait, FinishedTask, Progress, Verdict, event::Event},
     timeline::Timeline,
     work::{Step, Wait, Work, Worker},
 };
-use keelson_planner::{Input, Intervals, Phase};
+use keelson_planner::{Input, Intervals, Phase, events};
 use serde::{Deserialize, Serialize};
 
 pub use safekeeping::{Milestone, Obstacle};
 pub use task::{Lease, Task};
 
 const KEPT_TASKS: usize = 24;
+const KEPT_EVENTS: usize = 20;
 
 #[derive(Debug, Clone, Copy)]
 pub struct Timing {
@@ -73,6 +74,9 @@ pub struct ClusterRecord<Keys> {
     pub history: Vec<FinishedTask>,
     /// Of the last change.
     pub timeline: Option<Timeline>,
+    /// The latest, oldest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub events: Vec<Event>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -110,6 +114,7 @@ impl<Keys: Serialize> ClusterRecord<Keys> {
             wake_at: None,
             history: Vec::new(),
             timeline: None,
+            events: Vec::new(),
         }
     }
 
@@ -133,7 +138,7 @@ impl<Keys: Serialize> ClusterRecord<Keys> {
     pub fn replan(&mut self, timing: Timing, now: Timestamp, seed: u64) -> bool {
         self.tasks.iter_mut().filter(|task| !task.is_held(now)).for_each(Task::drop_outdated);
         let active: Vec<Work> = self.tasks.iter().map(|task| task.pending.clone()).collect();
-        let plan = keelson_planner::plan(&Input {
+        let input = Input {
             spec: &self.intent.spec,
             removal_requested: self.intent.removal_requested,
             blueprint: &self.blueprint,
@@ -142,7 +147,9 @@ impl<Keys: Serialize> ClusterRecord<Keys> {
             intervals: timing.intervals,
             now,
             seed,
-        });
+        };
+        let plan = keelson_planner::plan(&input);
+        self.note_events(events::between(&input, &plan.blueprint));
         for (position, task) in self.tasks.iter_mut().enumerate() {
             task.cancelled |= plan.obsolete.contains(&position);
         }
@@ -173,6 +180,11 @@ impl<Keys: Serialize> ClusterRecord<Keys> {
             return self.replan(timing, now, seed);
         }
         plan.phase != Phase::Gone
+    }
+
+    fn note_events(&mut self, events: impl IntoIterator<Item = Event>) {
+        self.events.extend(events);
+        self.events.drain(..self.events.len().saturating_sub(KEPT_EVENTS));
     }
 
     /// Each ready cluster is late by an amount of its own, so those that fall due together drift apart.
@@ -302,6 +314,7 @@ impl<Keys: Serialize> ClusterRecord<Keys> {
                 if let Some(vanished) = self.inventory.tells_of_loss(&finding) {
                     let others = self.tasks.iter_mut().enumerate().filter(|(other, _)| *other != position);
                     others.for_each(|(_, task)| _ = task.outdated.insert(vanished.clone()));
+                    self.note_events([events::of_vanished(vanished, now)]);
                 }
                 self.inventory.learn(finding, now)
             }
@@ -311,7 +324,7 @@ impl<Keys: Serialize> ClusterRecord<Keys> {
                 if let Outcome::Failed(message) | Outcome::Unreachable(message) = &outcome {
                     lease.error.get_or_insert_with(|| format!("{subject}: {message}"));
                 }
-                lease.was_blocked |= matches!(outcome, Outcome::Blocked(_));
+                lease.was_blocked |= matches!(outcome, Outcome::Blocked(_) | Outcome::OverBudget(_));
                 self.inventory.conclude(pending.step, subject, outcome, now);
             }
             Report::Found(_) | Report::Concluded(..) => {}

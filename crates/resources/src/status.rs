@@ -74,6 +74,17 @@ pub struct ClusterStatus {
     /// What holds the cluster up; at most 20.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub waits: Vec<WaitStatus>,
+    /// Why nodes were repaired, replaced or destroyed; the last 20, oldest first. Each was a Kubernetes event too.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub events: Vec<EventStatus>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct EventStatus {
+    /// The kind of event, as one fixed word.
+    pub reason: String,
+    pub message: String,
+    pub timestamp: Time,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]

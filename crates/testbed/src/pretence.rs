@@ -85,10 +85,16 @@ impl Pretence for KubeadmJob {
     const WORKER: Worker = Worker::KubeEleven;
 
     fn subjects(&self) -> Vec<Subject> {
-        nodes_of(&self.targets)
+        match self.action {
+            KubeadmAction::Snapshot { .. } => vec![Subject::Cluster],
+            _ => nodes_of(&self.targets),
+        }
     }
 
     fn findings(&self) -> Vec<Finding> {
+        if let KubeadmAction::Snapshot { new, .. } = &self.action {
+            return Vec::from_iter(new.clone().map(Finding::Snapshot));
+        }
         let certified = Certified { digest: Digest::of(&self.setup.certification), expires: jiff::Timestamp::MAX };
         let found = |target: &Target| {
             let mut found = match self.action {
@@ -119,10 +125,11 @@ impl Pretence for KuberJob {
     }
 
     fn findings(&self) -> Vec<Finding> {
+        let no_claims = || NodeFinding::Claims(Default::default());
         let found = |node: &NodeName| match &self.action {
             KuberAction::Label(metadata) => vec![NodeFinding::Labelled(Digest::of(&metadata.get(node)))],
-            KuberAction::Observe { .. } => vec![NodeFinding::Ready(true)],
-            KuberAction::Drain { .. } => vec![NodeFinding::Drained],
+            KuberAction::Observe { .. } => vec![no_claims(), NodeFinding::Ready(true)],
+            KuberAction::Drain { .. } => vec![no_claims(), NodeFinding::Drained],
             KuberAction::Forget { .. } => vec![NodeFinding::Forgotten],
             _ => Vec::new(),
         };

@@ -26,7 +26,7 @@ use tonic::{Status, service::Routes};
 use tracing::Instrument;
 
 pub use program::{Deadlines, authorities, way_out};
-pub use task::{Blocked, Reports, Task, Unreachable};
+pub use task::{Blocked, OverBudget, Reports, Task, Unreachable};
 
 const CLAIM_RETRIES: usize = 3;
 const CLAIM_PAUSE: Duration = Duration::from_secs(1);

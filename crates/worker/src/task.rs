@@ -33,6 +33,11 @@ pub type Reports = mpsc::UnboundedReceiver<Report>;
 #[error("{0}")]
 pub struct Blocked(pub String);
 
+/// A disruption budget forbids an eviction. The subject waits, and this time counts towards `forceDrainAfter`.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct OverBudget(pub String);
+
 /// A node's host does not answer at all, which may get its machine replaced.
 #[derive(Debug, thiserror::Error)]
 #[error("{1}")]
@@ -172,6 +177,7 @@ impl Task {
                 match error.downcast_ref() {
                     Some(Unreachable(node, _)) if *subject == node.into() => Outcome::Unreachable(message),
                     _ if error.is::<Blocked>() => Outcome::Blocked(message),
+                    _ if error.is::<OverBudget>() => Outcome::OverBudget(message),
                     _ => Outcome::Failed(message),
                 }
             }

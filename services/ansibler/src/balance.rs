@@ -11,7 +11,7 @@ use keelson_model::{
     report::{Finding, NodeFinding},
     work::Subject,
 };
-use keelson_worker::Task;
+use keelson_worker::{Blocked, Task, Unreachable};
 use serde_json::json;
 
 use crate::templates::render;
@@ -72,25 +72,28 @@ pub fn procedure(target: &Target, listeners: &[Listener]) -> Result<Procedure> {
     .with_list("SERVERS", servers.as_flattened()))
 }
 
+/// A node that answers and cannot be asked may well be serving, so what is known of it stays, and the wait names it.
 pub async fn probe(task: &Task, targets: &[Target], at_once: usize) {
     let probes: Vec<_> = targets.iter().map(|target| probe_one(task, target)).collect();
-    futures::stream::iter(probes).buffer_unordered(at_once).collect::<()>().await;
+    let outcomes: Vec<Result<()>> = futures::stream::iter(probes).buffered(at_once).collect().await;
     task.found(Finding::Probed);
-    task.conclude(&Subject::Cluster, &Ok(()));
+    let outcome = outcomes.into_iter().collect::<Result<()>>();
+    task.conclude(&Subject::Cluster, &outcome.map_err(|error| Blocked(format!("{error:#}")).into()));
 }
 
 #[tracing::instrument(name = "probe", skip_all)]
-async fn probe_one(task: &Task, target: &Target) {
+async fn probe_one(task: &Task, target: &Target) -> Result<()> {
+    let node = &target.login.node;
     let procedure =
         Procedure::unfenced([step!("probe", "ask_health.sh", "probe_balancer.sh")]).with("HEALTH_PORT", HEALTH_PORT);
-    let finding = match Host::connect(&target.login).await {
-        Ok(host) => {
-            let facts = host.run(task, &(&target.login.node).into(), &procedure).await;
-            NodeFinding::Ready(facts.and_then(|facts| facts.parse("healthy")).unwrap_or(false))
-        }
-        Err(_) => NodeFinding::Silent,
+    let ask = async { Host::connect(&target.login).await?.run(task, &node.into(), &procedure).await?.parse("healthy") };
+    let finding = match ask.await {
+        Ok(is_healthy) => NodeFinding::Ready(is_healthy),
+        Err(error) if error.is::<Unreachable>() => NodeFinding::Silent,
+        Err(error) => return Err(error.context(format!("the health of {node} is not known"))),
     };
     if !task.is_stopped() {
-        task.found_on(&target.login.node, finding);
+        task.found_on(node, finding);
     }
+    Ok(())
 }

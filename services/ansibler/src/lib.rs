@@ -78,7 +78,12 @@ impl Ansibler {
     async fn act_on(&self, host: &Host, target: &Target, action: &HostAction, task: &Task) -> Result<()> {
         let node = &target.login.node;
         let (procedure, finding) = match action {
-            HostAction::Prepare { software, static_nodes } => {
+            HostAction::Prepare { software, static_nodes, unregistered } => {
+                // First, since Kubernetes deletes the pods of a Node that stays missing.
+                if unregistered.contains(node) {
+                    let steps = [CONFIRM_OWNER, step!("register the node again", "register_node.sh")];
+                    host.run(task, &node.into(), &Procedure::on(target, steps)).await?;
+                }
                 let software = software.get(&target.pool).context("the job does not say what its pool runs")?;
                 return prepare::prepare(task, host, target, software, static_nodes, &self.downloads).await;
             }

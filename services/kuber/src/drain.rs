@@ -4,11 +4,16 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use k8s_openapi::{
-    api::core::v1::{Node, Pod},
+    api::core::v1::{Node, Pod, Toleration},
+    apimachinery::pkg::apis::meta::v1::ManagedFieldsEntry,
     jiff::Timestamp,
 };
-use keelson_model::{names::NodeName, work::name_some};
-use keelson_worker::{Blocked, Task};
+use keelson_model::{
+    names::NodeName,
+    report::NodeFinding,
+    work::{Subject, name_some},
+};
+use keelson_worker::{Blocked, OverBudget, Task};
 use kube::{
     Api, Client, ResourceExt,
     api::{ListParams, Patch},
@@ -16,10 +21,16 @@ use kube::{
 use serde_json::json;
 use tokio::time::Instant;
 
-use crate::{explain, longhorn, or_absent, readiness, status_code};
+use crate::{
+    explain, longhorn, or_absent, readiness, status_code,
+    volumes::{Volumes, is_given_up},
+};
 
 /// Marks a cordon as Keelson's, which it may lift again.
 pub const CORDONED: &str = "keelson.io/cordoned";
+/// A drain takes several attempts, and each must know which pods came after its start.
+pub const DRAIN_BEGAN: &str = "keelson.io/drain-began";
+const CORDON_TAINT: &str = "node.kubernetes.io/unschedulable";
 /// With this taint the user vouches that the machine is off.
 pub const OUT_OF_SERVICE: &str = "node.kubernetes.io/out-of-service";
 pub const UPGRADE_LOCK: &str = "claudie.io/upgrade-lock";
@@ -28,43 +39,86 @@ const PATIENCE: Duration = Duration::from_secs(20);
 const PAUSE: Duration = Duration::from_millis(500);
 
 pub async fn drain(client: &Client, task: &Task, name: &NodeName, is_forced: bool, is_leaving: bool) -> Result<()> {
-    let nodes = Api::<Node>::all(client.clone());
-    let Some(node) = nodes.get_opt(name.as_str()).await.map_err(explain)? else { return Ok(()) };
-    if node.labels().contains_key(UPGRADE_LOCK) {
+    let node = Api::<Node>::all(client.clone()).get_opt(name.as_str()).await.map_err(explain)?;
+    if node.as_ref().is_some_and(|node| node.labels().contains_key(UPGRADE_LOCK)) {
         return Err(Blocked(format!("the node has the label {UPGRADE_LOCK}")).into());
     }
-    if node.spec.iter().flat_map(|spec| spec.taints.iter().flatten()).any(|taint| taint.key == OUT_OF_SERVICE)
-        && readiness(&node).is_none()
-    {
-        return Ok(());
+    if let Some(node) = node.filter(|node| !is_switched_off(node)) {
+        let began = cordon(client, &node).await.context("cannot cordon the node")?;
+        // Before any eviction, so that a pod whose data cannot follow it keeps running.
+        if is_leaving {
+            require_copies(client, task, &node).await?;
+        }
+        evict_all(client, task, &node, began, is_forced).await?;
     }
-    if node.spec.as_ref().and_then(|spec| spec.unschedulable) != Some(true) {
-        let cordon = json!({"metadata": {"annotations": {CORDONED: "true"}}, "spec": {"unschedulable": true}});
-        nodes
-            .patch(name.as_str(), &Default::default(), &Patch::Merge(cordon))
-            .await
-            .map_err(explain)
-            .context("cannot cordon the node")?;
-    }
+    // A claim may have been bound meanwhile. The planner keeps the machine if so.
+    task.found_on(name, NodeFinding::Claims(Volumes::read(client).await?.only_on(name)));
+    Ok(())
+}
 
-    if is_leaving {
-        longhorn::evacuate(client, name).await?;
-    }
+fn is_switched_off(node: &Node) -> bool {
+    let mut taints = node.spec.iter().flat_map(|spec| spec.taints.iter().flatten());
+    taints.any(|taint| taint.key == OUT_OF_SERVICE) && readiness(node).is_none()
+}
 
-    let (on_node, started) = (ListParams::default().fields(&format!("spec.nodeName={name}")), Instant::now());
+/// Returns when the drain began, as the creation of the node's newest pod by then, which is by the cluster's clock.
+async fn cordon(client: &Client, node: &Node) -> Result<Timestamp> {
+    let noted = node.annotations().get(DRAIN_BEGAN).and_then(|time| time.parse().ok());
+    let is_cordoned = node.spec.as_ref().and_then(|spec| spec.unschedulable) == Some(true);
+    if let Some(began) = noted.filter(|_| is_cordoned) {
+        return Ok(began);
+    }
+    let pods = pods_on(client, node).await?;
+    let began = pods.iter().filter_map(ResourceExt::creation_timestamp).map(|time| time.0).max().unwrap_or_default();
+    let mut patch = json!({"metadata": {"annotations": {DRAIN_BEGAN: began.to_string()}}});
+    if !is_cordoned {
+        patch["metadata"]["annotations"][CORDONED] = json!("true");
+        patch["spec"] = json!({"unschedulable": true});
+    }
+    let nodes = Api::<Node>::all(client.clone());
+    nodes.patch(&node.name_any(), &Default::default(), &Patch::Merge(patch)).await.map_err(explain)?;
+    Ok(began)
+}
+
+async fn require_copies(client: &Client, task: &Task, node: &Node) -> Result<()> {
+    let name = NodeName::from(&*node.name_any());
+    let mut uncopied = longhorn::evacuate(client, &name).await?;
+    let volumes = Volumes::read(client).await?;
+    let claims = volumes.only_on(&name);
+    task.found_on(&name, NodeFinding::Claims(claims.clone()));
+    if !claims.is_empty() {
+        return Err(Blocked(format!("the node has the only copy of {claims}")).into());
+    }
+    // Longhorn also has volumes that no claim names.
+    uncopied.retain(|volume| !is_given_up(node) && !volumes.is_given_up_in_longhorn(volume));
+    if !uncopied.is_empty() {
+        let volumes = name_some(uncopied);
+        return Err(Blocked(format!("Longhorn has no healthy copy on another node of volume {volumes}")).into());
+    }
+    Ok(())
+}
+
+async fn pods_on(client: &Client, node: &Node) -> Result<Vec<Pod>> {
+    let on_node = ListParams::default().fields(&format!("spec.nodeName={}", node.name_any()));
+    Ok(Api::<Pod>::all(client.clone()).list(&on_node).await.map_err(explain)?.items)
+}
+
+async fn evict_all(client: &Client, task: &Task, node: &Node, began: Timestamp, is_forced: bool) -> Result<()> {
+    let (subject, started) = (Subject::Node(NodeName::from(&*node.name_any())), Instant::now());
     loop {
-        let mut pods = Api::<Pod>::all(client.clone()).list(&on_node).await.map_err(explain)?.items;
-        pods.retain(|pod| must_move(pod, readiness(&node).is_some(), Timestamp::now()));
+        let mut pods = pods_on(client, node).await?;
+        pods.retain(|pod| must_move(pod, readiness(node).is_some(), Timestamp::now()) && !has_come_back(pod, began));
         if pods.is_empty() {
             return Ok(());
         }
-        task.doing(&name.into(), &format!("evict {}", name_some(pods.iter().map(full_name))));
-        let mut refusal = None;
+        task.doing(&subject, &format!("evict {}", name_some(pods.iter().map(full_name))));
+        let mut refusals = Vec::new();
         for pod in pods.iter().filter(|pod| pod.metadata.deletion_timestamp.is_none()) {
-            refusal = refusal.or(evict(client, pod, is_forced).await?);
+            refusals.extend(evict(client, pod, is_forced).await?);
         }
-        if let Some(refusal) = refusal {
-            return Err(refusal.into());
+        // A budget's refusal comes first, so that its time counts beside any other.
+        if let Some(refusal) = refusals.into_iter().min_by_key(|refusal| !refusal.is::<OverBudget>()) {
+            return Err(refusal);
         }
         if started.elapsed() > PATIENCE {
             return Err(
@@ -75,17 +129,43 @@ pub async fn drain(client: &Client, task: &Task, name: &NodeName, is_forced: boo
     }
 }
 
-async fn evict(client: &Client, pod: &Pod, is_forced: bool) -> Result<Option<Blocked>> {
+/// Returns the API server's refusal, if there is one.
+async fn evict(client: &Client, pod: &Pod, is_forced: bool) -> Result<Option<anyhow::Error>> {
     let pods = Api::<Pod>::namespaced(client.clone(), &pod.namespace().unwrap_or_default());
-    match pods.evict(&pod.name_any(), &Default::default()).await {
-        Ok(_) => Ok(None),
-        Err(error) => match status_code(&error) {
-            Some(404) => Ok(None),
-            Some(_) if is_forced => or_absent(pods.delete(&pod.name_any(), &Default::default()).await).map(|()| None),
-            Some(_) => Ok(Some(Blocked(format!("pod {} cannot be evicted: {}", full_name(pod), explain(error))))),
-            None => Err(explain(error)),
-        },
+    let Err(error) = pods.evict(&pod.name_any(), &Default::default()).await else { return Ok(None) };
+    let (code, is_budget) = (status_code(&error), is_over_budget(&error));
+    let refusal = |error| format!("pod {} cannot be evicted: {}", full_name(pod), explain(error));
+    match code {
+        Some(404) => Ok(None),
+        Some(_) if is_budget && is_forced => {
+            or_absent(pods.delete(&pod.name_any(), &Default::default()).await).map(|()| None)
+        }
+        Some(_) if is_budget => Ok(Some(OverBudget(refusal(error)).into())),
+        Some(_) => Ok(Some(Blocked(refusal(error)).into())),
+        None => Err(explain(error)),
     }
+}
+
+/// An overloaded API server answers with 429 too.
+fn is_over_budget(error: &kube::Error) -> bool {
+    let kube::Error::Api(status) = error else { return false };
+    let mut causes = status.details.iter().flat_map(|details| &details.causes);
+    status.code == 429 && causes.any(|cause| cause.reason == "DisruptionBudget")
+}
+
+/// Whether the pod was put on the node in spite of the cordon. Evicting it would only bring the next.
+fn has_come_back(pod: &Pod, began: Timestamp) -> bool {
+    let tolerates = |toleration: &Toleration| {
+        let is_any = |text: &Option<String>, value| text.as_deref().is_none_or(|text| text.is_empty() || text == value);
+        is_any(&toleration.key, CORDON_TAINT) && is_any(&toleration.effect, "NoSchedule")
+    };
+    // The scheduler's choice of a node has no field manager, so such an entry is of whoever made the pod.
+    let names_node = |entry: &ManagedFieldsEntry| {
+        entry.fields_v1.as_ref().is_some_and(|fields| fields.0.pointer("/f:spec/f:nodeName").is_some())
+    };
+    let ignores_cordon = pod.spec.iter().flat_map(|spec| spec.tolerations.iter().flatten()).any(tolerates)
+        || pod.managed_fields().iter().any(names_node);
+    ignores_cordon && pod.creation_timestamp().is_some_and(|created| created.0 > began)
 }
 
 fn must_move(pod: &Pod, node_is_ready: bool, now: Timestamp) -> bool {
@@ -117,6 +197,32 @@ mod tests {
         assert!(!moves(owner("DaemonSet"), true));
         assert!(!moves(json!({"annotations": {"kubernetes.io/config.mirror": "1"}}), true));
         assert!(moves(owner("ReplicaSet"), true));
+    }
+
+    #[test]
+    fn only_a_pod_that_came_in_spite_of_the_cordon_is_passed_over() {
+        let is_passed_over = |created: &str, toleration: serde_json::Value, fields: serde_json::Value| {
+            let metadata = json!({"creationTimestamp": created, "managedFields": [{"fieldsV1": {"f:spec": fields}}]});
+            let pod = json!({"metadata": metadata, "spec": {"containers": [], "tolerations": [toleration]}});
+            has_come_back(&serde_json::from_value(pod).unwrap(), "2026-01-01T12:00:00Z".parse().unwrap())
+        };
+        let (before, after) = ("2026-01-01T12:00:00Z", "2026-01-01T12:00:01Z");
+        let (all, usual) = (json!({"operator": "Exists"}), json!({"key": "node.kubernetes.io/not-ready"}));
+        assert!(is_passed_over(after, all.clone(), json!({})));
+        assert!(is_passed_over(after, usual.clone(), json!({"f:nodeName": {}})));
+        assert!(!is_passed_over(before, all, json!({})));
+        assert!(!is_passed_over(after, usual, json!({})));
+        assert!(!is_passed_over(after, json!({"operator": "Exists", "effect": "NoExecute"}), json!({})));
+    }
+
+    #[test]
+    fn only_a_budgets_refusal_can_be_overridden() {
+        let is_budget = |code: u16, cause: &str| {
+            let status = json!({"code": code, "details": {"causes": [{"reason": cause}]}});
+            is_over_budget(&kube::Error::Api(serde_json::from_value(status).unwrap()))
+        };
+        assert!(is_budget(429, "DisruptionBudget"));
+        assert!(!is_budget(429, "") && !is_budget(500, "") && !is_budget(403, ""));
     }
 
     #[test]

@@ -12,7 +12,7 @@ use kube::{
 use serde_json::json;
 use tokio::time::Instant;
 
-use crate::{drain::OUT_OF_SERVICE, explain, longhorn, or_absent};
+use crate::{drain::OUT_OF_SERVICE, explain, finalizers_of, longhorn, or_absent};
 
 const PATIENCE: Duration = Duration::from_secs(30);
 const PAUSE: Duration = Duration::from_secs(1);
@@ -23,6 +23,10 @@ pub async fn forget(client: &Client, name: &NodeName, has_pods: bool) -> Result<
         release_workloads(client, &nodes, name).await?;
     }
     or_absent(nodes.delete(name.as_str(), &Default::default()).await).context("cannot delete the Node")?;
+    // The name stays taken meanwhile, or the next machine would inherit this Node.
+    if let Some(node) = nodes.get_opt(name.as_str()).await.map_err(explain)? {
+        return Err(finalizers_of(&node).into());
+    }
     longhorn::forget(client, name).await;
     Ok(())
 }

@@ -4,10 +4,12 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use k8s_openapi::api::core::v1::{Node, Taint};
+use keelson_manifest::labels::NODE_TYPE;
 use keelson_model::{
     Digest,
     metadata::{NodeMetadata, NodeTaint, STARTUP_TAINT},
     names::NodeName,
+    spec::Role,
 };
 use kube::{
     Api, Client, ResourceExt,
@@ -16,10 +18,15 @@ use kube::{
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
-use crate::{drain::CORDONED, explain, longhorn, status_code};
+use crate::{
+    drain::{CORDONED, DRAIN_BEGAN},
+    explain, finalizers_of, longhorn, status_code,
+};
 
 /// Taints are one atomic list, so server-side apply cannot tell whose each is. This annotation does.
 const OWNED_TAINTS: &str = "keelson.io/taints";
+const CONTROL_PLANE: &str = "node-role.kubernetes.io/control-plane";
+const CRI_SOCKET: &str = "kubeadm.alpha.kubernetes.io/cri-socket";
 /// The node controller edits the taints of a new node several times in its first seconds.
 const ATTEMPTS: usize = 10;
 const REGISTRATION_PATIENCE: Duration = Duration::from_secs(5);
@@ -36,6 +43,13 @@ async fn mark(client: &Client, name: &NodeName, metadata: &NodeMetadata) -> Resu
     let nodes = Api::<Node>::all(client.clone());
     for _ in 0..ATTEMPTS {
         let node = registered(&nodes, name).await?;
+        if node.metadata.deletion_timestamp.is_some() {
+            return Err(finalizers_of(&node).into());
+        }
+        if let Some(patch) = kubeadms_marks(&node, metadata) {
+            let patched = nodes.patch(name.as_str(), &PatchParams::default(), &Patch::Merge(patch)).await;
+            patched.map_err(explain).context("cannot restore kubeadm's labels")?;
+        }
         // The uid keeps the apply from creating a Node that has just been deleted.
         let owned = json!({"apiVersion": "v1", "kind": "Node", "metadata": {
             "name": name, "uid": node.uid(), "labels": metadata.labels, "annotations": metadata.annotations,
@@ -59,9 +73,24 @@ async fn registered(nodes: &Api<Node>, name: &NodeName) -> Result<Node> {
         match nodes.get_opt(name.as_str()).await.map_err(explain)? {
             Some(node) => return Ok(node),
             None if Instant::now() < deadline => sleep(REGISTRATION_PAUSE).await,
-            None => bail!("Kubernetes has no such Node; restart the kubelet on the host and it registers again"),
+            None => bail!("Kubernetes has no such Node yet"),
         }
     }
+}
+
+/// What kubeadm put on the Node at the join, which one that has registered again lacks. `None` if it has them.
+fn kubeadms_marks(node: &Node, metadata: &NodeMetadata) -> Option<Value> {
+    let mut marks = json!({});
+    let is_control = metadata.labels.get(NODE_TYPE) == Some(&Role::Control.to_string());
+    if is_control && !node.labels().contains_key(CONTROL_PLANE) {
+        marks["labels"] = json!({CONTROL_PLANE: "", "node.kubernetes.io/exclude-from-external-load-balancers": ""});
+    }
+    // From 1.34 on, kubeadm keeps this in a file on the host.
+    let version = node.status.as_ref().and_then(|status| status.node_info.as_ref()).map(|info| &info.kubelet_version);
+    if version.is_some_and(|version| version.starts_with("v1.33.")) && !node.annotations().contains_key(CRI_SOCKET) {
+        marks["annotations"] = json!({CRI_SOCKET: "unix:///run/containerd/containerd.sock"});
+    }
+    (marks != json!({})).then(|| json!({"metadata": marks}))
 }
 
 /// Sets the taints, and lifts a cordon of Keelson's own. `None` if all is as it should be.
@@ -91,10 +120,11 @@ fn scheduling_patch(node: &Node, wanted: &[NodeTaint]) -> Option<Value> {
     let added = wanted.iter().filter(|wanted| !present.iter().any(|taint| is_same(wanted, taint)));
     let taints: Vec<Taint> = kept.chain(added).cloned().collect();
     let (record, cordoned) = (owned.join(","), node.annotations().contains_key(CORDONED));
-    if taints == present && record == recorded && !cordoned {
+    if taints == present && record == recorded && !cordoned && !node.annotations().contains_key(DRAIN_BEGAN) {
         return None;
     }
-    let annotations = json!({OWNED_TAINTS: Some(record).filter(|record| !record.is_empty()), CORDONED: null});
+    let annotations =
+        json!({OWNED_TAINTS: Some(record).filter(|record| !record.is_empty()), CORDONED: null, DRAIN_BEGAN: null});
     let mut patch = json!({"metadata": {"resourceVersion": node.resource_version(), "annotations": annotations}, "spec": {"taints": taints}});
     if cordoned {
         patch["spec"]["unschedulable"] = Value::Null;

@@ -1,6 +1,7 @@
 //! Labels, observes, drains and forgets nodes, and keeps add-ons, through the Kubernetes API.
 
 mod addon;
+mod alarm;
 mod drain;
 mod forget;
 mod google;
@@ -10,6 +11,7 @@ mod managed;
 mod observe;
 mod scrape;
 mod serving;
+mod volumes;
 
 use std::sync::Arc;
 
@@ -24,8 +26,8 @@ use keelson_model::{
     report::{Finding, NodeFinding},
     work::{Subject, Worker},
 };
-use keelson_worker::{Handler, Task};
-use kube::{Client, Config, api::PatchParams, client::ClientBuilder};
+use keelson_worker::{Blocked, Handler, Task};
+use kube::{Client, Config, ResourceExt, api::PatchParams, client::ClientBuilder};
 use tokio::sync::Semaphore;
 use tower::{limit::GlobalConcurrencyLimitLayer, util::MapFutureLayer};
 use tracing::Instrument;
@@ -77,9 +79,9 @@ impl Handler for Kuber {
             KuberAction::Authorise { request, lifetime, occasion } => {
                 return managed::authorise(&client, request, *lifetime, occasion).await.map(report);
             }
-            KuberAction::Observe { patient, known } => {
+            KuberAction::Observe { patient, known, labelled } => {
                 // The node's proxy cuts the connection when it leaves an API server, and the next goes to another.
-                let look = || observe::observe(&client, task, &job.nodes, known, *patient);
+                let look = || observe::observe(&client, task, &job.nodes, known, labelled, *patient);
                 return look.retry(ConstantBuilder::new().with_max_times(1)).await;
             }
             KuberAction::Publish(targets) => return scrape::publish(&client, task, targets).await,
@@ -152,6 +154,15 @@ fn status_code(error: &kube::Error) -> Option<u16> {
         kube::Error::Api(status) => Some(status.code),
         _ => None,
     }
+}
+
+/// Why a Node that is being deleted is still there.
+fn finalizers_of(node: &Node) -> Blocked {
+    let (name, finalizers) = (node.name_any(), node.finalizers().join(", "));
+    Blocked(format!(
+        "its Node is being deleted, and these finalizers hold it: {finalizers}; let their controllers finish, \
+         or remove them with `kubectl edit node {name}` in the cluster"
+    ))
 }
 
 /// `None` when its kubelet is not heard from.

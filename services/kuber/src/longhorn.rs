@@ -3,8 +3,8 @@
 use std::{collections::BTreeSet, time::Duration};
 
 use anyhow::{Context, Result};
-use keelson_model::{names::NodeName, work::name_some};
-use keelson_worker::Blocked;
+use k8s_openapi::api::core::v1::PersistentVolumeSpec;
+use keelson_model::names::NodeName;
 use kube::{
     Api, Client, ResourceExt,
     api::{ApiResource, DynamicObject, GroupVersionKind, Patch},
@@ -12,7 +12,7 @@ use kube::{
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
-use crate::{explain, found, or_absent};
+use crate::{found, or_absent};
 
 /// Marks an eviction as Keelson's, which it may call off again.
 const EVICTED: &str = "keelson.io/evicted";
@@ -34,19 +34,42 @@ async fn request_eviction(client: &Client, name: &NodeName, is_wanted: bool) -> 
     or_absent(patched).context("cannot change the node in Longhorn")
 }
 
-pub async fn evacuate(client: &Client, name: &NodeName) -> Result<()> {
-    let Some(node) = found(api(client, "Node").get(name.as_str()).await)? else { return Ok(()) };
+/// Longhorn's nodes, and the replicas on them.
+#[derive(Default)]
+pub struct Copies {
+    nodes: Vec<DynamicObject>,
+    replicas: Vec<DynamicObject>,
+}
+
+impl Copies {
+    /// Empty where Longhorn is not installed.
+    pub async fn read(client: &Client) -> Result<Self> {
+        let list = async |kind| {
+            let listed = found(api(client, kind).list(&Default::default()).await)?;
+            anyhow::Ok(listed.map(|list| list.items).unwrap_or_default())
+        };
+        Ok(Self { nodes: list("Node").await?, replicas: list("Replica").await? })
+    }
+
+    /// The volumes that have data on the node, and no healthy copy on one that stays.
+    pub fn only_on(&self, name: &NodeName) -> BTreeSet<&str> {
+        endangered(name, &self.nodes, &self.replicas)
+    }
+}
+
+/// Longhorn's name for the volume, if it is one of Longhorn's.
+pub fn volume_of(volume: &PersistentVolumeSpec) -> Option<&str> {
+    volume.csi.as_ref().filter(|csi| csi.driver == "driver.longhorn.io").map(|csi| &*csi.volume_handle)
+}
+
+/// Asks Longhorn to move the node's replicas, and returns the volumes that have no copy elsewhere yet.
+pub async fn evacuate(client: &Client, name: &NodeName) -> Result<Vec<String>> {
+    let Some(node) = found(api(client, "Node").get(name.as_str()).await)? else { return Ok(Vec::new()) };
     if node.data["spec"]["evictionRequested"] != true {
         request_eviction(client, name, true).await?;
     }
     // Read after the request, so that of two nodes that leave together, one at most counts on the other.
-    let nodes = api(client, "Node").list(&Default::default()).await.map_err(explain)?.items;
-    let replicas = api(client, "Replica").list(&Default::default()).await.map_err(explain)?.items;
-    let endangered = endangered(name, &nodes, &replicas);
-    if endangered.is_empty() {
-        return Ok(());
-    }
-    Err(Blocked(format!("Longhorn has no healthy copy on another node of volume {}", name_some(endangered))).into())
+    Ok(Copies::read(client).await?.only_on(name).into_iter().map(str::to_owned).collect())
 }
 
 pub async fn call_off(client: &Client, name: &NodeName) -> Result<()> {
@@ -76,11 +99,10 @@ async fn remove(client: &Client, name: &NodeName) -> Result<()> {
         let patch = json!({"metadata": {"annotations": {EVICTED: "true"}}, "spec": {"allowScheduling": false}});
         or_absent(api(client, "Node").patch(name.as_str(), &Default::default(), &Patch::Merge(patch)).await)?;
     }
-    let nodes = api(client, "Node").list(&Default::default()).await.map_err(explain)?.items;
-    let replicas = api(client, "Replica").list(&Default::default()).await.map_err(explain)?.items;
+    let copies = Copies::read(client).await?;
     // The last copy stays on record: a static host's disk may still hold it.
-    let endangered = endangered(name, &nodes, &replicas);
-    for replica in replicas.iter().filter(|replica| text(replica, "nodeID") == name.as_str()) {
+    let endangered = copies.only_on(name);
+    for replica in copies.replicas.iter().filter(|replica| text(replica, "nodeID") == name.as_str()) {
         if !endangered.contains(text(replica, "volumeName")) {
             or_absent(api(client, "Replica").delete(&replica.name_any(), &Default::default()).await)?;
         }

@@ -1,9 +1,14 @@
-//! Reads which nodes are ready, and whether the cluster has DNS.
+//! Reads which nodes are ready and which hold data, and whether the cluster has DNS and takes writes.
 
-use std::{collections::BTreeMap, net::Ipv4Addr, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    net::Ipv4Addr,
+    time::Duration,
+};
 
 use anyhow::Result;
 use k8s_openapi::api::{apps::v1::Deployment, core::v1::Node};
+use keelson_manifest::labels::POOL;
 use keelson_model::{
     names::NodeName,
     report::{Finding, NodeFinding},
@@ -13,7 +18,7 @@ use keelson_worker::Task;
 use kube::{Api, Client, ResourceExt};
 use tokio::time::Instant;
 
-use crate::{drain::UPGRADE_LOCK, explain, or_absent, readiness, serving};
+use crate::{alarm, drain::UPGRADE_LOCK, explain, or_absent, readiness, serving, volumes::Volumes};
 
 const PATIENCE: Duration = Duration::from_secs(30);
 const PAUSE: Duration = Duration::from_millis(300);
@@ -23,8 +28,14 @@ pub async fn observe(
     task: &Task,
     nodes: &[NodeName],
     known: &BTreeMap<NodeName, Ipv4Addr>,
+    labelled: &BTreeSet<NodeName>,
     patient: bool,
 ) -> Result<()> {
+    task.found(Finding::EtcdAlarm(alarm::probe(client).await?));
+    let volumes = Volumes::read(client).await?;
+    for node in known.keys() {
+        task.found_on(node, NodeFinding::Claims(volumes.only_on(node)));
+    }
     let deadline = Instant::now() + if patient { PATIENCE } else { Duration::ZERO };
     let mut awaited: Vec<&NodeName> = nodes.iter().collect();
     loop {
@@ -39,6 +50,9 @@ pub async fn observe(
                 let is_ready = finding == NodeFinding::Ready(true)
                     && listed.get(node.as_str()).is_some_and(|node| approved.covers(node));
                 if is_ready || last_look {
+                    if labelled.contains(*node) && listed.get(node.as_str()).is_some_and(needs_labelling) {
+                        task.found_on(node, NodeFinding::Unlabelled);
+                    }
                     task.found_on(node, finding);
                 }
                 !is_ready
@@ -63,10 +77,16 @@ pub async fn observe(
 
 /// A locked node never counts as silent, so that it is never replaced.
 fn judge(node: Option<&Node>) -> NodeFinding {
-    match node.and_then(readiness) {
-        None if !node.is_some_and(|node| node.labels().contains_key(UPGRADE_LOCK)) => NodeFinding::Silent,
+    let Some(node) = node else { return NodeFinding::Unregistered };
+    match readiness(node) {
+        None if !node.labels().contains_key(UPGRADE_LOCK) => NodeFinding::Silent,
         ready => NodeFinding::Ready(ready == Some(true)),
     }
+}
+
+/// A Node that has registered again has none of Keelson's labels. Of one that is being deleted, labelling says why.
+fn needs_labelling(node: &Node) -> bool {
+    !node.labels().contains_key(POOL) || node.metadata.deletion_timestamp.is_some()
 }
 
 /// A restore brings back the Nodes of machines that are long gone.
@@ -121,7 +141,7 @@ mod tests {
         assert_eq!(judge(Some(&node("True"))), NodeFinding::Ready(true));
         assert_eq!(judge(Some(&node("False"))), NodeFinding::Ready(false));
         assert_eq!(judge(Some(&node("Unknown"))), NodeFinding::Silent);
-        assert_eq!(judge(None), NodeFinding::Silent);
+        assert_eq!(judge(None), NodeFinding::Unregistered);
         let mut locked = node("Unknown");
         locked.labels_mut().insert(UPGRADE_LOCK.into(), String::new());
         assert_eq!(judge(Some(&locked)), NodeFinding::Ready(false));

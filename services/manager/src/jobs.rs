@@ -62,6 +62,7 @@ impl Jobs<'_> {
                 on_hosts(HostAction::Prepare {
                     software: blueprint.pools.iter().map(software).collect(),
                     static_nodes: hosts.map(|(_, node)| (node.incarnation.clone(), node.name.clone())).collect(),
+                    unregistered: names_of(&|node| inventory.of(node).unregistered_at.is_some()),
                 })
             }
             Step::Connect => on_hosts(HostAction::Connect(keelson_planner::mesh(blueprint, inventory))),
@@ -133,16 +134,18 @@ impl Jobs<'_> {
                 let members = self.joined(false);
                 let patient = members.iter().any(|(_, node)| inventory.of(node).ready.is_none());
                 let known = blueprint.members().map(|(_, node)| (node.name.clone(), node.address)).collect();
-                self.in_cluster(KuberAction::Observe { patient, known }, &members)
+                let labelled = members.iter().filter(|(_, node)| inventory.of(node).metadata.is_some());
+                let labelled = labelled.map(|(_, node)| node.name.clone()).collect();
+                self.in_cluster(KuberAction::Observe { patient, known, labelled }, &members)
             }
             Step::Publish => self.in_cluster(KuberAction::Publish(keelson_planner::scrape_targets(blueprint)), &[]),
             Step::Deploy | Step::Inspect | Step::Withdraw | Step::Poll => self.in_cluster(self.for_addon(work)?, &[]),
             Step::Drain => {
                 let is_overdue = |node: &Node| {
-                    let blocked = inventory.setback(Step::Drain, &(&node.name).into());
-                    blocked
+                    let setback = inventory.setback(Step::Drain, &(&node.name).into());
+                    setback
                         .zip(blueprint.care.force_drain_after)
-                        .is_some_and(|(blocked, limit)| self.now.duration_since(blocked.since) >= limit)
+                        .is_some_and(|(setback, limit)| setback.time_over_budget >= limit)
                 };
                 let leaving = names_of(&|node| node.fate != Fate::Keep);
                 self.in_cluster(KuberAction::Drain { forced: names_of(&is_overdue), leaving }, &nodes)
@@ -184,17 +187,12 @@ impl Jobs<'_> {
             bytes: 0,
             request: blueprint.requests.snapshot,
         };
-        let kept = if blueprint.destroying { 0 } else { blueprint.care.snapshots_kept.saturating_sub(1) };
+        // The last one may be of a cluster that is already ruined, so it pushes out no other.
+        let is_last = blueprint.last_snapshot_asked_at.is_some();
+        let kept = if is_last { usize::MAX } else { blueprint.care.snapshots_kept.saturating_sub(1) };
         let older = inventory.snapshots.iter().rev().map(|snapshot| snapshot.value.name.clone());
-        let keep = older
-            .take(kept)
-            .chain(blueprint.restore().filter(|_| !blueprint.destroying).map(|restore| restore.value.clone()))
-            .collect();
-        KubeadmAction::Snapshot {
-            key: self.keys.snapshot_key.clone(),
-            new: Some(new).filter(|_| !blueprint.destroying),
-            keep,
-        }
+        let keep = older.take(kept).chain(blueprint.restore().map(|restore| restore.value.clone())).collect();
+        KubeadmAction::Snapshot { key: self.keys.snapshot_key.clone(), new: Some(new), keep }
     }
 
     fn for_tofu(&self, work: &Work) -> Result<TofuJob> {

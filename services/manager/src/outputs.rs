@@ -29,6 +29,7 @@ pub fn state(
         waits: record.waits,
         history: record.history,
         timeline: record.timeline,
+        events: record.events,
     })
 }
 

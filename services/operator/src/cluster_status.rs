@@ -7,10 +7,12 @@ use keelson_model::{
     inventory::Stage,
     managed::{Census, SeenNode},
     spec::Role,
-    state::{AgedWait, ClusterState, FinishedTask},
+    state::{AgedWait, ClusterState, FinishedTask, event::Event},
     work::{Step, Subject, Worker},
 };
-use keelson_resources::status::{BalancerStatus, ClusterStatus, NodeStatus, PreviousTask, TargetStatus, WaitStatus};
+use keelson_resources::status::{
+    BalancerStatus, ClusterStatus, EventStatus, NodeStatus, PreviousTask, TargetStatus, WaitStatus,
+};
 
 use crate::status::{list_some, time};
 
@@ -73,6 +75,7 @@ pub fn describe(cluster: &ClusterState, namespace: &str) -> ClusterStatus {
         wanted_nodes: count(wanted().count()),
         nodes: nodes(cluster),
         waits: waits.into_iter().take(LISTED_WAITS).map(wait).collect(),
+        events: cluster.events.iter().map(event).collect(),
     };
     if let Some(managed) = &cluster.blueprint.managed {
         let (running, census) = (cluster.inventory.managed.running(), cluster.inventory.managed.census());
@@ -159,6 +162,10 @@ fn previous(task: &FinishedTask) -> PreviousTask {
             .map_or_else(|| task.description.clone(), |error| format!("{}: {error}", task.description)),
         timestamp: time(task.finished_at),
     }
+}
+
+fn event(Event { at, reason, message }: &Event) -> EventStatus {
+    EventStatus { reason: reason.to_string(), message: message.clone(), timestamp: time(*at) }
 }
 
 fn wait(AgedWait { wait, since }: &AgedWait) -> WaitStatus {

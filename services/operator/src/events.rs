@@ -1,5 +1,6 @@
 //! Events for the turning points in a manifest's status. Warnings keep Claudie's reasons and actions.
 
+use keelson_model::state::event::EventReason;
 use keelson_resources::status::{ACCEPTED, READY, Status};
 use kube::{
     Resource,
@@ -56,6 +57,28 @@ fn events(before: &Status, after: &Status) -> Vec<Event> {
     }
     if let Some(ready) = news(READY).filter(|ready| ready.status == "True") {
         add(EventType::Normal, "Ready", "Reconciling", &ready.message);
+    }
+    for (name, cluster) in &before.clusters {
+        if after.clusters.get(name).is_none_or(|successor| successor.id != cluster.id) && !cluster.id.is_empty() {
+            let why = cluster.events.iter().rfind(|event| event.reason.parse() == Ok(EventReason::DestroyingCluster));
+            // With no such event its record is lost or was put back, which destroys nothing.
+            if let Some(why) = why {
+                add(
+                    EventType::Normal,
+                    "ClusterDestroyed",
+                    "Deleting",
+                    &format!("cluster {name}: done {}", why.message),
+                );
+            }
+        }
+    }
+    for (name, cluster) in &after.clusters {
+        let told = before.clusters.get(name).map(|cluster| &cluster.events[..]).unwrap_or_default();
+        for event in cluster.events.iter().filter(|event| !told.contains(event)) {
+            let is_warning = event.reason.parse().is_ok_and(EventReason::is_warning);
+            let type_ = if is_warning { EventType::Warning } else { EventType::Normal };
+            add(type_, &event.reason, "Reconciling", &format!("cluster {name}: {}", event.message));
+        }
     }
     for (name, cluster) in after.clusters.iter().filter(|(_, cluster)| cluster.state == "ERROR") {
         let earlier = before.clusters.get(name).map(|cluster| &cluster.waits[..]).unwrap_or_default();

@@ -1,5 +1,6 @@
 //! What workers last observed. A missing fact is unknown, never proof of absence.
 
+pub mod claims;
 mod node;
 
 use std::{
@@ -7,7 +8,7 @@ use std::{
     sync::LazyLock,
 };
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
 pub use self::node::{JumpKey, Machine, NodeFacts, Proof};
@@ -27,6 +28,8 @@ use crate::{
 /// Further setbacks are cut short, so that a record fits its document when every one of 2,000 nodes fails.
 const TOLD_IN_FULL: usize = 200;
 const SHORT_MESSAGE: usize = 160;
+/// A blocked drain is tried again every few seconds. In a longer gap nobody saw whether the budget still blocked it.
+const LONGEST_GAP_IN_BUDGET: SignedDuration = SignedDuration::from_mins(1);
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -41,6 +44,8 @@ pub struct Inventory {
     pub initialised_at: Option<Timestamp>,
     /// Dates the last look at the cluster.
     pub dns_ready: Option<Dated<bool>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub etcd_alarm: Option<EtcdAlarm>,
     pub probed_at: Option<Timestamp>,
     pub published: Option<Digest>,
     /// Oldest first.
@@ -82,6 +87,23 @@ pub struct Setback {
     /// Since when every attempt has found that the host does not answer.
     pub unreachable_since: Option<Timestamp>,
     pub at: Timestamp,
+    /// When the attempt before the last ended.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub previous_at: Option<Timestamp>,
+    /// Whether a disruption budget blocked the last attempt.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub over_budget: bool,
+    /// The time between attempts that a disruption budget blocked one after the other.
+    #[serde(default, skip_serializing_if = "SignedDuration::is_zero")]
+    pub time_over_budget: SignedDuration,
+}
+
+/// With either, etcd refuses every write and still answers reads.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum EtcdAlarm {
+    NoSpace,
+    Corrupt,
 }
 
 /// How far a node has come, as status and metrics name it.
@@ -217,12 +239,15 @@ impl Inventory {
                 // What Kubernetes knew of the nodes has gone back in time.
                 for facts in self.nodes.values_mut().filter(|facts| facts.balanced.is_none()) {
                     (facts.metadata, facts.ready, facts.silent_since, facts.drained_at) = (None, None, None, None);
+                    facts.unregistered_at = None;
+                    facts.claims.take_if(|claims| claims.is_empty());
                 }
                 self.addons.values_mut().for_each(|facts| facts.deployed = None);
                 (self.restored, self.published) = (Some(request), None);
                 self.retry_now();
             }
             Finding::DnsReady(value) => self.dns_ready = Some(Dated { value, at }),
+            Finding::EtcdAlarm(alarm) => self.etcd_alarm = alarm,
             Finding::Surveyed(provider, value) => drop(self.engines.insert(provider, Dated { value, at })),
             Finding::Managed(finding) => {
                 if matches!(finding, ManagedFinding::Running(_)) {
@@ -286,6 +311,19 @@ impl Inventory {
         let earlier = earlier.map(|index| self.setbacks.remove(index));
         let unreachable_since = matches!(outcome, Outcome::Unreachable(_))
             .then(|| earlier.as_ref().and_then(|earlier| earlier.unreachable_since).unwrap_or(at));
+        if matches!(step, Step::Prepare | Step::Connect) && unreachable_since.is_none() {
+            // These two log in to the node alone, so any other outcome shows that its host answers.
+            for other in self.setbacks.iter_mut().filter(|other| other.subject == subject) {
+                other.unreachable_since = None;
+            }
+        }
+        let over_budget = matches!(outcome, Outcome::OverBudget(_));
+        let time_over_budget = earlier.as_ref().map_or(SignedDuration::ZERO, |earlier| {
+            let gap = at.duration_since(earlier.at).clamp(SignedDuration::ZERO, LONGEST_GAP_IN_BUDGET);
+            let counted = if over_budget && earlier.over_budget { gap } else { SignedDuration::ZERO };
+            earlier.time_over_budget.saturating_add(counted)
+        });
+        let previous_at = earlier.as_ref().map(|earlier| earlier.at);
         let (attempts, since) = earlier.map_or((1, at), |earlier| (earlier.attempts.saturating_add(1), earlier.since));
         let (blocked, mut message) = match outcome {
             Outcome::Done => {
@@ -299,13 +337,25 @@ impl Inventory {
                 }
                 return;
             }
-            Outcome::Blocked(message) => (true, message),
+            Outcome::Blocked(message) | Outcome::OverBudget(message) => (true, message),
             Outcome::Failed(message) | Outcome::Unreachable(message) => (false, message),
         };
         if self.setbacks.len() >= TOLD_IN_FULL {
             message.truncate(message.floor_char_boundary(SHORT_MESSAGE));
         }
-        self.setbacks.push(Setback { step, subject, blocked, message, attempts, since, unreachable_since, at });
+        self.setbacks.push(Setback {
+            step,
+            subject,
+            blocked,
+            message,
+            attempts,
+            since,
+            unreachable_since,
+            at,
+            previous_at,
+            over_budget,
+            time_over_budget,
+        });
     }
 
     /// A newer spec or credential may be the cure, so nothing waits out its back-off.

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use keelson_manifest::KubernetesVersion;
 use serde::{Deserialize, Serialize};
 
-use super::Dated;
+use super::{Dated, claims::Claims};
 use crate::{
     Digest,
     care::{Care, Certified},
@@ -42,6 +42,11 @@ pub struct NodeFacts {
     pub metadata: Option<Dated<Digest>>,
     pub ready: Option<bool>,
     pub silent_since: Option<Timestamp>,
+    /// The last look, if it found no Node of its name.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unregistered_at: Option<Timestamp>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub claims: Option<Claims>,
     pub staged: Option<Timestamp>,
     pub dissolved: Option<Timestamp>,
     /// A load balancer's node is drained when DNS stops listing it.
@@ -103,6 +108,11 @@ impl NodeFacts {
         self.host_key.is_some() || self.open_attempts > 0
     }
 
+    /// The claims that are known to have their only copy on the node.
+    pub fn sole_copies(&self) -> Option<&Claims> {
+        self.claims.as_ref().filter(|claims| !claims.is_empty())
+    }
+
     pub fn renewal_due(&self, care: &Care) -> Option<Timestamp> {
         Some(care.renewal_due(self.certified.as_ref()?.expires))
     }
@@ -121,17 +131,26 @@ impl NodeFacts {
             NodeFinding::Connected(value) => self.mesh_revision = Some(Dated { value, at }),
             NodeFinding::Joined => self.joined = true,
             NodeFinding::Labelled(value) => self.metadata = Some(Dated { value, at }),
-            NodeFinding::Ready(ready) => (self.ready, self.silent_since) = (Some(ready), None),
-            NodeFinding::Silent => (self.ready, self.silent_since) = (Some(false), self.silent_since.or(Some(at))),
+            NodeFinding::Ready(ready) => {
+                (self.ready, self.silent_since) = (Some(ready), None);
+                self.unregistered_at = None;
+            }
+            NodeFinding::Silent | NodeFinding::Unregistered => {
+                (self.ready, self.silent_since) = (Some(false), self.silent_since.or(Some(at)));
+                self.unregistered_at = (finding == NodeFinding::Unregistered).then_some(at);
+            }
+            NodeFinding::Unlabelled => self.metadata = None,
+            NodeFinding::Claims(claims) => self.claims = Some(claims),
             // It has just been started, so how it was before says nothing.
             NodeFinding::Version(version) => {
-                (self.version, self.ready, self.silent_since) = (Some(version), None, None)
+                (self.version, self.ready, self.silent_since) = (Some(version), None, None);
+                self.unregistered_at = None;
             }
             NodeFinding::Certified(certified) => self.certified = Some(certified),
             NodeFinding::Balanced(value) => (self.joined, self.balanced) = (true, Some(Dated { value, at })),
             NodeFinding::Staged(request) => self.staged = Some(request),
             NodeFinding::Dissolved(request) => {
-                (self.joined, self.dissolved) = (false, Some(request));
+                (self.joined, self.dissolved, self.unregistered_at) = (false, Some(request), None);
                 (self.prepared, self.version, self.certified, self.metadata, self.ready, self.silent_since) =
                     Default::default();
             }

@@ -3,28 +3,25 @@
 use jiff::SignedDuration;
 use keelson_model::{
     blueprint::Fate,
+    inventory::EtcdAlarm,
     spec::Role,
     work::{Step, Subject, WaitReason},
 };
 
 use super::Pass;
-use crate::{addons, balancers, dns, firewall};
+use crate::{addons, balancers, death, dns, firewall, retirement};
 
 const REFRESH_WHILE_FAILING: SignedDuration = SignedDuration::from_mins(2);
 
 impl Pass<'_, '_> {
-    pub(super) fn tend_cluster(&mut self) {
-        if self.blueprint.destroying {
-            if crate::retirement::has_snapshots_to_delete(self.inventory) {
-                self.schedule.want_alone(Step::Snapshot, Subject::Cluster);
-            }
-        } else {
+    pub(super) fn tend_cluster(&mut self, has_reached_goal: bool) {
+        if !self.blueprint.destroying {
             self.probe();
             let is_reachable = !self.gateways.is_empty() && self.inventory.initialised;
             addons::tend(self.spec, self.blueprint, self.inventory, is_reachable, self.schedule);
             if is_reachable {
                 self.observe();
-                self.snapshot();
+                self.snapshot(has_reached_goal);
                 if !balancers::is_published(self.blueprint, self.inventory) {
                     self.schedule.want_alone(Step::Publish, Subject::Cluster);
                 }
@@ -78,6 +75,22 @@ impl Pass<'_, '_> {
             let way_out = "see `kubectl -n kube-system describe pods -l k8s-app=kube-dns` in the cluster";
             self.schedule.wait(Subject::Cluster, WaitReason::DnsNotReady, "no CoreDNS pod is ready", way_out);
         }
+        if let Some(alarm) = self.inventory.etcd_alarm {
+            unready = true;
+            let (name, way_out) = match alarm {
+                EtcdAlarm::NoSpace => (
+                    "NOSPACE",
+                    "on a control node, run `etcdctl compact`, `etcdctl defrag --cluster` and `etcdctl alarm disarm`",
+                ),
+                EtcdAlarm::Corrupt => ("CORRUPT", "run `keelson etcd restore` with a snapshot from before the alarm"),
+            };
+            let blocker = format!("etcd has the alarm {name}, and refuses every write");
+            self.schedule.wait(Subject::Cluster, WaitReason::EtcdAlarm, blocker, way_out);
+        }
+        // Only a look can end the wait of a node that stays for its volumes.
+        unready |= self.blueprint.nodes().any(|(pool, node)| {
+            !matches!(node.fate, Fate::Keep | Fate::Remove) && retirement::may_hold_data(pool, node, self.inventory)
+        });
         self.look(Step::Observe, last.map(|last| last.at), unseen, unready);
     }
 
@@ -114,6 +127,14 @@ impl Pass<'_, '_> {
                         "its load balancer does not answer",
                         format!("see `keelson ssh {} systemctl --failed`", node.name),
                     ),
+                    false if facts.unregistered_at.is_some() => (
+                        "Kubernetes has no Node of its name",
+                        "wait; Keelson restarts its kubelet, which registers it again".to_owned(),
+                    ),
+                    false if facts.silent_since.is_some() && death::unreachable(node, self.inventory).is_none() => (
+                        "its kubelet is silent, and a machine is replaced only if SSH is silent too",
+                        format!("see `keelson ssh {} journalctl -u kubelet`", node.name),
+                    ),
                     false => (
                         "Kubernetes reports it as not ready",
                         format!("see `kubectl describe node {}` in the cluster", node.name),
@@ -126,15 +147,19 @@ impl Pass<'_, '_> {
     }
 
     /// None while a restore is asked for: it could push out the very snapshot.
-    fn snapshot(&mut self) {
+    fn snapshot(&mut self, has_reached_goal: bool) {
         let (blueprint, last) = (self.blueprint, self.inventory.snapshots.last());
         if blueprint.care.snapshots_kept == 0 || blueprint.restore().is_some() {
             return;
         }
         let is_asked = blueprint.upgrade_asked_at.is_some()
             || blueprint.requests.snapshot > last.and_then(|last| last.value.request);
+        let is_first = last.is_none() && has_reached_goal;
         let since = last.map(|last| last.at).or(self.inventory.initialised_at);
-        if is_asked || since.is_some_and(|since| self.schedule.has_passed(since, blueprint.care.snapshot_every)) {
+        if is_asked
+            || is_first
+            || since.is_some_and(|since| self.schedule.has_passed(since, blueprint.care.snapshot_every))
+        {
             self.schedule.want_alone(Step::Snapshot, Subject::Cluster);
         }
     }

@@ -2,17 +2,19 @@
 
 use keelson_model::{
     blueprint::{Duty, Fate, Node, Pool},
+    inventory::claims::Claims,
     spec::Role,
     work::{Step, WaitReason},
 };
 
 use super::Pass;
-use crate::{goal::Goal, mesh, retirement};
+use crate::{goal::Goal, mesh, repair, retirement};
 
 impl<'a> Pass<'a, '_> {
     /// Before any join, since a dead member counts against the quorum that a join needs.
     pub(super) fn shrink_etcd(&mut self) {
-        for (_, node) in self.blueprint.control_nodes().filter(|(_, node)| node.fate == Fate::LeaveEtcd) {
+        let is_leaving = |node: &Node| node.fate == Fate::LeaveEtcd && !self.inventory.of(node).left_etcd;
+        for (_, node) in Vec::from_iter(self.blueprint.control_nodes().filter(|(_, node)| is_leaving(node))) {
             let mut rest = Vec::from_iter(self.etcd_members().filter(|member| member.name != node.name));
             if self.inventory.of(node).joined {
                 // A join may have worked although its host went down before it could say so.
@@ -40,7 +42,20 @@ impl<'a> Pass<'a, '_> {
             // Behind a blocked drain it may stay for long.
             self.renew_if_due(node);
         }
-        if node.duty != Duty::Leaving || (pool.role != Role::Balancer && !self.drain(node)) {
+        if repair::is_failed_member(node, self.inventory) {
+            return self.explain_sole_copies(node);
+        }
+        if node.duty != Duty::Leaving {
+            return;
+        }
+        if facts.sole_copies().is_some() {
+            // One drain cordons the node, so that a claim that is made anew goes elsewhere. It evicts nothing.
+            if !self.inventory.setback(Step::Drain, &(&node.name).into()).is_some_and(|setback| setback.blocked) {
+                self.drain(node);
+            }
+            return self.explain_sole_copies(node);
+        }
+        if pool.role != Role::Balancer && !self.drain(node) {
             return;
         }
         match retirement::soak_end(pool, node, self.inventory)
@@ -55,6 +70,13 @@ impl<'a> Pass<'a, '_> {
                 self.schedule.wait((&node.name).into(), WaitReason::Soaking, blocker, way_out);
             }
             None => drop(self.run_hook(Step::BeforeRemoval, pool, node)),
+        }
+    }
+
+    pub(super) fn explain_sole_copies(&mut self, node: &Node) {
+        if let Some(claims) = self.inventory.of(node).sole_copies() {
+            let blocker = format!("it stays, since it has the only copy of {claims}");
+            self.schedule.wait((&node.name).into(), WaitReason::VolumesHeld, blocker, Claims::remedy(&node.name));
         }
     }
 

@@ -17,6 +17,7 @@ use keelson_model::{
 };
 
 use crate::{
+    death,
     goal::{self, Goal},
     mesh, restore, retirement,
     schedule::Schedule,
@@ -61,10 +62,11 @@ pub fn advance(spec: &ClusterSpec, blueprint: &mut Blueprint, inventory: &Invent
     for (pool, goal) in blueprint.pools.iter().zip(&goals) {
         pool.nodes.iter().for_each(|node| pass.advance_node(pool, node, goal));
     }
-    pass.tend_cluster();
+    let has_reached_goal = goal::is_ready(blueprint, inventory, &goals);
+    pass.tend_cluster(has_reached_goal);
 
     let Pass { founder, joining, .. } = pass;
-    let is_ready = !schedule.is_waiting() && goal::is_ready(blueprint, inventory, &goals);
+    let is_ready = !schedule.is_waiting() && has_reached_goal;
     blueprint.founder = founder;
     for node in blueprint.nodes_mut() {
         node.join_planned |= joining.contains(&node.name);
@@ -97,8 +99,11 @@ impl<'a> Pass<'a, '_> {
             Fate::Keep => self.bring_up(pool, node, goal),
             Fate::Retire(_) if self.blueprint.destroying => drop(self.run_hook(Step::BeforeRemoval, pool, node)),
             Fate::Retire(_) => self.retire(pool, node, goal),
-            // Until it has left, a new member needs it for its quorum.
-            Fate::LeaveEtcd => drop(self.connect(node)),
+            Fate::LeaveEtcd => {
+                // Until it has left, a new member needs it for its quorum.
+                self.connect(node);
+                self.explain_sole_copies(node);
+            }
             Fate::Remove => self.remove(pool, node),
         }
     }
@@ -113,7 +118,13 @@ impl<'a> Pass<'a, '_> {
     fn connect(&mut self, node: &Node) -> bool {
         let facts = self.inventory.of(node);
         let applied = facts.mesh_revision.as_ref().filter(|applied| applied.value == self.blueprint.mesh.revision);
-        if facts.prepared.is_some() && applied.is_none_or(|applied| self.is_stale(node, applied.at)) {
+        // A silent node's host is tried again and again, since only that can show that it is dead, or back.
+        let mut is_due = |at| {
+            self.is_stale(node, at)
+                || (death::is_silent(node, self.inventory)
+                    && self.schedule.has_passed(at, self.schedule.intervals().watch()))
+        };
+        if facts.prepared.is_some() && applied.is_none_or(|applied| is_due(applied.at)) {
             self.schedule.want(Step::Connect, (&node.name).into());
         }
         applied.is_some()
@@ -130,7 +141,7 @@ impl<'a> Pass<'a, '_> {
 
     fn etcd_members(&self) -> impl Iterator<Item = &'a Node> + use<'a> {
         let (controls, inventory) = (self.blueprint.control_nodes().map(|(_, node)| node), self.inventory);
-        controls.filter(move |node| node.fate != Fate::Remove && inventory.of(node).joined)
+        controls.filter(move |node| goal::is_in_etcd(node, inventory))
     }
 
     /// Those that lack one of the others in their list. They may hear the leader, and so look healthy until it stops.

@@ -22,6 +22,8 @@ impl Pass<'_, '_> {
                 let was_tried = || self.schedule.has_failed(Step::Reset, &(&node.name).into());
                 is_clear &=
                     facts.released || (node.host().is_some() && (facts.reset || !node.join_planned || was_tried()));
+            } else if facts.left_etcd {
+                // It is kept only for its volumes, and has no member to stop.
             } else if node.join_planned && facts.dissolved != Some(request) && facts.prepared.is_some() {
                 is_clear = false;
                 self.schedule.want(Step::Dissolve, (&node.name).into());

@@ -10,6 +10,9 @@ use keelson_model::{
 use super::Pass;
 use crate::{goal::Goal, mesh};
 
+/// A kubelet that was restarted to register its Node is left alone for this long.
+const TIME_TO_REGISTER: SignedDuration = SignedDuration::from_mins(1);
+
 impl Pass<'_, '_> {
     pub(super) fn keep_up(&mut self, pool: &Pool, node: &Node, goal: &Goal) {
         let facts = self.inventory.of(node);
@@ -20,7 +23,10 @@ impl Pass<'_, '_> {
         }
         let is_prepared = goal.is_prepared(facts);
         let is_due = self.needs_preparing(node, goal);
-        if facts.prepared.as_ref().is_none_or(|prepared| is_due || self.is_stale(node, prepared.at)) {
+        let is_still_unregistered =
+            |at| facts.unregistered_at.is_some_and(|look| look.duration_since(at) >= TIME_TO_REGISTER);
+        let is_outdated = |at| is_due || is_still_unregistered(at) || self.is_stale(node, at);
+        if facts.prepared.as_ref().map(|prepared| prepared.at).is_none_or(is_outdated) {
             match pool.role {
                 Role::Control => self.change_control_node(Step::Prepare, node, !is_prepared),
                 _ => drop(self.schedule.want(Step::Prepare, (&node.name).into())),
@@ -40,7 +46,9 @@ impl Pass<'_, '_> {
         {
             // Until it is labelled, its startup taint or its cordon keeps pods away.
             let applied = facts.metadata.as_ref().filter(|_| goal.is_labelled(facts));
-            if applied.is_none_or(|applied| self.schedule.has_passed(applied.at, self.schedule.intervals().refresh)) {
+            let refresh = self.schedule.intervals().refresh;
+            let is_due = applied.is_none_or(|applied| self.schedule.has_passed(applied.at, refresh));
+            if is_due && facts.unregistered_at.is_none() {
                 self.schedule.want(Step::Label, (&node.name).into());
             }
         }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use jiff::SignedDuration;
 use keelson_model::{
-    blueprint::Fate,
+    blueprint::{Fate, Retirement},
     inventory::{Dated, Machine, Proof},
     metadata::NodeMetadata,
     report::{Finding, NodeFinding, Outcome},
@@ -116,7 +116,7 @@ fn a_dead_node_is_forgotten_only_once_its_machine_is_destroyed() {
     let mut world = World::built(&Manifest::new());
     world.kill("compute", 0);
     world.pass(AN_HOUR, failing(Step::Provision, ""));
-    assert!(!world.nodes("compute")[0].fate.is_whole());
+    assert_eq!(world.nodes("compute")[0].fate, Fate::Retire(Retirement::Failed));
     assert_eq!(world.count(Step::Forget), 0);
     assert_eq!(world.pass(AN_HOUR, done).phase, Phase::Ready);
     assert_eq!(world.story_of(&[Step::Forget]), ["forget compute-01"]);

@@ -26,6 +26,7 @@ fn a_cluster_is_built_in_order_and_then_left_alone() {
         "label control-01",
         "observe the cluster",
         "label compute-01 compute-02",
+        "snapshot the cluster",
     ];
     assert_eq!(world.story(), expected);
     assert_eq!((plan.phase, plan.wake_at), (Phase::Ready, Some(world.now + REPAIR / 5)));

@@ -42,12 +42,24 @@ fn certificates_are_renewed_at_half_their_life_and_on_demand_one_node_at_a_time(
 }
 
 #[test]
-fn snapshots_follow_their_schedule_and_go_with_the_cluster() {
+fn snapshots_are_taken_once_the_cluster_is_ready_on_schedule_and_before_its_deletion() {
     let mut world = World::built(&Manifest::new().set(CLUSTER, "etcdSnapshots", json!({"every": "1h"})));
+    assert_eq!(world.inventory.snapshots.len(), 1);
     world.pass(SignedDuration::from_mins(150), done);
-    assert_eq!(world.inventory.snapshots.len(), 2);
+    assert_eq!(world.inventory.snapshots.len(), 3);
+    world.log.clear();
     world.removal_requested = true;
-    assert_eq!((world.settle().phase, world.inventory.snapshots.len()), (Phase::Gone, 0));
+    assert_eq!((world.settle().phase, world.inventory.snapshots.len()), (Phase::Gone, 4));
+    assert_eq!(world.story(), ["snapshot the cluster", "provision machines"]);
+}
+
+#[test]
+fn a_last_snapshot_that_fails_holds_up_no_deletion() {
+    let mut world = World::built(&Manifest::new());
+    world.pass(SignedDuration::from_mins(1), done);
+    world.removal_requested = true;
+    assert_eq!(world.pass(SignedDuration::from_secs(10), failing(Step::Snapshot, "")).phase, Phase::Gone);
+    assert_eq!((world.count(Step::Snapshot), world.inventory.snapshots.len()), (3, 1));
 }
 
 #[test]
@@ -70,6 +82,16 @@ fn a_restore_without_quorum_destroys_the_machines_that_it_cannot_stop() {
     assert_eq!(world.pass(SignedDuration::from_mins(5), done).phase, Phase::Ready);
     assert_eq!(world.story_of(&[Step::Refound, Step::Init]), ["restore the control plane control-03"]);
     assert_eq!((world.dead.len(), world.count(Step::Join)), (0, 2));
+}
+
+#[test]
+fn a_restore_never_destroys_a_machine_that_answers_ssh() {
+    let mut world = with_snapshot();
+    let before = world.incarnations("control");
+    let plan = world.pass(SignedDuration::from_mins(20), failing(Step::Dissolve, "-03"));
+    assert!(reasons(&plan).contains(&WaitReason::StepFailed));
+    assert_eq!(world.pass(SignedDuration::from_mins(10), done).phase, Phase::Ready);
+    assert_eq!(world.incarnations("control"), before);
 }
 
 #[test]

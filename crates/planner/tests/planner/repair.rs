@@ -1,7 +1,8 @@
 use jiff::SignedDuration;
 use keelson_model::{
-    report::Outcome,
-    work::{Step, WaitReason},
+    inventory::EtcdAlarm,
+    report::{Finding, NodeFinding, Outcome},
+    work::{Step, Subject, WaitReason},
 };
 use keelson_planner::Phase;
 use serde_json::json;
@@ -79,4 +80,122 @@ fn a_machine_that_dies_before_it_joins_is_replaced_and_one_whose_setup_fails_is_
         let plan = world.pass(2 * REPAIR, preparing);
         assert_eq!(plan.phase == Phase::Ready, is_replaced);
     }
+}
+
+#[test]
+fn the_clock_of_a_node_starts_afresh_when_a_hold_lifts() {
+    let manifest = Manifest::new().set(COMPUTE, "count", 3);
+    type Hold<'a> = &'a dyn Fn(&mut World);
+    let holds: [(&str, Hold); 5] = [
+        ("a common outage", &|world| {
+            world.kill("compute", 1);
+            world.pass(AN_HOUR, done);
+            world.dead.pop();
+        }),
+        ("an unreadable API", &|world| drop(world.pass(AN_HOUR, failing(Step::Observe, "")))),
+        ("a pause", &|world| drop(world.apply(&manifest.set(CLUSTER, "paused", true)).pass(AN_HOUR, done))),
+        ("the cap", &|world| {
+            world.apply(&manifest.set(CLUSTER, "repair", json!({"maxAtOnce": 0}))).pass(AN_HOUR, done);
+        }),
+        ("an outage of Keelson", &|world| world.now += AN_HOUR),
+    ];
+    for (name, hold) in holds {
+        let mut world = World::built(&manifest);
+        let before = world.incarnations("compute");
+        world.kill("compute", 0);
+        world.pass(SignedDuration::from_mins(3), done);
+        hold(&mut world);
+        world.apply(&manifest).pass(REPAIR - SignedDuration::from_secs(1), done);
+        assert_eq!(world.incarnations("compute"), before, "{name}");
+        assert_eq!(world.pass(REPAIR, done).phase, Phase::Ready, "{name}");
+        assert!(!world.incarnations("compute").contains(&before[0]), "{name}");
+    }
+}
+
+#[test]
+fn a_node_that_returns_before_it_is_destroyed_is_kept() {
+    for pool in ["compute", "control", "edge"] {
+        let mut world = World::built(&Manifest::new().set(CONTROL, "count", 3).balanced(&["api"]));
+        let before = world.incarnations(pool);
+        world.kill(pool, 0);
+        // The outage of the node's site has taken the provider's API with it.
+        world.pass(AN_HOUR, failing(Step::Provision, ""));
+        world.dead.clear();
+        assert_eq!(world.pass(REPAIR, done).phase, Phase::Ready, "{pool}");
+        assert_eq!(world.incarnations(pool), before, "{pool}");
+        assert_eq!(world.count(Step::Drain) + world.count(Step::LeaveEtcd), 0, "{pool}");
+    }
+}
+
+#[test]
+fn a_machine_that_answers_ssh_is_never_dead() {
+    for pool in ["compute", "control", "edge"] {
+        for failing_step in [Step::Stage, Step::Connect, Step::Prepare] {
+            let mut world = World::built(&Manifest::new().set(CONTROL, "count", 3).balanced(&["api"]));
+            let before = world.incarnations(pool);
+            world.mute.push(world.nodes(pool)[0].name.clone());
+            assert!(reasons(&world.pass(AN_HOUR, failing(failing_step, "-01"))).contains(&WaitReason::NodeNotReady));
+            assert_eq!(world.incarnations(pool), before, "{pool}");
+        }
+    }
+}
+
+#[test]
+fn a_silent_node_whose_host_dies_later_is_replaced() {
+    let mut world = World::built(&Manifest::new());
+    let before = world.incarnations("compute");
+    world.mute.push(world.nodes("compute")[0].name.clone());
+    world.pass(SignedDuration::from_mins(35), done);
+    world.dead = std::mem::take(&mut world.mute);
+    world.pass(REPAIR, done);
+    assert_eq!(world.incarnations("compute"), before);
+    assert_eq!(world.pass(REPAIR, done).phase, Phase::Ready);
+}
+
+#[test]
+fn a_silent_node_that_answers_ssh_is_drained_before_it_goes() {
+    let mut world = World::built(&Manifest::new());
+    world.mute.push(world.nodes("compute")[1].name.clone());
+    world.pass(AN_HOUR, failing(Step::Connect, "-02"));
+    world.apply(&Manifest::new().set(COMPUTE, "count", 1)).settle_with(failing(Step::Connect, "-02"));
+    assert_eq!(world.story_of(&[Step::Drain, Step::Forget]), ["drain compute-02", "forget compute-02"]);
+}
+
+#[test]
+fn a_node_whose_object_was_deleted_is_registered_and_labelled_again() {
+    let mut world = World::built(&Manifest::new());
+    world.pass(SignedDuration::from_mins(1), done);
+    world.log.clear();
+    world.find("compute", 0, NodeFinding::Unregistered);
+    assert!(reasons(&world.plan()).contains(&WaitReason::NodeNotReady));
+    world.find("compute", 0, NodeFinding::Unlabelled);
+    assert_eq!(world.pass(SignedDuration::from_mins(1), done).phase, Phase::Ready);
+    assert_eq!(world.story_of(&[Step::Prepare, Step::Label, Step::Join]), ["prepare compute-01", "label compute-01"]);
+}
+
+#[test]
+fn a_cluster_whose_etcd_has_an_alarm_is_not_ready() {
+    let mut world = World::built(&Manifest::new());
+    world.inventory.learn(Finding::EtcdAlarm(Some(EtcdAlarm::NoSpace)), world.now);
+    let plan = world.settle();
+    assert_eq!((plan.phase, reasons(&plan)), (Phase::Converging, vec![WaitReason::EtcdAlarm]));
+}
+
+#[test]
+fn only_time_in_which_a_budget_blocked_counts_towards_forcing_a_drain() {
+    let mut world = World::built(&Manifest::new());
+    let subject = Subject::from(&world.nodes("compute")[0].name);
+    let mut attempt = |after: i64, outcome: fn(String) -> Outcome| {
+        world.now += SignedDuration::from_secs(after);
+        world.inventory.conclude(Step::Drain, subject.clone(), outcome("no".into()), world.now);
+        world.inventory.setback(Step::Drain, &subject).unwrap().time_over_budget.as_secs()
+    };
+    assert_eq!(
+        [attempt(0, Outcome::Failed), attempt(600, Outcome::Blocked), attempt(600, Outcome::OverBudget)],
+        [0; 3]
+    );
+    assert_eq!(attempt(15, Outcome::OverBudget), 15);
+    assert_eq!([attempt(15, Outcome::Failed), attempt(600, Outcome::OverBudget)], [15; 2]);
+    // Keelson was paused or down for an hour.
+    assert_eq!(attempt(3600, Outcome::OverBudget), 75);
 }

@@ -9,9 +9,10 @@ use keelson_model::{
     names::NodeName,
     report::{Finding, NodeFinding, Outcome},
     spec::ClusterSpec,
+    state::event::Event,
     work::{Lock, Step, Subject, WaitReason, Work},
 };
-use keelson_planner::{Input, Intervals, Plan, empty_blueprint, plan, rehearsal::success_of};
+use keelson_planner::{Input, Intervals, Plan, empty_blueprint, events, plan, rehearsal::success_of};
 use serde_json::{Value, json};
 
 pub const CONTROL: &str = "/nodePools/dynamic/0";
@@ -102,8 +103,11 @@ pub struct World {
     pub now: Timestamp,
     /// Every task so far.
     pub log: Vec<Work>,
+    pub events: Vec<Event>,
     /// Nothing is heard of these nodes, and every step on their hosts fails.
     pub dead: Vec<NodeName>,
+    /// Their kubelets are silent, and their hosts answer.
+    pub mute: Vec<NodeName>,
     seed: u64,
 }
 
@@ -119,7 +123,9 @@ impl World {
             active: vec![],
             now: Timestamp::UNIX_EPOCH,
             log: vec![],
+            events: vec![],
             dead: vec![],
+            mute: vec![],
             seed: 7,
         }
     }
@@ -128,6 +134,8 @@ impl World {
         let mut world = Self::new(manifest);
         world.settle();
         world.log.clear();
+        // What was found during the build comes before whatever a test does next.
+        world.now += SignedDuration::from_nanos(1);
         world
     }
 
@@ -140,7 +148,7 @@ impl World {
     /// Plans once, and starts the tasks.
     pub fn plan(&mut self) -> Plan {
         self.seed += 1;
-        let plan = plan(&Input {
+        let input = Input {
             spec: &self.spec,
             removal_requested: self.removal_requested,
             blueprint: &self.blueprint,
@@ -149,7 +157,9 @@ impl World {
             intervals: Intervals { recheck: SignedDuration::from_secs(15), refresh: REFRESH, repair: REPAIR },
             now: self.now,
             seed: self.seed,
-        });
+        };
+        let plan = plan(&input);
+        self.events.extend(events::between(&input, &plan.blueprint));
         assert!(plan.waits.iter().all(|wait| !wait.blocker.is_empty() && !wait.way_out.is_empty()), "{:?}", plan.waits);
         self.blueprint = plan.blueprint.clone();
         self.inventory.prune(&self.blueprint);
@@ -170,7 +180,7 @@ impl World {
                     && step != Step::LeaveEtcd
                     && self.dead.iter().any(|node| subject == node.into());
                 let outcome = if is_on_dead_host {
-                    Outcome::Failed("no route".into())
+                    Outcome::Unreachable("no route".into())
                 } else {
                     outcome(step, &subject.to_string())
                 };
@@ -182,7 +192,9 @@ impl World {
                     );
                     for finding in findings {
                         let finding = match finding {
-                            Finding::Node(node, NodeFinding::Ready(_)) if self.dead.contains(&node) => {
+                            Finding::Node(node, NodeFinding::Ready(_))
+                                if self.dead.contains(&node) || self.mute.contains(&node) =>
+                            {
                                 Finding::Node(node, NodeFinding::Silent)
                             }
                             finding => finding,
@@ -249,6 +261,11 @@ impl World {
 
     pub fn kill(&mut self, pool: &str, position: usize) {
         self.dead.push(self.nodes(pool)[position].name.clone());
+    }
+
+    /// Tells a node from its successor, which may get its name.
+    pub fn incarnations(&self, pool: &str) -> Vec<String> {
+        self.nodes(pool).iter().map(|node| node.incarnation.clone()).collect()
     }
 
     /// The story, with only these steps.

@@ -155,7 +155,8 @@ fields! {
     Managed { shown: secret_ref; searched: cluster; }
     Blueprint {
         shown: id, version, upgrade_asked_at, network, cni, ranges, care, requests, restoring_since, balancers,
-            endpoint, profile, targets, founder, mesh, destroying, engines;
+            endpoint, profile, targets, founder, mesh, destroying, engines, last_snapshot_asked_at, repair_holds,
+            departures;
         searched: tuning, pools, records, addons, polls, managed;
     }
     Pool {
@@ -176,18 +177,22 @@ fields! {
 fields! {
     Inventory {
         shown: pools, provisioned_at, records, initialised, initialised_at, dns_ready, probed_at, published, snapshots,
-            restored, engines;
+            restored, engines, etcd_alarm;
         searched: nodes, addons, managed, setbacks;
     }
     NodeFacts {
         shown: machine, host_key, open_attempts, jump_key, link, wireguard_key, prepared, mesh_revision, path_mtu,
             proof, hooks, joined, version, certified, balanced, metadata, ready, silent_since, staged, dissolved,
-            drained_at, left_etcd, reset, released, forgotten;
+            drained_at, left_etcd, reset, released, forgotten, unregistered_at, claims;
     }
     AddonFacts { shown: deployed, tried, drifted, withdrawn, head; }
     ManagedFacts { shown: admin, census, is_destroyed; searched: running; }
     Running { shown: endpoint, ca_certificate, version; searched: applied; }
-    Setback { shown: step, subject, blocked, attempts, since, unreachable_since, at; messages: message; }
+    Setback {
+        shown: step, subject, blocked, attempts, since, unreachable_since, at, previous_at, over_budget,
+            time_over_budget;
+        messages: message;
+    }
     FinishedTask { shown: step, description, started_at, finished_at; messages: error, output; }
 }
 

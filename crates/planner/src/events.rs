@@ -1,0 +1,112 @@
+//! Says why nodes and clusters go, from the difference between two blueprints.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::Timestamp;
+use keelson_model::{
+    blueprint::{Blueprint, Pool, Retirement},
+    inventory::Inventory,
+    names::NodeName,
+    state::event::{Event, EventReason},
+    work::name_some,
+};
+
+use crate::Input;
+
+/// Nodes of one pool that share a reason share an event.
+pub fn between(input: &Input, after: &Blueprint) -> Vec<Event> {
+    let before = input.blueprint;
+    let event = |reason, message| Event { at: input.now, reason, message };
+    if after.destroying {
+        let begins = !before.destroying;
+        return Vec::from_iter(begins.then(|| event(EventReason::DestroyingCluster, destruction(input))));
+    }
+    if before.departures.is_empty() && after.departures.is_empty() {
+        return Vec::new();
+    }
+    let mut events = Vec::new();
+    for pool in &after.pools {
+        let names = || pool.nodes.iter().map(|node| &node.name);
+        let is_news = |name: &&NodeName| after.departures.get(*name) != before.departures.get(*name);
+        for (retirement, nodes) in by_reason(names().filter(is_news), after) {
+            let (reason, verb) = match retirement {
+                Retirement::Failed => (EventReason::RepairingNode, "repairing"),
+                Retirement::Replaced => (EventReason::ReplacingNode, "replacing"),
+                _ => (EventReason::RemovingNode, "removing"),
+            };
+            events.push(event(reason, format!("{verb} {}: {}", name_some(nodes), why(retirement, pool, after, input))));
+        }
+        let is_kept = |name: &&NodeName| !after.departures.contains_key(*name);
+        for (retirement, nodes) in by_reason(names().filter(is_kept), before) {
+            let cause = if retirement == Retirement::Failed { "the host answers again" } else { "wanted again" };
+            events.push(event(EventReason::NodeKept, format!("keeping {} after all: {cause}", name_some(nodes))));
+        }
+    }
+    let present: BTreeSet<&NodeName> = after.nodes().map(|(_, node)| &node.name).collect();
+    for pool in &before.pools {
+        let gone = pool.nodes.iter().map(|node| &node.name).filter(|name| !present.contains(name));
+        for (retirement, nodes) in by_reason(gone, before) {
+            let verb = if pool.dynamic.is_some() { "destroyed" } else { "let go of" };
+            let message = format!("{verb} {}: {}", name_some(nodes), why(retirement, pool, before, input));
+            events.push(event(EventReason::NodeDestroyed, message));
+        }
+    }
+    events
+}
+
+pub fn of_vanished(node: &NodeName, at: Timestamp) -> Event {
+    let message = format!("the provider no longer has the machine of {node}, so it is made again, with empty disks");
+    Event { at, reason: EventReason::MachineVanished, message }
+}
+
+fn by_reason<'a>(
+    names: impl Iterator<Item = &'a NodeName>,
+    blueprint: &Blueprint,
+) -> BTreeMap<Retirement, Vec<&'a NodeName>> {
+    let mut groups = BTreeMap::<_, Vec<_>>::new();
+    for name in names {
+        if let Some(retirement) = blueprint.departures.get(name) {
+            groups.entry(*retirement).or_default().push(name);
+        }
+    }
+    groups
+}
+
+fn why(retirement: Retirement, pool: &Pool, blueprint: &Blueprint, input: &Input) -> String {
+    let name = &pool.name;
+    match retirement {
+        Retirement::Failed if blueprint.restore().is_some() => {
+            "SSH does not answer, so the restore cannot stop its etcd member".to_owned()
+        }
+        Retirement::Failed => format!("nothing was heard for {:#}, over SSH or otherwise", input.intervals.repair),
+        Retirement::Replaced => {
+            // The pool in force comes before those that it replaces.
+            let successor = blueprint.pools.iter().find(|other| other.is_kin(pool));
+            match successor.filter(|successor| successor.version != pool.version) {
+                Some(successor) => format!("pool {name} goes to Kubernetes {} on new machines", successor.version),
+                None => format!("the machine fields of pool {name} have changed"),
+            }
+        }
+        Retirement::Surplus if pool.dynamic.is_none() => format!("pool {name} no longer lists the host"),
+        Retirement::Surplus => format!("pool {name} has more nodes than are wanted"),
+        Retirement::PoolDropped => format!("the cluster no longer lists pool {name}"),
+        Retirement::Chosen => {
+            format!("the autoscaler has scaled pool {name} down, or the provider refused the machine")
+        }
+    }
+}
+
+fn destruction(Input { blueprint, inventory, removal_requested, .. }: &Input) -> String {
+    let cause = match removal_requested {
+        true => "its manifest was deleted, or drops it with consent",
+        false => "its name now stands for a cluster of another kind",
+    };
+    format!("destroying {}: {cause}; {}", blueprint.id, backup(inventory))
+}
+
+fn backup(inventory: &Inventory) -> String {
+    match inventory.snapshots.last() {
+        Some(last) => format!("its last snapshot is {}", last.value.name),
+        None => "it has no snapshot".to_owned(),
+    }
+}
