@@ -25,8 +25,10 @@ const CLEANING_ATTEMPTS: usize = 7;
 pub struct Checker {
     draft: Draft,
     unwanted: BTreeSet<Tenancy>,
-    /// The first and the last moment at which each node was silent.
+    /// The first and the last moment at which each node's host was down.
     silences: BTreeMap<Tenancy, (Timestamp, Timestamp)>,
+    /// They are in one outage, and all come back within the time that repair allows after the first.
+    cut_off: BTreeSet<Tenancy>,
     /// By how much each pool's count has been lowered.
     surplus: BTreeMap<&'static str, usize>,
     was_deleted: bool,
@@ -42,6 +44,7 @@ impl Checker {
             draft: draft.clone(),
             unwanted: BTreeSet::new(),
             silences: BTreeMap::new(),
+            cut_off: BTreeSet::new(),
             surplus: BTreeMap::new(),
             was_deleted: false,
             calm_since: None,
@@ -62,6 +65,10 @@ impl Checker {
 
     pub fn note_trouble(&mut self) {
         self.calm_since = None;
+    }
+
+    pub fn note_outage<'a>(&mut self, tenants: impl Iterator<Item = &'a Tenant>) {
+        self.cut_off = tenants.map(|tenant| tenant.tenancy).collect();
     }
 
     /// `had_quorum` is set only before a step of a worker's.
@@ -90,11 +97,11 @@ impl Checker {
             *self =
                 Self { calm_since: Some(self.draft.clone()), founded: self.founded.take(), ..Self::new(&self.draft) };
         }
-        for (id, host, tenant) in world.tenants() {
+        for (_, host, tenant) in world.tenants() {
             if !self.wants(host, tenant) {
                 self.unwanted.insert(tenant.tenancy);
             }
-            if !host.is_up || (tenant.has_joined && has_quorum && !world.is_ready(id)) {
+            if !host.is_up {
                 self.silences.entry(tenant.tenancy).or_insert((world.now, world.now)).1 = world.now;
             }
         }
@@ -110,6 +117,11 @@ impl Checker {
     }
 
     fn check_loss(&mut self, Loss { tenant, was_up, had_pods }: &Loss) -> Result<()> {
+        ensure!(
+            self.was_deleted || !self.cut_off.contains(&tenant.tenancy),
+            "{} is destroyed for an outage that has ended",
+            tenant.node
+        );
         let silence = self.silences.get(&tenant.tenancy).map(|(first, last)| last.duration_since(*first));
         // Half, since the manager dates a look by its arrival, which may be late.
         if self.was_deleted || silence >= Some(TIMING.intervals.repair / 2) {

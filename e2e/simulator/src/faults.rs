@@ -41,7 +41,7 @@ impl Simulation {
             .filter(|(_, host)| host.tenant.is_some() || matches!(host.place, Place::Cloud { .. }));
         let host = self.dice.choice(Vec::from_iter(used.map(|(id, _)| *id)));
         let until = self.now + SignedDuration::from_secs(self.dice.i64(2..120));
-        let fault = match (self.dice.u8(..12), run, host) {
+        let fault = match (self.dice.u8(..14), run, host) {
             (0..2, Some(run), _) => self.runs.remove(&run).map(|run| format!("the worker of {} is killed", run.epoch)),
             (2..4, Some(run), _) => self.runs.get_mut(&run).map(|run| {
                 run.frozen_until = until;
@@ -69,6 +69,12 @@ impl Simulation {
                 self.world.api_is_down_until = self.now + SignedDuration::from_secs(self.dice.i64(5..600));
                 Some("the cluster's API cannot be reached".into())
             }
+            (12, ..) => Some(format!("the hosts {:?} are cut off", self.begin_outage())),
+            (13, ..) => self.dice.choice(self.world.kubernetes.keys()).cloned().map(|node| {
+                self.checker.note_trouble();
+                self.world.kubernetes.remove(&node);
+                format!("the user deletes the Node {node}")
+            }),
             (kind, _, Some(host)) => Some(self.harm(host, kind)),
             _ => None,
         };

@@ -1,12 +1,13 @@
 //! The real planner and the manager's real record, against a simulated world. A seed decides everything.
 //!
-//! A user edits a manifest while faults strike. Then the faults stop, the cluster must come to match the manifest, and
-//! its deletion must leave nothing. The checker looks at the world after every step.
+//! A user edits a manifest while faults strike. Then the faults stop, the cluster must come to match the manifest,
+//! an outage must cost no machine, and its deletion must leave nothing. The checker looks at the world after every step.
 
 mod checker;
 mod draft;
 mod faults;
 mod manager;
+mod outage;
 mod workers;
 mod world;
 
@@ -115,6 +116,9 @@ impl Simulation {
         self.calm_down();
         self.converge()?;
         if !self.draft.is_deleted {
+            if self.chance(30) {
+                self.survive_outage()?;
+            }
             self.checker.check_empty_plan(self.manager.record.as_ref(), &self.draft)?;
             self.submit(Draft { is_deleted: true, ..self.draft.clone() });
             self.converge()?;

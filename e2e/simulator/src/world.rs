@@ -88,6 +88,7 @@ pub struct NodeObject {
     pub is_cordoned: bool,
     /// Also of a new node, which has a taint until it is labelled.
     pub is_drained: bool,
+    pub is_labelled: bool,
 }
 
 /// A node that a worker has put an end to.
@@ -202,11 +203,16 @@ impl World {
 
     pub fn start(&mut self, id: HostId) {
         self.hosts.entry(id).and_modify(|host| host.is_up = !host.is_dead);
-        // A kubelet registers its Node whenever it starts.
+        self.register(id);
+    }
+
+    /// A kubelet does so whenever it starts.
+    pub fn register(&mut self, id: HostId) {
         if let Some(tenant) = self.tenant(id).filter(|tenant| tenant.is_running && tenant.role != Role::Balancer)
             && self.reaches_api(id)
         {
-            let object = NodeObject { tenancy: tenant.tenancy, is_cordoned: false, is_drained: true };
+            let object =
+                NodeObject { tenancy: tenant.tenancy, is_cordoned: false, is_drained: true, is_labelled: false };
             self.kubernetes.entry(tenant.node.clone()).or_insert(object);
         }
     }
@@ -236,7 +242,7 @@ impl World {
                     .iter_mut()
                     .filter(|member| member.tenancy == tenancy)
                     .for_each(|member| member.is_voter = true);
-                let fresh = NodeObject { tenancy, is_cordoned: false, is_drained: true };
+                let fresh = NodeObject { tenancy, is_cordoned: false, is_drained: true, is_labelled: false };
                 self.kubernetes.entry(tenant.node.clone()).or_insert(fresh).tenancy = tenancy;
                 (tenant.is_running, tenant.has_joined) = (true, true);
             }

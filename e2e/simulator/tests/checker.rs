@@ -39,9 +39,15 @@ fn removing_a_healthy_worker_is_caught() {
 fn replacing_a_node_for_a_short_silence_is_caught() {
     let sabotage = |record: &mut Record| {
         let silences = record.inventory.nodes.values_mut().flat_map(|facts| &mut facts.silent_since);
-        silences.for_each(|since| *since = jiff::Timestamp::UNIX_EPOCH);
+        let attempts = record.inventory.setbacks.iter_mut().flat_map(|setback| &mut setback.unreachable_since);
+        silences.chain(attempts).for_each(|since| *since = jiff::Timestamp::UNIX_EPOCH);
     };
     is_caught(sabotage, "the wanted node");
+}
+
+#[test]
+fn counting_the_time_of_a_hold_towards_a_nodes_death_is_caught() {
+    is_caught(|record| record.blueprint.repair_holds.clear(), "for an outage that has ended");
 }
 
 #[test]

@@ -33,7 +33,12 @@ impl Run {
             (Step::Prepare, _) if moves == 0 => {
                 return Ok(Move::GoesOn(vec![found(NodeFinding::HostKey(host.to_string()))]));
             }
-            (Step::Prepare, own) => return Ok(Move::Ends(self.prepare(world, host, own, pool, node))),
+            (Step::Prepare, own) => {
+                if self.basis.inventory.of(node).unregistered_at.is_some() {
+                    world.register(host);
+                }
+                return Ok(Move::Ends(self.prepare(world, host, own, pool, node)));
+            }
             (Step::Reset | Step::Release, None) => {}
             (_, None) => return Err(failure("the host is not set up for this node")),
             (Step::Reset | Step::Release, Some(_)) => {
@@ -172,7 +177,7 @@ impl Run {
     pub(super) fn with_readiness(&self, judge: impl Fn(&Node) -> NodeFinding) -> Vec<Finding> {
         let mut findings = self.expected.clone();
         for finding in &mut findings {
-            if let Finding::Node(name, readiness) = finding {
+            if let Finding::Node(name, readiness @ NodeFinding::Ready(_)) = finding {
                 self.basis
                     .blueprint
                     .nodes()

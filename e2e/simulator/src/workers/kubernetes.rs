@@ -24,7 +24,9 @@ impl Run {
         };
         match (self.step, world.kubernetes.get_mut(name)) {
             (Step::Label, None) => return Err(failure("there is no such Node")),
-            (Step::Label, Some(object)) => (object.is_cordoned, object.is_drained) = (false, false),
+            (Step::Label, Some(object)) => {
+                (object.is_cordoned, object.is_drained, object.is_labelled) = (false, false, true)
+            }
             (Step::Drain, Some(object)) if !object.is_cordoned => {
                 object.is_cordoned = true;
                 return Ok(Move::GoesOn(Vec::new()));
@@ -42,8 +44,19 @@ impl Run {
         let strays: Vec<_> =
             world.kubernetes.keys().filter(|name| !is_known(name) && !world.is_node_ready(name)).cloned().collect();
         world.kubernetes.retain(|name, _| !strays.contains(name));
-        self.with_readiness(|node| {
-            if world.is_node_ready(&node.name) { NodeFinding::Ready(true) } else { NodeFinding::Silent }
-        })
+        let labelled = self
+            .basis
+            .blueprint
+            .members()
+            .filter(|(_, node)| node.fate.is_whole() && self.basis.inventory.of(node).metadata.is_some());
+        let unlabelled = labelled
+            .filter(|(_, node)| world.kubernetes.get(&node.name).is_some_and(|object| !object.is_labelled))
+            .map(|(_, node)| Finding::Node(node.name.clone(), NodeFinding::Unlabelled));
+        let readiness = self.with_readiness(|node| match world.is_node_ready(&node.name) {
+            true => NodeFinding::Ready(true),
+            false if world.kubernetes.contains_key(&node.name) => NodeFinding::Silent,
+            false => NodeFinding::Unregistered,
+        });
+        unlabelled.chain(readiness).collect()
     }
 }

@@ -151,7 +151,7 @@ impl Simulation {
         self.tally.faults += u64::from(fails);
         let attempt = match kind {
             0 if fails => Err(failure("a fault")),
-            1 if fails && run.step == Step::Drain => Err(Outcome::Blocked("a disruption budget".into())),
+            1 if fails && run.step == Step::Drain => Err(Outcome::OverBudget("a disruption budget".into())),
             _ => run.attempt(&mut self.world, &subject, moves, fails),
         };
         let (findings, outcome) = match attempt {
