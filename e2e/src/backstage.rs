@@ -26,6 +26,12 @@ impl Installation {
         inspect.args(self.node_containers().await?).text().await
     }
 
+    /// The container whose name has `part`, which may be a node's whole name.
+    pub async fn container_of(&self, part: &str) -> Result<String> {
+        let containers = self.node_containers().await?;
+        containers.into_iter().find(|name| name.contains(part)).with_context(|| format!("no container is of {part}"))
+    }
+
     /// Of a service's container, on the stack's own network.
     pub async fn address(&self, service: &str) -> Result<String> {
         let format = "--format={{range .NetworkSettings.Networks}}{{.IPAddress}}{{end}}";

@@ -65,6 +65,8 @@ static SCENARIOS: &[Scenario] = &[
     Scenario { name: "mistakes-consent", core: false, run: |keelson| mistakes::consent::run(keelson).boxed_local() },
     Scenario { name: "mistakes-input", core: false, run: |keelson| mistakes::input::run(keelson).boxed_local() },
     Scenario { name: "mistakes-state", core: false, run: |keelson| mistakes::state::run(keelson).boxed_local() },
+    Scenario { name: "mistakes-nodes", core: false, run: |keelson| mistakes::nodes::run(keelson).boxed_local() },
+    Scenario { name: "mistakes-outage", core: false, run: |keelson| mistakes::outage::run(keelson).boxed_local() },
     Scenario { name: "move", core: false, run: |keelson| moving::run(keelson).boxed_local() },
     Scenario { name: "from-release", core: false, run: |keelson| from_release::run(keelson).boxed_local() },
     Scenario { name: "large", core: false, run: |keelson| large::run(keelson).boxed_local() },

@@ -110,6 +110,8 @@ pub async fn wait_for_longhorn(rig: &Rig<'_>) -> Result<()> {
         "-o=jsonpath={.spec.allowScheduling} {.spec.evictionRequested}",
     ];
 
+    // The claim of a local volume would hold the node up as well.
+    cluster.run(&["annotate", "pvc", "--all", "--all-namespaces", "keelson.io/discard-data=true"]).await?;
     let fewer = rig.manifest.clone().with_workers(0);
     keelson.apply(&fewer.0).await?;
     wait_with(keelson, &[worker.name(), "volume orders"]).await?;

@@ -2,4 +2,6 @@
 
 pub mod consent;
 pub mod input;
+pub mod nodes;
+pub mod outage;
 pub mod state;
