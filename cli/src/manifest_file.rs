@@ -27,6 +27,7 @@ impl ManifestFile {
     pub fn read_as(path: &Path, standing: Standing) -> Result<Self> {
         let is_stdin = path == Path::new("-");
         let name = if is_stdin { "<stdin>".to_owned() } else { path.display().to_string() };
+        ensure!(is_stdin || !path.is_dir(), "{name} is a folder; name a file in it");
         let source: io::Result<Box<dyn Read>> =
             if is_stdin { Ok(Box::new(io::stdin())) } else { File::open(path).map(|file| Box::new(file) as _) };
         let mut bytes = Vec::new();

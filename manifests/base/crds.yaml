@@ -974,7 +974,7 @@ spec:
                             type: string
                           type: array
                         providerSpec:
-                          description: Where the machines are made. A change replaces them.
+                          description: Where the machines are made. Another place replaces them.
                           properties:
                             externalNetworkName:
                               description: >-

@@ -83,6 +83,12 @@ fn a_file_without_a_manifest_is_an_error() {
 }
 
 #[test]
+fn a_folder_is_not_taken_for_a_file() {
+    let run = keelson("validate -f .", "");
+    assert!(run.code == 1 && run.stderr.contains(". is a folder"), "{}", run.stderr);
+}
+
+#[test]
 fn endless_input_is_refused() {
     let run = keelson("validate -f /dev/zero", "");
     assert!(run.code == 1 && run.stderr.contains("larger than 1 MiB"), "{}", run.stderr);

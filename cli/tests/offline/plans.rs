@@ -151,7 +151,6 @@ fn an_edit_that_changes_no_machine_replaces_none() {
         ("oci", json!({zone: "Abcd:EU-WEST-1-AD-1"}), json!({zone: "abcd:eu-west-1-ad-1"})),
         ("oci", json!({"serverType": "VM.Standard2.2"}), json!({"machineSpec": size(2)})),
         ("gcp", json!({}), json!({"machineSpec": gpus(0)})),
-        ("gcp", json!({"serverType": "g2-standard-4"}), json!({"machineSpec": gpus(1)})),
         (
             "gcp",
             json!({"image": "projects/a/global/images/b"}),
@@ -164,6 +163,11 @@ fn an_edit_that_changes_no_machine_replaces_none() {
     alike.extend(
         ["cloudrift", "docker", "exoscale", "hetzner", "verda"].map(|cloud| (cloud, json!({}), json!({zone: "a"}))),
     );
+    let module = include_str!("../../../services/terraformer/modules/gcp/machines/nodes.tf");
+    let own_gpus = module.lines().find(|line| line.contains("series_with_gpus")).unwrap().split_once('=').unwrap().1;
+    for series in serde_json::from_str::<Vec<String>>(own_gpus).unwrap() {
+        alike.push(("gcp", json!({"serverType": format!("{series}-standard-4")}), json!({"machineSpec": gpus(1)})));
+    }
     let unlike = vec![
         ("ovh", json!({region: "EU-WEST-PAR"}), json!({zone: "eu-west-par-a"})),
         ("oci", json!({"serverType": "VM.Standard.E4.Flex", "machineSpec": size(1)}), json!({"machineSpec": size(2)})),

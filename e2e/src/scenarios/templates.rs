@@ -9,7 +9,7 @@ use crate::{
     checks::{contains, hold_on_failure, same, step},
     cluster::Node,
     depot,
-    installation::Installation,
+    installation::{Installation, answer},
     manifest::Manifest,
     progress::{apply_and_follow, follow, wait_with},
 };
@@ -44,12 +44,22 @@ async fn play(keelson: &Installation, depot: &Depot) -> Result<()> {
 
     step("the branch moves: no node is replaced, and a new one is of the pinned commit");
     let second = commit(depot, &NODES.replace("TEMPLATE_EDITION=1", "TEMPLATE_EDITION=2")).await?;
-    apply_and_follow(keelson, &manifest.with_workers(1)).await?;
+    apply_and_follow(keelson, &manifest.clone().with_workers(1)).await?;
     check(keelson, &first, &["1", "1"]).await?;
     let cluster = keelson.cluster().await?;
     let (kept, worker) = by_role(cluster.ready_nodes().await?);
     same("the control node", kept.name(), control.name())?;
     cluster.start_workload(&worker).await?;
+
+    step("another name for the same templates would replace nothing, as the plan and the webhook say");
+    let mut copy = keelson.get(&["templategitreference/infra"]).await?;
+    copy["metadata"] = json!({"name": "copy"});
+    keelson.apply(&copy).await?;
+    manifest.0["spec"]["providers"][0]["templatesRef"]["name"] = json!("copy");
+    let renamed = manifest.with_workers(1).0.to_string();
+    contains(&keelson.keelson(&["plan", "-f", "-"]).input(&*renamed).text().await?, &["No changes."])?;
+    let dry_run = answer(keelson.kubectl(&["apply", "--dry-run=server", "-f", "-"]).input(renamed)).await?;
+    ensure!(dry_run.code == Some(0) && !dry_run.text.contains("destructive-change"), "{}", dry_run.text);
 
     step("a new reference rolls both pools, and the cluster's objects stay");
     refer(keelson, depot, &second).await?;

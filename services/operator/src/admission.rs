@@ -5,7 +5,10 @@ use std::{collections::BTreeMap, time::Duration};
 use anyhow::Result;
 use k8s_openapi::api::core::v1::ConfigMap;
 use keelson_manifest::{FieldPath, Problem, SecretRef, Spec, check_after, check_bundle, check_stored, check_template};
-use keelson_model::names::ManifestKey;
+use keelson_model::{
+    names::ManifestKey,
+    provider::{Reference, Templates},
+};
 use keelson_planner::preview::{Existing, check_update, preview};
 use keelson_resources::{
     outputs::{Output, selector},
@@ -19,7 +22,7 @@ use kube::{
     core::admission::AdmissionRequest,
 };
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 use tokio::{task::spawn_blocking, time::timeout};
 
 use crate::{
@@ -89,14 +92,17 @@ impl Operator {
         };
 
         let key = ManifestKey { namespace: request.namespace.clone().unwrap_or_default(), name: request.name.clone() };
-        let reports = timeout(LOOKUP_DEADLINE, self.reports(&key)).await.ok().and_then(Result::ok);
+        let reports = timeout(LOOKUP_DEADLINE, self.reports(&key));
+        let (reports, sources) = futures::future::join(reports, self.templates_of_providers(&new)).await;
+        let reports = reports.ok().and_then(Result::ok);
         let is_restored = old.is_none() && object.annotations().contains_key(RESTORED);
         // A backup may have an update that was held, and the manager holds it again.
         let update = (!is_restored).then(|| Update::of(request.old_object.as_ref(), object));
         let old = old.or_else(|| is_restored.then(|| new.clone()));
         let uid = object.uid().unwrap_or_default();
         let judge = move || {
-            admit_spec(&new, old.as_ref(), reports.map(|reports| recognised(reports, &uid, &new)), update.as_ref())
+            let reports = reports.map(|reports| recognised(reports, &uid, &new, &sources));
+            admit_spec(&new, old.as_ref(), reports, &sources, update.as_ref())
         };
         let Ok((mut verdict, spec)) = spawn_blocking(judge).await else {
             return Verdict {
@@ -110,7 +116,12 @@ impl Operator {
             (path, SecretRef { name: reference.name, namespace })
         });
         let templates: Vec<_> = templates.collect();
-        verdict.errors.extend(self.refuse_unreadable(&request.user_info, TEMPLATES, &templates).await);
+        let unreadable = self.refuse_unreadable(&request.user_info, TEMPLATES, &templates).await;
+        // The preview's warnings would tell of what they hold.
+        if !unreadable.is_empty() {
+            verdict.warnings.clear();
+        }
+        verdict.errors.extend(unreadable);
         let uses = spec.secret_uses();
         let references: Vec<_> = uses.iter().map(|used| (used.path.clone(), used.secret_ref.clone())).collect();
         verdict.errors.extend(self.refuse_unreadable(&request.user_info, SECRET, &references).await);
@@ -136,6 +147,13 @@ impl Operator {
         let errors = refuse_protected(&manifest.data["spec"]);
         let warnings = if errors.is_empty() { list_some(consent::warn_of_deletion(manifest)) } else { Vec::new() };
         Verdict { errors, warnings }
+    }
+
+    /// A preview needs them to see that another name for the same templates replaces no node.
+    async fn templates_of_providers(&self, spec: &Value) -> Templates {
+        let providers = check_stored(&json!({"providers": spec["providers"]})).spec;
+        let found = timeout(LOOKUP_DEADLINE, self.read_templates(providers.as_ref())).await;
+        found.ok().and_then(Result::ok).unwrap_or_default().templates
     }
 
     async fn reports(&self, manifest: &ManifestKey) -> Result<Vec<ClusterReport>> {
@@ -173,9 +191,9 @@ fn refuse_protected(spec: &Value) -> Vec<String> {
 }
 
 /// With the withheld values that the new spec has too, so that only edited ones count as changes.
-fn recognised(reports: Vec<ClusterReport>, uid: &str, new: &Value) -> Vec<ClusterReport> {
+fn recognised(reports: Vec<ClusterReport>, uid: &str, new: &Value, templates: &[Reference]) -> Vec<ClusterReport> {
     let wanted = Spec::deserialize(new).unwrap_or_default();
-    reports.into_iter().map(|report| report.recognising(uid, &wanted, &[])).collect()
+    reports.into_iter().map(|report| report.recognising(uid, &wanted, templates)).collect()
 }
 
 /// Judges against the clusters as they are, or failing that as the old spec would have made them.
@@ -183,6 +201,7 @@ fn admit_spec(
     new: &Value,
     old: Option<&Value>,
     reports: Option<Vec<ClusterReport>>,
+    templates: &[Reference],
     update: Option<&Update>,
 ) -> (Verdict, Option<Spec>) {
     let (is_looked_up, reports) = (reports.is_some(), reports.unwrap_or_default());
@@ -193,7 +212,7 @@ fn admit_spec(
         return (Verdict::of(checked.problems), checked.spec);
     };
     let existing: Vec<Existing> = if reports.is_empty() {
-        Existing::reached_by(&in_force, &[])
+        Existing::reached_by(&in_force, templates)
     } else {
         reports.into_iter().map(ClusterReport::existing).collect()
     };
@@ -207,15 +226,13 @@ fn admit_spec(
     }
     if verdict.errors.is_empty() {
         // First, because the API server drops warnings beyond 4 KiB.
-        verdict.warnings.splice(..0, list_some(preview(spec, &[], &existing).warnings()));
+        verdict.warnings.splice(..0, list_some(preview(spec, templates, &existing).warnings()));
     }
     (verdict, checked.spec)
 }
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
 
     #[test]
@@ -227,7 +244,7 @@ mod tests {
                 "kubernetes": {"clusters": [{"name": "prod", "version": "1.20", "network": "192.168.2.0/24", "pools": {"control": ["rack"]}}]},
             })
         };
-        let errors = |old| admit_spec(&spec("db"), old, None, None).0.errors.concat();
+        let errors = |old| admit_spec(&spec("db"), old, None, &[], None).0.errors.concat();
         let old = spec("web");
         assert_eq!(errors(Some(&old)), "");
         assert!(errors(None).contains("1.20 is not supported"));

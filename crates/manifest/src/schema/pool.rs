@@ -11,7 +11,7 @@ use super::{ProviderType, SecretRef, TemplatesRef, Upgrade, is_default};
 pub struct DynamicPool {
     /// The name by which clusters refer to this pool, and the start of its nodes' names. 63 characters at most.
     pub name: String,
-    /// Where the machines are made. A change replaces them.
+    /// Where the machines are made. Another place replaces them.
     pub provider_spec: ProviderSpec,
     /// The provider's name for the machine size. On `docker`, write `container`. A change replaces the machines.
     pub server_type: String,
