@@ -77,7 +77,12 @@ fn of_pool(pool: &GkePool, cluster: &ManagedCluster) -> Fields {
 fn compare(old: Fields, new: Fields, object: &FieldPath, other_way: &str, findings: &mut Findings) {
     for ((field, old), _) in old.into_iter().zip(new).filter(|(old, new)| old != new) {
         let path = field.split('.').fold(object.clone(), |path, step| path.field(step));
-        let undo = if old.is_null() { "remove it".to_owned() } else { format!("restore {old}") };
+        let undo = match field {
+            _ if old.is_null() => "remove it".to_owned(),
+            // It may hold a secret, and a refusal shows in events.
+            "metadata" => "restore what it was".to_owned(),
+            _ => format!("restore {old}"),
+        };
         findings.add(Problem::error(path, "GKE holds this permanent", format!("{undo}, or {other_way}")));
     }
 }

@@ -68,7 +68,7 @@ macro_rules! fields {
 
 fields! {
     // The messages come last, when every login is known.
-    ClusterReport { shown: timeline; searched: manifest, spec, blueprint, inventory, history; }
+    ClusterReport { shown: timeline, key_check; searched: manifest, spec, blueprint, inventory, history; }
 }
 
 // The manifest.

@@ -18,6 +18,10 @@ fn fingerprint(uid: &str, value: &impl Serialize) -> String {
     format!("{WITHHELD}-{}", Digest::of(&(uid, value)))
 }
 
+pub fn key_check(uid: &str) -> String {
+    Digest::of(&uid).to_string()
+}
+
 pub fn withhold(uid: &str, holder: &mut impl Searched) {
     let mut logins = BTreeSet::new();
     holder.search(&mut |private| match private {

@@ -32,6 +32,9 @@ pub struct ClusterReport {
     pub inventory: Inventory,
     pub history: Vec<FinishedTask>,
     pub timeline: Option<Timeline>,
+    /// Tells which uid the fingerprints are keyed with. Empty in a report that has none.
+    #[serde(default)]
+    key_check: String,
 }
 
 impl ClusterReport {
@@ -44,12 +47,14 @@ impl ClusterReport {
             inventory: cluster.inventory.clone(),
             history: cluster.history.clone(),
             timeline: cluster.timeline.clone(),
+            key_check: String::new(),
         };
         whole.withholding(uid)
     }
 
     fn withholding(mut self, uid: &str) -> Self {
         digests::follow(&mut self, |report| fingerprints::withhold(uid, report));
+        self.key_check = fingerprints::key_check(uid);
         self
     }
 
@@ -59,7 +64,22 @@ impl ClusterReport {
         known.learn(uid, wanted.clone());
         known.learn(uid, templates.to_vec());
         digests::follow(&mut self, |report| known.put_back(report));
+        if !self.key_check.is_empty() && self.key_check != fingerprints::key_check(uid) {
+            self.assume_metadata_of(wanted);
+        }
         self
+    }
+
+    /// An object that is made anew has another uid, so nothing is recognised. A GKE pool's metadata is permanent, and
+    /// would have that object refused. The manager, which has the values, still refuses a real edit.
+    fn assume_metadata_of(&mut self, wanted: &Spec) {
+        let Some(running) = &mut self.inventory.managed.running else { return };
+        let applied = &mut running.value.applied.cluster;
+        let same = wanted.managed_clusters.iter().filter(|cluster| cluster.name.eq_ignore_ascii_case(&applied.name));
+        for wanted in same.flat_map(|cluster| &cluster.pools) {
+            let pools = applied.pools.iter_mut().filter(|pool| pool.name == wanted.name);
+            pools.for_each(|pool| pool.metadata.clone_from(&wanted.metadata));
+        }
     }
 
     pub fn existing(self) -> Existing {

@@ -5,7 +5,10 @@ use keelson_model::{
     report::Outcome,
     work::{Step, Subject},
 };
-use keelson_planner::{preview::preview, software};
+use keelson_planner::{
+    preview::{check_update, preview},
+    software,
+};
 use serde_json::{Value, json};
 
 use super::*;
@@ -90,7 +93,15 @@ fn whole_reports() -> Vec<ClusterReport> {
         blueprint.addons.insert("app".into(), bundle);
         let failure = Outcome::Failed("cannot fetch HEAD of https://me:marker-1@git.test/infra".into());
         inventory.conclude(Step::Provision, Subject::Cluster, failure, jiff::Timestamp::UNIX_EPOCH);
-        ClusterReport { manifest: manifest.clone(), spec, blueprint, inventory, history: Vec::new(), timeline: None }
+        ClusterReport {
+            manifest: manifest.clone(),
+            spec,
+            blueprint,
+            inventory,
+            history: Vec::new(),
+            timeline: None,
+            key_check: String::new(),
+        }
     };
     Existing::reached_by(&manifest, &references()).into_iter().map(report).collect()
 }
@@ -143,4 +154,21 @@ fn an_edit_of_each_withheld_field_is_planned_and_not_printed() {
         assert!(plan.starts_with("update ") && plan.lines().count() <= 2, "{field}: {plan}");
         assert!(!plan.contains(MARKER) && !plan.contains("withheld-"), "{field}: {plan}");
     }
+}
+
+#[test]
+fn permanent_metadata_is_refused_unquoted_only_if_it_is_known_to_be_edited() {
+    let refusals = |uid, written: &Value| {
+        let wanted = spec(written.clone());
+        let reports = Vec::from_iter(published(UID).into_iter().map(|report| report.recognising(uid, &wanted, &[])));
+        let in_force = reports[0].manifest.clone();
+        let existing = Vec::from_iter(reports.into_iter().map(ClusterReport::existing));
+        let problems = check_update(&in_force, &wanted, &existing);
+        String::from_iter(problems.iter().filter(|problem| problem.is_error()).map(ToString::to_string))
+    };
+    assert_eq!([refusals(UID, &written()), refusals("that of an object made anew", &written())], ["", ""]);
+    let mut edited = written();
+    edited["managedClusters"][0]["pools"][0]["metadata"]["token"] = json!("other");
+    let refusal = refusals(UID, &edited);
+    assert!(refusal.contains("metadata: GKE holds this permanent; restore what it was"), "{refusal}");
 }
