@@ -4,6 +4,8 @@ mod access;
 mod artifacts;
 mod backup;
 mod down;
+mod draft;
+mod etcd;
 mod init;
 mod management;
 mod manifest_file;
@@ -14,6 +16,7 @@ mod requests;
 mod serve;
 mod stack;
 mod status;
+mod transfer;
 mod validate;
 
 use std::process::ExitCode;
@@ -61,9 +64,8 @@ enum Command {
     Logs(access::Logs),
     /// Log in to a node with its key and its pinned host key
     Ssh(access::Ssh),
-    /// Take, list and restore snapshots of a cluster's etcd
-    #[command(subcommand)]
-    Etcd(requests::Etcd),
+    /// Take, list, restore, export and purge snapshots of a cluster's etcd
+    Etcd(etcd::Options),
     /// Renew a cluster's certificates
     #[command(subcommand)]
     Certificates(requests::Certificates),
@@ -113,7 +115,7 @@ async fn run(Cli { command, connection }: Cli) -> Result<ExitCode> {
         Command::Artifacts(options) => artifacts::run(&options)?,
         Command::Logs(options) => access::logs(&connection.open().await?, &options).await?,
         Command::Ssh(options) => return access::ssh(&connection.open().await?, &options).await,
-        Command::Etcd(command) => requests::etcd(&connection.open().await?, &command).await?,
+        Command::Etcd(options) => etcd::run(&connection.open().await?, &options).await?,
         Command::Certificates(command) => requests::certificates(&connection.open().await?, &command).await?,
         Command::Scale(options) => requests::scale(&connection.open().await?, &options).await?,
         Command::Backup(options) => backup::save(&connection, &options).await?,

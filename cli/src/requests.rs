@@ -1,11 +1,13 @@
-//! `keelson etcd`, `keelson certificates` and `keelson scale`. Each leaves a request on the manifest, and follows it to its end.
+//! `keelson etcd snapshot` and `restore`, `keelson certificates` and `keelson scale`.
+//!
+//! Each leaves a request on the manifest, and follows it to its end.
 
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::{Args, Subcommand};
 use jiff::Timestamp;
-use keelson_model::work::Step;
+use keelson_model::{care::Snapshot, inventory::Dated, work::Step};
 use keelson_resources::{report::ClusterReport, requests::Request, status::ClusterStatus};
 use kube::api::Patch;
 use serde_json::json;
@@ -13,35 +15,11 @@ use serde_json::json;
 use crate::{
     access::ClusterName,
     management::{Management, call},
-    output::{self, Format},
+    output,
 };
 
 const PAUSE: Duration = Duration::from_secs(1);
 const PATIENCE: Duration = Duration::from_mins(45);
-
-#[derive(Subcommand)]
-pub enum Etcd {
-    /// Take a snapshot now, and print its name
-    Snapshot(ClusterName),
-    /// List the snapshots, oldest first
-    List {
-        #[command(flatten)]
-        name: ClusterName,
-        /// Print data instead of text
-        #[arg(short, long, value_name = "FORMAT")]
-        output: Option<Format>,
-    },
-    /// Put the cluster's objects back as they were in a snapshot. It needs no quorum
-    Restore {
-        #[command(flatten)]
-        name: ClusterName,
-        /// A name from `keelson etcd list`
-        snapshot: String,
-        /// Agree that every change since the snapshot is lost
-        #[arg(long)]
-        yes: bool,
-    },
-}
 
 #[derive(Subcommand)]
 pub enum Certificates {
@@ -83,50 +61,49 @@ pub async fn scale(management: &Management, Scale { name, pool, size }: &Scale) 
     ))
 }
 
-pub async fn etcd(management: &Management, command: &Etcd) -> Result<()> {
-    let (Etcd::Snapshot(name) | Etcd::List { name, .. } | Etcd::Restore { name, .. }) = command;
+/// Fails for a cluster whose etcd is not Keelson's.
+pub async fn report_with_etcd(management: &Management, cluster: &ClusterStatus) -> Result<ClusterReport> {
+    let report = management.report(cluster).await?;
+    ensure!(report.spec.managed.is_none(), "GKE keeps the etcd of {} to itself; use features.backup", cluster.id);
+    Ok(report)
+}
+
+pub async fn snapshot(management: &Management, name: &ClusterName) -> Result<()> {
     let (manifest, cluster) = management.locate(&name.cluster).await?;
-    let report = management.report(&cluster).await?;
-    ensure!(report.spec.managed.is_none(), "GKE keeps the etcd of {} to itself; use features.backup", name.cluster);
+    let report = report_with_etcd(management, &cluster).await?;
+    ensure!(report.blueprint.care.snapshots_kept > 0, "the cluster keeps no snapshots; raise etcdSnapshots.keep");
     let asking = Asking { management, manifest, cluster };
-    match command {
-        Etcd::List { output, .. } => list(&report, *output),
-        Etcd::Snapshot(_) => {
-            ensure!(
-                report.blueprint.care.snapshots_kept > 0,
-                "the cluster keeps no snapshots; raise etcdSnapshots.keep"
-            );
-            let taken = asking.ask(Request::Snapshot, &[Step::Snapshot], |at, report| {
-                let snapshot = report.inventory.snapshots.iter().find(|snapshot| snapshot.value.request >= Some(at));
-                snapshot.map(|snapshot| Ok(snapshot.value.name.clone()))
-            });
-            output::print(taken.await?)
-        }
-        Etcd::Restore { snapshot, yes, .. } => {
-            let found = report.inventory.snapshots.iter().find(|known| known.value.name == *snapshot);
-            let found = found.with_context(|| {
-                format!("there is no snapshot {snapshot}; see `keelson etcd list {}`", name.cluster)
-            })?;
-            ensure!(
-                *yes,
-                "this stops the control plane of {}, destroys its machines that cannot be stopped, and loses every change since {:.0}; add --yes",
-                asking.cluster.id,
-                found.at
-            );
-            let restored =
-                asking.ask(Request::Restore(snapshot), &[Step::Stage, Step::Dissolve, Step::Refound], |at, report| {
-                    let is_over = report.blueprint.restore().is_none()
-                        && report.blueprint.requests.restore.as_ref().is_some_and(|last| last.at >= at);
-                    let outcome = (report.inventory.restored == Some(at)).then_some(());
-                    is_over.then(|| {
-                        outcome
-                            .context("the restore could not begin, or a later one took its place; see `keelson logs`")
-                    })
-                });
-            restored.await?;
-            output::print("Restored. The other control nodes now join; see `keelson status --watch`.")
-        }
-    }
+    let taken = asking.ask(Request::Snapshot, &[Step::Snapshot], |at, report| {
+        let snapshot = report.inventory.snapshots.iter().find(|snapshot| snapshot.value.request >= Some(at));
+        snapshot.map(|snapshot| Ok(snapshot.value.name.clone()))
+    });
+    output::print(taken.await?)
+}
+
+pub async fn restore(
+    management: &Management,
+    name: &ClusterName,
+    snapshot: &Dated<Snapshot>,
+    is_agreed: bool,
+) -> Result<()> {
+    let (manifest, cluster) = management.locate(&name.cluster).await?;
+    ensure!(
+        is_agreed,
+        "this stops the control plane of {}, destroys its machines that do not answer, and loses every change since {:.0}; add --yes",
+        cluster.id,
+        snapshot.at
+    );
+    let asking = Asking { management, manifest, cluster };
+    let steps = [Step::Stage, Step::Dissolve, Step::Refound];
+    let restored = asking.ask(Request::Restore(&snapshot.value.name), &steps, |at, report| {
+        let is_over = report.blueprint.restore().is_none()
+            && report.blueprint.requests.restore.as_ref().is_some_and(|last| last.at >= at);
+        let outcome = (report.inventory.restored == Some(at)).then_some(());
+        is_over
+            .then(|| outcome.context("the restore could not begin, or a later one took its place; see `keelson logs`"))
+    });
+    restored.await?;
+    output::print("Restored. The other control nodes now join; see `keelson status --watch`.")
 }
 
 pub async fn certificates(management: &Management, Certificates::Renew(name): &Certificates) -> Result<()> {
@@ -153,21 +130,6 @@ pub async fn certificates(management: &Management, Certificates::Renew(name): &C
     );
     renewed.await?;
     output::print("Renewed. `keelson kubeconfig` prints the new kubeconfig; the old one works until it expires.")
-}
-
-fn list(report: &ClusterReport, format: Option<Format>) -> Result<()> {
-    let mut snapshots = report.inventory.snapshots.iter().map(|snapshot| (snapshot.at, &snapshot.value));
-    if let Some(format) = format {
-        let entries = snapshots
-            .map(|(at, one)| json!({"name": one.name, "takenAt": at, "version": one.version, "bytes": one.bytes}));
-        return format.print(&json!({"snapshots": entries.collect::<Vec<_>>()}));
-    }
-    if report.inventory.snapshots.is_empty() {
-        eprintln!("The cluster has no snapshot yet; `keelson etcd snapshot` takes one.");
-    }
-    snapshots.try_for_each(|(at, one)| {
-        output::print(format_args!("{}  {at:.0}  {}  {} KiB", one.name, one.version, one.bytes.div_ceil(1024)))
-    })
 }
 
 struct Asking<'a> {

@@ -13,9 +13,9 @@ use keelson_model::{Secret, names::ManifestKey};
 use keelson_pki::Cipher;
 use keelson_resources::parts;
 use serde::{Deserialize, Serialize};
-use tempfile::NamedTempFile;
 
 use super::objects::Objects;
+use crate::draft::Draft;
 
 const MAGIC: &str = "keelson-backup";
 const FORMAT: u32 = 1;
@@ -72,29 +72,13 @@ impl Passphrase {
     }
 }
 
-/// It gets its name only when it is whole.
-pub struct Draft<'a> {
-    file: NamedTempFile,
-    path: &'a Path,
-}
-
-impl<'a> Draft<'a> {
-    pub fn new(path: &'a Path) -> Result<Self> {
-        ensure!(!path.exists(), "{} exists; name a new file", path.display());
-        let file = NamedTempFile::new_in(std::path::absolute(path)?.parent().unwrap_or(path));
-        Ok(Self { file: file.with_context(|| format!("cannot create {}", path.display()))?, path })
-    }
-
-    pub fn finish(mut self, backup: &Backup, passphrase: &Secret) -> Result<()> {
-        let salt = keelson_pki::random_hex(16)?;
-        let header = format!("{MAGIC} {FORMAT} {salt}\n");
-        let sealed = Cipher::from_passphrase(passphrase, salt.as_bytes())?
-            .seal(parts::pack(backup)?.concat(), header.as_bytes())?;
-        let failed = || format!("cannot write {}", self.path.display());
-        self.file.write_all(&[header.as_bytes(), &sealed].concat()).with_context(failed)?;
-        self.file.as_file().sync_all().with_context(failed)?;
-        self.file.persist_noclobber(self.path).map(drop).with_context(failed)
-    }
+pub fn write(draft: Draft, backup: &Backup, passphrase: &Secret) -> Result<()> {
+    let salt = keelson_pki::random_hex(16)?;
+    let header = format!("{MAGIC} {FORMAT} {salt}\n");
+    let sealed =
+        Cipher::from_passphrase(passphrase, salt.as_bytes())?.seal(parts::pack(backup)?.concat(), header.as_bytes())?;
+    draft.file().write_all(&[header.as_bytes(), &sealed].concat()).with_context(|| draft.failure())?;
+    draft.finish()
 }
 
 pub fn read(path: &Path, passphrase: &Passphrase) -> Result<Backup> {

@@ -1,5 +1,6 @@
 //! `keelson backup` and `keelson restore`.
 
+mod coverage;
 mod file;
 mod objects;
 
@@ -7,21 +8,24 @@ use std::{path::PathBuf, time::Duration};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use clap::Args;
-use keelson_model::{Secret, names::ManifestKey};
-use keelson_resources::transfer::{Answer, RESTORED, Request, Transfer};
-use kube::{Api, ResourceExt};
+use keelson_model::{
+    Secret,
+    holdings::{Inquiry, RecordedCluster},
+    names::ManifestKey,
+};
+use keelson_resources::transfer::{RESTORED, Refusal, Request};
+use kube::ResourceExt;
 use serde_json::Map;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, sleep};
 
 use self::file::{Backup, Passphrase};
 use crate::{
+    draft::Draft,
     management::{Connection, Management},
     output,
+    transfer::{Operator, PATIENCE, USUAL_NAMESPACE},
 };
 
-const USUAL_NAMESPACE: &str = "claudie";
-/// For one answer, and for a cluster to come to rest.
-const PATIENCE: Duration = Duration::from_mins(2);
 const RETRY: Duration = Duration::from_secs(5);
 
 #[derive(Args)]
@@ -47,28 +51,35 @@ pub struct Restore {
 }
 
 pub async fn save(connection: &Connection, options: &Save) -> Result<()> {
-    let draft = file::Draft::new(&options.out)?;
+    let draft = Draft::new(&options.out)?;
     let passphrase = options.passphrase.choose()?;
-    let management = open(connection).await?;
+    let (management, operator) = open(connection).await?;
     let mut backup = Backup { objects: objects::collect(&management).await?, holdings: Vec::new() };
+    let recorded: Vec<RecordedCluster> = operator.inquire(Inquiry::Clusters, PATIENCE).await?;
+    coverage::check(&backup.objects.manifests, &recorded, &operator.namespace)?;
     for manifest in std::mem::take(&mut backup.objects.manifests) {
-        let key = ManifestKey { namespace: manifest.namespace().unwrap_or_default(), name: manifest.name_any() };
-        let holdings = export(&management, &key).await.with_context(|| format!("cannot back up {key}"))?;
+        let key = coverage::key_of(&manifest);
+        let holdings = export(&operator, &key).await.with_context(|| format!("cannot back up {key}"))?;
+        let has_records = recorded.iter().any(|cluster| cluster.key.manifest == key);
         // Without its status, nothing would keep a restored manifest from building those clusters again.
-        if holdings.expose().is_empty() && !manifest.data["status"]["clusters"].as_object().is_none_or(Map::is_empty) {
-            eprintln!("Left out: InputManifest {key} has clusters of which this installation has no record.");
-            continue;
+        if !has_records && !manifest.data["status"]["clusters"].as_object().is_none_or(Map::is_empty) {
+            eprintln!("Left out: the clusters of InputManifest {key} belong to another installation.");
+        } else if !has_records && manifest.metadata.deletion_timestamp.is_some() {
+            eprintln!("Left out: InputManifest {key} is being deleted, and has no cluster.");
+        } else {
+            backup.objects.manifests.push(objects::as_written(manifest));
+            backup.holdings.push((key, holdings));
         }
-        backup.objects.manifests.push(objects::as_written(manifest));
-        backup.holdings.push((key, holdings));
     }
-    draft.finish(&backup, &passphrase)?;
+    let recorded_since: Vec<RecordedCluster> = operator.inquire(Inquiry::Clusters, PATIENCE).await?;
+    coverage::check_none_is_new(&recorded, &recorded_since)?;
+    file::write(draft, &backup, &passphrase)?;
     output::print(format_args!("Wrote {}: {}.", options.out.display(), backup.objects))
 }
 
 pub async fn restore(connection: &Connection, options: &Restore) -> Result<()> {
     let Backup { objects, holdings } = file::read(&options.filename, &options.passphrase)?;
-    let management = open(connection).await?;
+    let (management, operator) = open(connection).await?;
     objects.create_references(&management).await?;
     let mut failures = 0;
     // One that fails must not keep the others from being run again.
@@ -82,7 +93,10 @@ pub async fn restore(connection: &Connection, options: &Restore) -> Result<()> {
         let restore = async {
             let mut manifest = manifest.clone();
             if !holdings.expose().is_empty() {
-                ask(&management, &Request::Import(holdings)).await?.map_err(|refusal| anyhow!(refusal))?;
+                operator
+                    .ask(&Request::Import(holdings), PATIENCE)
+                    .await?
+                    .map_err(|refusal| anyhow!(refusal.message))?;
                 manifest.annotations_mut().insert(RESTORED.to_owned(), "true".to_owned());
             }
             objects::create(&management, &keelson_resources::input_manifest(), &manifest).await
@@ -96,43 +110,27 @@ pub async fn restore(connection: &Connection, options: &Restore) -> Result<()> {
     output::print(format_args!("Restored {objects}. `keelson status -A` shows them."))
 }
 
-async fn open(connection: &Connection) -> Result<Management> {
-    let mut management = connection.open().await?;
-    management.namespace = connection.namespace.clone().unwrap_or_else(|| USUAL_NAMESPACE.to_owned());
-    Ok(management)
+async fn open(connection: &Connection) -> Result<(Management, Operator)> {
+    let management = connection.open().await?;
+    let namespace = connection.namespace.clone().unwrap_or_else(|| USUAL_NAMESPACE.to_owned());
+    let operator = Operator { client: management.client.clone(), namespace, flag: "-n" };
+    Ok((management, operator))
 }
 
-async fn export(management: &Management, key: &ManifestKey) -> Result<Secret> {
+/// Waits for the manifest's clusters to come to rest.
+async fn export(operator: &Operator, key: &ManifestKey) -> Result<Secret> {
     let deadline = Instant::now() + PATIENCE;
     let mut told = None;
     loop {
-        match ask(management, &Request::Export(key.clone())).await? {
+        match operator.ask(&Request::Export(key.clone()), PATIENCE).await? {
             Ok(holdings) => return holdings.context("the operator's answer is empty"),
-            Err(refusal) => {
-                ensure!(Instant::now() < deadline, refusal);
-                if told.replace(refusal.clone()).as_ref() != Some(&refusal) {
-                    eprintln!("Waiting: {refusal}");
+            Err(Refusal { message, is_lasting }) => {
+                ensure!(!is_lasting && Instant::now() < deadline, message);
+                if told.replace(message.clone()).as_ref() != Some(&message) {
+                    eprintln!("Waiting: {message}");
                 }
             }
         }
         sleep(RETRY).await;
     }
-}
-
-async fn ask(Management { client, namespace }: &Management, request: &Request) -> Result<Answer> {
-    let transfer = Transfer { secrets: Api::namespaced(client.clone(), namespace), name: keelson_pki::random_hex(8)? };
-    let exchange = async {
-        let sent = transfer.send(transfer.request(), request).await;
-        sent.map_err(|error| anyhow!("cannot write a Secret in namespace {namespace}: {}", error.root_cause()))?;
-        if matches!(request, Request::Import(_)) {
-            transfer.send(transfer.echo(), &transfer.receive::<String>(&transfer.challenge()).await?).await?;
-        }
-        transfer.receive(&transfer.answer()).await
-    };
-    let answer = timeout(PATIENCE, exchange).await;
-    // The operator removes what this leaves.
-    let _ = timeout(RETRY, transfer.clear()).await;
-    answer
-        .ok()
-        .with_context(|| format!("no operator answers in namespace {namespace}; start it, or name its own with -n"))?
 }

@@ -54,8 +54,8 @@ pub async fn collect(management: &Management) -> Result<Objects> {
             full_name(manifest)
         );
     }
-    let bundles = list(management, &bundle::resource()).await?;
-    let mut templates = list(management, &template_reference()).await?;
+    let bundles = list_staying(management, &bundle::resource()).await?;
+    let mut templates = list_staying(management, &template_reference()).await?;
     // The operator writes it, from its settings.
     templates.retain(|template| template.name_any() != DEFAULT_TEMPLATES);
 
@@ -85,7 +85,11 @@ pub async fn collect(management: &Management) -> Result<Objects> {
 
 async fn list(management: &Management, resource: &ApiResource) -> Result<Vec<DynamicObject>> {
     let listed = call(api(&management.client, None, resource).list(&Default::default())).await;
-    let mut objects = listed.with_context(|| format!("cannot list {}s", resource.kind))?.items;
+    Ok(listed.with_context(|| format!("cannot list {}s", resource.kind))?.items)
+}
+
+async fn list_staying(management: &Management, resource: &ApiResource) -> Result<Vec<DynamicObject>> {
+    let mut objects = list(management, resource).await?;
     for going in objects.extract_if(.., |object| object.metadata.deletion_timestamp.is_some()) {
         eprintln!(
             "Left out: {} {} is being deleted; let this installation finish that.",

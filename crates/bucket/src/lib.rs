@@ -1,6 +1,6 @@
 //! Objects in S3, written only if they are still as the writer last saw them.
 
-use std::{error::Error, time::Duration};
+use std::{collections::BTreeMap, error::Error, time::Duration};
 
 use anyhow::{Result, anyhow};
 use aws_config::default_provider::credentials::DefaultCredentialsChain;
@@ -12,6 +12,7 @@ use aws_sdk_s3::{
         http::HttpResponse, timeout::TimeoutConfig,
     },
     error::{ProvideErrorMetadata, SdkError},
+    operation::list_objects_v2::ListObjectsV2Error,
     types::CreateBucketConfiguration,
 };
 use tokio::sync::OnceCell;
@@ -119,13 +120,25 @@ impl Bucket {
     }
 
     pub async fn keys(&self, prefix: &str) -> Result<Vec<String>> {
+        let objects = self.list(prefix).await.map_err(|error| self.explain("list", prefix, *error))?;
+        Ok(objects.into_keys().collect())
+    }
+
+    /// Each object's size, by its key. A bucket that does not exist has none.
+    pub async fn sizes(&self, prefix: &str) -> Result<BTreeMap<String, u64>> {
+        match self.list(prefix).await {
+            Err(error) if error.code() == Some("NoSuchBucket") => Ok(BTreeMap::new()),
+            listed => listed.map_err(|error| self.explain("list", prefix, *error)),
+        }
+    }
+
+    async fn list(
+        &self,
+        prefix: &str,
+    ) -> Result<BTreeMap<String, u64>, Box<SdkError<ListObjectsV2Error, HttpResponse>>> {
         let pages = self.client.list_objects_v2().bucket(&self.settings.name).prefix(prefix).into_paginator().send();
-        let pages = pages.try_collect().await.map_err(|error| self.explain("list", prefix, error))?;
-        Ok(pages
-            .into_iter()
-            .flat_map(|page| page.contents.unwrap_or_default())
-            .filter_map(|object| object.key)
-            .collect())
+        let objects = pages.try_collect().await?.into_iter().flat_map(|page| page.contents.unwrap_or_default());
+        Ok(objects.filter_map(|object| Some((object.key?, object.size.unwrap_or_default().unsigned_abs()))).collect())
     }
 
     fn explain<E: Error + Send + Sync + 'static>(

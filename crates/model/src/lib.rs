@@ -13,6 +13,7 @@ pub mod consent;
 mod digest;
 pub mod dns;
 pub mod evidence;
+pub mod holdings;
 pub mod infrastructure;
 pub mod inventory;
 pub mod job;

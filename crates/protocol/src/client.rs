@@ -9,6 +9,7 @@ use hyper_util::rt::TokioIo;
 use keelson_model::{
     Secret,
     bundle::{BundleSubmission, Delivery},
+    holdings::Inquiry,
     names::ManifestKey,
     report::TaskRef,
     state::{ManifestState, Progress, Submission},
@@ -77,6 +78,11 @@ impl ManagerClient {
 
     pub async fn import(&self, holdings: &Secret) -> Result<(), Status> {
         self.0.clone().import(wire::Holdings { json: holdings.expose().to_owned() }).await.map(drop)
+    }
+
+    pub async fn inquire(&self, inquiry: &Inquiry) -> Result<Secret, Status> {
+        let request = wire::InquireRequest { inquiry: to_json(inquiry)? };
+        Ok(Secret::new(self.0.clone().inquire(request).await?.into_inner().json))
     }
 
     pub async fn claim(&self, task: &TaskRef, worker: Worker, holder: &str) -> Result<Option<Grant>, Status> {

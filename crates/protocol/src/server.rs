@@ -2,6 +2,7 @@ use futures::{StreamExt, stream::BoxStream};
 use keelson_model::{
     Secret,
     bundle::{BundleSubmission, Delivery},
+    holdings::Inquiry,
     names::ManifestKey,
     report::TaskRef,
     state::{ManifestState, Progress, Submission},
@@ -30,6 +31,8 @@ pub trait ManagerApi: Send + Sync + 'static {
     fn export(&self, manifest: ManifestKey) -> impl Future<Output = Result<Secret, Status>> + Send;
 
     fn import(&self, holdings: Secret) -> impl Future<Output = Result<(), Status>> + Send;
+
+    fn inquire(&self, inquiry: Inquiry) -> impl Future<Output = Result<Secret, Status>> + Send;
 
     fn claim(
         &self,
@@ -105,6 +108,12 @@ impl<A: ManagerApi> wire::manager_server::Manager for Boundary<A> {
         require(&request, &[OPERATOR])?;
         self.0.import(Secret::new(request.into_inner().json)).await?;
         Ok(Response::new(wire::ImportResponse {}))
+    }
+
+    async fn inquire(&self, request: Request<wire::InquireRequest>) -> Result<Response<wire::InquireResponse>, Status> {
+        require(&request, &[OPERATOR])?;
+        let answer = self.0.inquire(from_json(&request.get_ref().inquiry)?).await?;
+        Ok(Response::new(wire::InquireResponse { json: answer.expose().to_owned() }))
     }
 
     async fn claim(&self, request: Request<wire::ClaimRequest>) -> Result<Response<wire::ClaimResponse>, Status> {

@@ -1,4 +1,4 @@
-//! How `keelson backup` and `keelson restore` talk to the operator: through Secrets in Keelson's namespace.
+//! How `keelson backup`, `restore` and `etcd` talk to the operator: through Secrets in Keelson's namespace.
 //!
 //! So the API server's RBAC decides, and it admits only those who could read the sealing key anyway.
 
@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use k8s_openapi::{ByteString, api::core::v1::Secret};
-use keelson_model::names::ManifestKey;
+use keelson_model::{holdings::Inquiry, names::ManifestKey};
 use kube::{
     Api, ResourceExt,
     api::{ListParams, ObjectMeta},
@@ -26,10 +26,25 @@ const POLL: Duration = Duration::from_millis(100);
 pub enum Request {
     Export(ManifestKey),
     Import(keelson_model::Secret),
+    Inquire(Inquiry),
 }
 
-/// What was exported, or why it failed.
-pub type Answer = Result<Option<keelson_model::Secret>, String>;
+impl Request {
+    /// Such a request is not guarded by the right to read its answer, so it needs the challenge.
+    pub fn is_a_change(&self) -> bool {
+        matches!(self, Self::Import(_) | Self::Inquire(Inquiry::Purge(_)))
+    }
+}
+
+/// What was asked for, or why it failed.
+pub type Answer = Result<Option<keelson_model::Secret>, Refusal>;
+
+#[derive(Serialize, Deserialize)]
+pub struct Refusal {
+    pub message: String,
+    /// Waiting will not end it.
+    pub is_lasting: bool,
+}
 
 /// One request and its answer.
 pub struct Transfer {
@@ -47,7 +62,7 @@ impl Transfer {
         format!("keelson-transfer-{}-answer", self.name)
     }
 
-    /// The operator writes a random value here, and takes an import only from whoever can repeat it in `echo`.
+    /// The operator writes a random value here, and takes a change only from whoever can repeat it in `echo`.
     pub fn challenge(&self) -> String {
         format!("keelson-transfer-{}-challenge", self.name)
     }

@@ -7,6 +7,7 @@ use futures::{StreamExt, TryStreamExt, stream::BoxStream};
 use keelson_model::{
     Secret,
     bundle::{BundleSubmission, Delivery},
+    holdings::Inquiry,
     names::ManifestKey,
     report::TaskRef,
     state::{ManifestState, Progress, Submission},
@@ -17,7 +18,7 @@ use tokio_stream::wrappers::BroadcastStream;
 use tonic::Status;
 use tracing::Instrument;
 
-use crate::{Manager, freshness::Doubt};
+use crate::{Manager, backup::Incomplete, freshness::Doubt};
 
 pub struct Api(pub Arc<Manager>);
 
@@ -42,6 +43,10 @@ impl ManagerApi for Api {
         self.finish(async move |manager| manager.import(&holdings).await).await
     }
 
+    async fn inquire(&self, inquiry: Inquiry) -> Result<Secret, Status> {
+        self.finish(async move |manager| manager.inquire(&inquiry).await).await
+    }
+
     async fn claim(&self, task: TaskRef, worker: Worker, holder: String) -> Result<Option<Grant>, Status> {
         self.finish(async move |manager| manager.claim(&task, worker, &holder).await).await
     }
@@ -63,6 +68,7 @@ impl Api {
             .map_err(|error| Status::internal(error.to_string()))?;
         answer.map_err(|error| match error.downcast_ref::<Doubt>() {
             Some(doubt) => Status::aborted(doubt.to_string()),
+            None if error.is::<Incomplete>() => Status::failed_precondition(format!("{error:#}")),
             None => unavailable(error),
         })
     }

@@ -1,10 +1,14 @@
 //! All that is stored of one manifest, taken out for a backup and put into another installation.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+};
 
 use anyhow::{Result, anyhow, bail, ensure};
 use jiff::Timestamp;
 use keelson_bucket::ETag;
+use keelson_etcd_snapshots::Folder;
 use keelson_model::{
     Secret,
     managed::Managed,
@@ -16,6 +20,7 @@ use serde_json::Value;
 
 use crate::{
     Manager,
+    etcd::sort_by_presence,
     keys::ClusterKeys,
     manifests::ManifestRecord,
     record::{ClusterRecord, Obstacle},
@@ -44,6 +49,16 @@ struct State {
     object: String,
 }
 
+/// Something that a backup must have is lost.
+#[derive(Debug)]
+pub struct Incomplete(String);
+
+impl fmt::Display for Incomplete {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(&self.0)
+    }
+}
+
 impl Manager {
     /// Empty if nothing is stored of the manifest.
     pub(crate) async fn export(&self, key: &ManifestKey) -> Result<Secret> {
@@ -57,7 +72,7 @@ impl Manager {
         lost.retain(|id| !records.iter().any(|record| record.blueprint.id == *id));
         // With the manifest's record there, the bucket may merely keep the objects of a cluster that was abandoned.
         if let (Some(id), None) = (lost.first(), &holdings.manifest) {
-            bail!("the record of cluster {id} is lost; see `keelson status -A`");
+            bail!(Incomplete(format!("the record of cluster {id} is lost; see `keelson status -A`")));
         }
         if holdings.manifest.is_none() && records.is_empty() {
             return Ok(Secret::new(""));
@@ -66,10 +81,12 @@ impl Manager {
             let is_behind = matches!(record.obstacle, Some(Obstacle::Behind { .. }));
             ensure!(
                 !is_behind,
-                "the record of cluster {} is older than the bucket's; see `keelson status -A`",
-                record.key
+                Incomplete(format!(
+                    "the record of cluster {} is older than the bucket's; see `keelson status -A`",
+                    record.key
+                ))
             );
-            let states = self.states_of(&record).await?;
+            let (states, lost) = self.states_of(&record).await?;
             // The states and the record must be of one moment.
             let later = self.store.cluster_with_id(&record.blueprint.id).await?;
             let has_rested = later.is_some_and(|later| {
@@ -80,30 +97,41 @@ impl Manager {
                 ![&record, &later].into_iter().any(runs_tofu) && stacks(&later) == stacks(&record)
             });
             ensure!(has_rested, "tofu is at work on cluster {}; wait for it, or pause the cluster", record.key);
+            if let Some(name) = lost.first() {
+                bail!(Incomplete(format!(
+                    "the bucket lacks the state {name} of cluster {}; check BUCKET_NAME, or bring the state back with \
+                     `keelson restore` from an earlier backup",
+                    record.key
+                )));
+            }
             holdings.clusters.push(Cluster { keys: ClusterKeys::open(&record, &self.sealer)?, record, states });
         }
         Ok(Secret::new(serde_json::to_string(&holdings)?))
     }
 
-    async fn states_of(
-        &self,
-        ClusterRecord { key, blueprint, .. }: &ClusterRecord,
-    ) -> Result<BTreeMap<StackId, State>> {
+    /// Also returns the keys of those that something was made with, and that the bucket lacks.
+    async fn states_of(&self, record: &ClusterRecord) -> Result<(BTreeMap<StackId, State>, Vec<String>)> {
+        let ClusterRecord { key, blueprint, .. } = record;
         let of_pools = blueprint.pools.iter().filter_map(|pool| Some((pool, pool.dynamic.as_ref()?)));
         let of_pools = of_pools.flat_map(|(pool, origin)| {
             pool.stacks().into_iter().chain([&origin.stack]).map(|stack| (stack, origin.template.templates.is_some()))
         });
         let managed = blueprint.managed.as_ref().map(|_| Managed::stack());
         let of_records = blueprint.records.iter().map(|(stack, records)| (stack, records.templates.is_some()));
-        let mut states = BTreeMap::new();
+        let (mut states, mut lost) = (BTreeMap::new(), Vec::new());
         for (stack, is_external) in
             of_pools.chain(of_records).chain(managed.iter().map(|stack| (stack, false))).collect::<BTreeMap<_, _>>()
         {
-            if let Some(object) = self.bucket.get(&key.manifest.state_key(&blueprint.id, stack, is_external)).await? {
+            let name = key.manifest.state_key(&blueprint.id, stack, is_external);
+            let object = self.bucket.get(&name).await?;
+            if !contents(record, stack).is_empty() && !object.as_ref().is_some_and(|object| has_state(&object.body)) {
+                lost.push(name);
+            }
+            if let Some(object) = object {
                 states.insert(stack.clone(), State { is_external, object: String::from_utf8(object.body)? });
             }
         }
-        Ok(states)
+        Ok((states, lost))
     }
 
     /// It overwrites no record and no state. The bucket comes first, so that a manifest that is applied too early finds its signs.
@@ -189,10 +217,8 @@ impl Manager {
             self.bucket.put_if(&manifest.state_key(id, stack, *is_external), object.clone().into(), None).await?;
         }
         // etcd's snapshots are not in a backup, but the bucket may be the same one.
-        let folder = manifest.snapshots_folder(id);
-        let parts = self.bucket.keys(&folder).await?;
-        let is_there = |name: &str| parts.iter().any(|part| part.starts_with(&format!("{folder}{name}/")));
-        record.inventory.snapshots.retain(|snapshot| is_there(&snapshot.value.name));
+        let snapshots = Folder::of(&self.bucket, manifest, id).contents().await?;
+        sort_by_presence(record, &snapshots);
         record.keys = Some(self.sealer.seal(keys, &record.id())?);
         let is_written = self.write_snapshot(record, snapshot).await?;
         ensure!(is_written, "another installation is at work on cluster {}; stop it, and restore again", record.key);
@@ -200,12 +226,16 @@ impl Manager {
     }
 }
 
-/// The ids of the machines in a state, or the names of a managed cluster's pools.
+fn has_state(object: &[u8]) -> bool {
+    serde_json::from_slice::<Value>(object).is_ok_and(|object| !object["state"].is_null())
+}
+
+/// The ids of the machines in a state, the names of a managed cluster's pools, or the name of DNS records.
 fn contents<'a>(record: &'a ClusterRecord, stack: &StackId) -> BTreeSet<&'a String> {
     let nodes = record.blueprint.nodes().filter(|(pool, node)| pool.stack_of(node) == Some(stack));
     let machines = nodes.filter_map(|(_, node)| Some(&record.inventory.of(node).machine.as_ref()?.id));
     let pools = record.inventory.managed.running().into_iter().flat_map(|running| &running.applied.cluster.pools);
-    machines.chain(pools.map(|pool| &pool.name)).collect()
+    machines.chain(pools.map(|pool| &pool.name)).chain(record.inventory.announced_name(stack)).collect()
 }
 
 fn runs_tofu(record: &ClusterRecord) -> bool {

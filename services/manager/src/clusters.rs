@@ -47,6 +47,7 @@ impl Manager {
             if let Some(ended) =
                 before.as_ref().filter(|before| !is_alive || before.blueprint.id != record.blueprint.id)
             {
+                self.retain_etcd_snapshots(ended, now).await?;
                 self.delete_snapshot(ended).await?;
             }
             let (stored, tickets) = if is_alive {
@@ -114,7 +115,7 @@ impl Manager {
     }
 
     /// Best effort: the operator also asks at intervals.
-    async fn announce(&self, manifest: &ManifestKey) {
+    pub(crate) async fn announce(&self, manifest: &ManifestKey) {
         let _ = self.changes.send(manifest.clone());
         let _ = self.queue.announce(manifest).await;
     }

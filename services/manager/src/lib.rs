@@ -12,7 +12,9 @@ mod claims;
 mod clusters;
 mod consent;
 mod credentials;
+mod etcd;
 mod freshness;
+mod inquiries;
 mod jobs;
 mod keys;
 mod lost;
@@ -127,6 +129,7 @@ impl Manager {
             stop.run_until_cancelled(self.take_census()),
             stop.run_until_cancelled(self.sweep()),
             stop.run_until_cancelled(self.migrate()),
+            stop.run_until_cancelled(self.tend_etcd_snapshots()),
             stop.run_until_cancelled(self.relay_changes())
         );
     }

@@ -159,6 +159,10 @@ impl Store {
         self.cluster_keys(doc! {"record.tasks.0": {"$exists": true}}).await
     }
 
+    pub async fn all_cluster_keys(&self) -> Result<Vec<ClusterKey>> {
+        self.cluster_keys(doc! {}).await
+    }
+
     pub async fn summaries(&self) -> Result<Vec<Summary>> {
         self.parts::<ClusterRecord, _>(doc! {}, "$summary").await
     }

@@ -1,12 +1,12 @@
-//! Answers `keelson backup` and `keelson restore`.
+//! Answers `keelson backup`, `restore` and `etcd`.
 
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, ensure};
 use futures::StreamExt;
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::core::v1::Secret;
-use keelson_resources::transfer::{Answer, LABEL, Request, Transfer};
+use keelson_resources::transfer::{Answer, LABEL, Refusal, Request, Transfer};
 use kube::{
     Api, ResourceExt,
     api::{ListParams, PartialObjectMeta, Patch},
@@ -31,7 +31,7 @@ impl Operator {
         loop {
             let _ = timeout(PERIOD, news.next()).await;
             if let Err(error) = timeout(PERIOD, self.tend_transfers()).await.context("it took too long").flatten() {
-                tracing::warn!("cannot answer a backup or a restore: {error:#}");
+                tracing::warn!("cannot answer a request of the CLI: {error:#}");
             }
         }
     }
@@ -51,25 +51,31 @@ impl Operator {
                     Err(kube::Error::Api(status)) if matches!(status.code, 404 | 409) => continue,
                     taken => taken?,
                 };
-                let answer: Answer = self.answer(&transfer).await.map_err(|error| format!("{error:#}"));
+                let refuse = |error| Err(Refusal { message: format!("{error:#}"), is_lasting: true });
+                let answer = self.answer(&transfer).await.unwrap_or_else(refuse);
                 transfer.send(transfer.answer(), &answer).await?;
             }
         }
         Ok(())
     }
 
-    async fn answer(&self, transfer: &Transfer) -> Result<Option<keelson_model::Secret>> {
-        let answer = match transfer.receive(&transfer.request()).await? {
+    async fn answer(&self, transfer: &Transfer) -> Result<Answer> {
+        let request: Request = transfer.receive(&transfer.request()).await?;
+        if request.is_a_change() {
+            let challenge = keelson_pki::random_hex(16)?;
+            transfer.send(transfer.challenge(), &challenge).await?;
+            let echo = timeout(ECHO_DEADLINE, transfer.receive::<String>(&transfer.echo())).await;
+            let is_reader = matches!(echo, Ok(Ok(echo)) if echo == challenge);
+            ensure!(is_reader, "this needs the right to read Secrets in namespace {}", self.namespace);
+        }
+        let answer = match request {
             Request::Export(manifest) => self.manager.export(&manifest).await.map(Some),
-            Request::Import(holdings) => {
-                let challenge = keelson_pki::random_hex(16)?;
-                transfer.send(transfer.challenge(), &challenge).await?;
-                let echo = timeout(ECHO_DEADLINE, transfer.receive::<String>(&transfer.echo())).await;
-                let is_reader = matches!(echo, Ok(Ok(echo)) if echo == challenge);
-                ensure!(is_reader, "a restore needs the right to read Secrets in namespace {}", self.namespace);
-                self.manager.import(&holdings).await.map(|()| None)
-            }
+            Request::Import(holdings) => self.manager.import(&holdings).await.map(|()| None),
+            Request::Inquire(inquiry) => self.manager.inquire(&inquiry).await.map(Some),
         };
-        answer.map_err(|status| anyhow!("{}", status.message()))
+        Ok(answer.map_err(|status| Refusal {
+            message: status.message().to_owned(),
+            is_lasting: status.code() == tonic::Code::FailedPrecondition,
+        }))
     }
 }

@@ -50,6 +50,9 @@ pub struct Inventory {
     pub published: Option<Digest>,
     /// Oldest first.
     pub snapshots: Vec<Dated<Snapshot>>,
+    /// Those that the bucket has lost, wholly or in part. They are listed again if they come back.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub missing_snapshots: Vec<Dated<Snapshot>>,
     /// The request of the last restore.
     pub restored: Option<Timestamp>,
     pub setbacks: Vec<Setback>,

@@ -177,7 +177,7 @@ fields! {
 fields! {
     Inventory {
         shown: pools, provisioned_at, records, initialised, initialised_at, dns_ready, probed_at, published, snapshots,
-            restored, engines, etcd_alarm;
+            missing_snapshots, restored, engines, etcd_alarm;
         searched: nodes, addons, managed, setbacks;
     }
     NodeFacts {

@@ -9,6 +9,7 @@ use futures::{StreamExt, stream::BoxStream};
 use keelson_model::{
     Secret,
     bundle::{BundleSubmission, Delivery},
+    holdings::Inquiry,
     names::ManifestKey,
     report::TaskRef,
     state::{ManifestState, Progress, Submission},
@@ -72,6 +73,10 @@ impl ManagerApi for Manager {
 
     async fn import(&self, _: Secret) -> Result<(), Status> {
         Err(Status::unimplemented("workers make no backups"))
+    }
+
+    async fn inquire(&self, _: Inquiry) -> Result<Secret, Status> {
+        Err(Status::unimplemented("workers make no inquiries"))
     }
 
     async fn claim(&self, _: TaskRef, _: Worker, holder: String) -> Result<Option<Grant>, Status> {

@@ -8,8 +8,38 @@ use keelson_model::{
     work::{Step, Worker},
 };
 use keelson_protocol::ManagerClient;
+use tonic::Code;
 
 use crate::{crew, rig::Rig, sample};
+
+/// The crew runs no tofu, so it leaves no state. Returns the keys of those that stand in.
+pub async fn plant_states(rig: &Rig) -> Vec<String> {
+    let record = rig.record().await.unwrap();
+    let key = |stack| record.key.manifest.state_key(&record.blueprint.id, stack, false);
+    let keys: Vec<String> = record.blueprint.stacks().into_iter().map(key).collect();
+    for key in &keys {
+        rig.bucket.put_if(key, r#"{"state": "planted"}"#.into(), None).await.unwrap().unwrap();
+    }
+    keys
+}
+
+#[tokio::test]
+async fn no_backup_is_made_without_the_state_of_machines_that_exist() {
+    let rig = Rig::start().await;
+    let (manager, manifest) = (&rig.replica().await.client, sample::cluster().manifest);
+    manager.submit(&sample::first()).await.unwrap();
+    manager.export(&manifest).await.expect("no machine exists yet");
+    crew::work_off(&rig, manager).await;
+    let key = plant_states(&rig).await.remove(0);
+    assert!(manager.export(&manifest).await.unwrap().expose().contains("planted"));
+
+    rig.bucket.delete(&key).await.unwrap();
+    let when_absent = manager.export(&manifest).await.unwrap_err();
+    rig.bucket.put_if(&key, r#"{"format": 1, "epoch": 9, "state": null}"#.into(), None).await.unwrap().unwrap();
+    for refusal in [when_absent, manager.export(&manifest).await.unwrap_err()] {
+        assert!(refusal.code() == Code::FailedPrecondition && refusal.message().contains(&key), "{refusal}");
+    }
+}
 
 #[tokio::test]
 async fn a_backup_opens_under_another_key_and_overwrites_nothing() {
@@ -21,6 +51,7 @@ async fn a_backup_opens_under_another_key_and_overwrites_nothing() {
     from.claim(&old.only_task().await, Worker::Terraformer, "crew").await.unwrap();
     assert!(from.export(&manifest).await.unwrap_err().message().contains("tofu is at work"));
     crew::work_off(&old, from).await;
+    plant_states(&old).await;
     let holdings = from.export(&manifest).await.unwrap();
 
     to.import(&holdings).await.unwrap();

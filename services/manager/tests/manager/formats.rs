@@ -11,7 +11,7 @@ use mongodb::bson::Document;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{bundles, crew, loss::following, rig::Rig, sample, stored};
+use crate::{backups, bundles, crew, loss::following, rig::Rig, sample, stored};
 
 #[derive(Serialize, Deserialize)]
 struct Fixture {
@@ -41,6 +41,7 @@ async fn capture() -> Fixture {
     let manager = &rig.replica().await.client;
     manager.submit(&sample::hybrid()).await.unwrap();
     crew::work_off(&rig, manager).await;
+    backups::plant_states(&rig).await;
     let holdings = manager.export(&sample::cluster().manifest).await.unwrap();
     let holdings = hex::encode(cipher(&rig).seal(holdings.expose().into(), b"").unwrap());
     manager.submit_bundle(&bundles::submission("elsewhere")).await.unwrap();

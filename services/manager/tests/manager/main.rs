@@ -8,6 +8,7 @@ mod backups;
 mod bundles;
 mod consent;
 mod crew;
+mod etcd_snapshots;
 mod formats;
 mod leases;
 mod loss;

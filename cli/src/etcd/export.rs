@@ -1,0 +1,139 @@
+//! `keelson etcd export`.
+
+use std::{
+    fs,
+    io::Write,
+    os::unix::fs::{OpenOptionsExt, PermissionsExt},
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use anyhow::{Context, Result, bail, ensure};
+use base64::{Engine, prelude::BASE64_STANDARD};
+use clap::Args;
+use keelson_etcd_snapshots::{PART_BYTES, Unpacker};
+use keelson_model::{
+    care::Snapshot,
+    holdings::{Inquiry, Owner, SnapshotPart},
+    job::Authorities,
+};
+use tokio::{
+    signal::unix::{SignalKind, signal},
+    time::{Instant, sleep_until},
+};
+
+use super::{Snapshots, choice};
+use crate::{
+    access::ClusterName,
+    draft::Draft,
+    output,
+    transfer::{Operator, PATIENCE},
+};
+
+/// Each part passes through the management cluster's etcd, and takes room there until it is compacted. By default
+/// that is within ten minutes, and etcd stops at 2 GiB.
+const COMPACTION: Duration = Duration::from_mins(10);
+const PARTS_PER_COMPACTION: usize = (512 << 20) / PART_BYTES;
+
+#[derive(Args)]
+pub struct Options {
+    #[command(flatten)]
+    name: ClusterName,
+    /// A name from `keelson etcd list` [default: the newest]
+    snapshot: Option<String>,
+    /// The file to write; it must not exist
+    #[arg(long, value_name = "FILE")]
+    out: PathBuf,
+    /// Also write the cluster's certificate authorities and service account key, as in /etc/kubernetes/pki, to this new folder
+    #[arg(long, value_name = "DIR")]
+    pki: Option<PathBuf>,
+}
+
+pub(super) async fn run(snapshots: &Snapshots<'_>, options: &Options) -> Result<()> {
+    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    // Ending by way of an error removes the draft, which holds the cluster's Secrets.
+    tokio::select! {
+        outcome = export(snapshots, options) => outcome,
+        _ = interrupt.recv() => bail!("interrupted; nothing was written"),
+        _ = terminate.recv() => bail!("terminated; nothing was written"),
+    }
+}
+
+async fn export(snapshots: &Snapshots<'_>, options: &Options) -> Result<()> {
+    let (operator, cluster, name) = (&snapshots.operator, &options.name.cluster, options.snapshot.as_deref());
+    let draft = Draft::new(&options.out)?;
+    if let Some(folder) = &options.pki {
+        ensure!(folder.symlink_metadata().is_err(), "{} exists; name a new folder", folder.display());
+    }
+    let mut lists = snapshots.in_bucket(Some(cluster), PATIENCE).await?;
+    // A snapshot's name tells which of several clusters of one name is meant.
+    if name.is_some() && lists.iter().any(|list| choice::snapshot(list, name).is_ok()) {
+        lists.retain(|list| choice::snapshot(list, name).is_ok());
+    }
+    let list = choice::only(lists, &snapshots.management.namespace, cluster)?;
+    let (owner, snapshot) = (&list.owner, &choice::snapshot(&list, name)?.value);
+    let fetched = fetch(operator, owner, snapshot, draft.file()).await;
+    fetched.with_context(|| format!("cannot export snapshot {} to {}", snapshot.name, options.out.display()))?;
+    if let Some(folder) = &options.pki {
+        let authorities = operator.inquire(Inquiry::Authorities(owner.clone()), PATIENCE).await?;
+        write_pki(folder, &authorities).with_context(|| format!("cannot write {}", folder.display()))?;
+    }
+    draft.finish()?;
+    output::print(format_args!(
+        "Wrote {}: snapshot {} of {}, Kubernetes {}. It holds the cluster's Secrets in the clear.",
+        options.out.display(),
+        snapshot.name,
+        owner.id,
+        snapshot.version
+    ))
+}
+
+async fn fetch(operator: &Operator, owner: &Owner, snapshot: &Snapshot, file: impl Write) -> Result<()> {
+    let (mut unpacker, mut fetched_at) = (Unpacker::new(file), Vec::<Instant>::new());
+    let count = snapshot.bytes.div_ceil(PART_BYTES as u64);
+    for index in 0_usize.. {
+        if let Some(earlier) = index.checked_sub(PARTS_PER_COMPACTION).and_then(|earlier| fetched_at.get(earlier)) {
+            if index.is_multiple_of(PARTS_PER_COMPACTION) {
+                eprintln!("Waiting up to ten minutes for the management cluster's etcd to compact.");
+            }
+            sleep_until(*earlier + COMPACTION).await;
+        }
+        if count > 1 {
+            eprintln!("Fetching part {} of {count}.", index + 1);
+        }
+        let inquiry = Inquiry::Part { owner: owner.clone(), snapshot: snapshot.name.clone(), index };
+        let part: SnapshotPart = operator.inquire(inquiry, PATIENCE).await?;
+        fetched_at.push(Instant::now());
+        unpacker.add(&BASE64_STANDARD.decode(part.base64.expose())?)?;
+        if part.is_last {
+            break;
+        }
+    }
+    unpacker.finish()
+}
+
+/// The folder gets its name only when it is whole.
+fn write_pki(folder: &Path, authorities: &Authorities) -> Result<()> {
+    let Authorities { kubernetes, front_proxy, etcd, service_account } = authorities;
+    let folder = std::path::absolute(folder)?;
+    let private = fs::Permissions::from_mode(0o700);
+    let draft = tempfile::Builder::new().permissions(private).tempdir_in(folder.parent().unwrap_or(&folder))?;
+    fs::create_dir(draft.path().join("etcd"))?;
+    for (name, text) in [
+        ("ca.crt", &*kubernetes.certificate),
+        ("ca.key", kubernetes.key.expose()),
+        ("front-proxy-ca.crt", &front_proxy.certificate),
+        ("front-proxy-ca.key", front_proxy.key.expose()),
+        ("etcd/ca.crt", &etcd.certificate),
+        ("etcd/ca.key", etcd.key.expose()),
+        ("sa.pub", &service_account.public),
+        ("sa.key", service_account.private.expose()),
+    ] {
+        let mut file = fs::File::options().write(true).create_new(true).mode(0o600).open(draft.path().join(name))?;
+        file.write_all(text.as_bytes())?;
+        file.sync_all()?;
+    }
+    fs::rename(draft.path(), &folder)?;
+    let _ = draft.keep();
+    Ok(())
+}
