@@ -92,9 +92,14 @@ impl Installation {
         Ok(Bucket::new(&Settings::from_pairs(&settings)?))
     }
 
+    /// The tofu states and the copies of records. etcd's snapshots come and go by the clock, and outlast their cluster.
     pub async fn state_objects(&self) -> Result<Vec<String>> {
+        self.bucket_objects(|key| !key.contains("/etcd/") && !key.starts_with("_deleted/")).await
+    }
+
+    pub async fn bucket_objects(&self, is_wanted: fn(&str) -> bool) -> Result<Vec<String>> {
         let (bucket, mut objects) = (self.bucket().await?, Vec::new());
-        for key in bucket.keys("").await? {
+        for key in bucket.keys("").await?.into_iter().filter(|key| is_wanted(key)) {
             objects.push(
                 String::from_utf8_lossy(&bucket.get(&key).await?.context("the object vanished")?.body).into_owned(),
             );

@@ -64,6 +64,11 @@ static SCENARIOS: &[Scenario] = &[
     Scenario { name: "chaos-deletion", core: false, run: |keelson| chaos::deletion(keelson).boxed_local() },
     Scenario { name: "mistakes-consent", core: false, run: |keelson| mistakes::consent::run(keelson).boxed_local() },
     Scenario { name: "mistakes-input", core: false, run: |keelson| mistakes::input::run(keelson).boxed_local() },
+    Scenario {
+        name: "mistakes-snapshots",
+        core: false,
+        run: |keelson| mistakes::snapshots::run(keelson).boxed_local(),
+    },
     Scenario { name: "mistakes-state", core: false, run: |keelson| mistakes::state::run(keelson).boxed_local() },
     Scenario { name: "mistakes-nodes", core: false, run: |keelson| mistakes::nodes::run(keelson).boxed_local() },
     Scenario { name: "mistakes-outage", core: false, run: |keelson| mistakes::outage::run(keelson).boxed_local() },

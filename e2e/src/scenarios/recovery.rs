@@ -54,9 +54,11 @@ pub async fn run(keelson: &Installation) -> Result<()> {
     let [control, worker, ..] = cluster.ready_nodes::<4>().await?;
     cluster.check_traffic(&control, &worker).await?;
 
-    step("the snapshots go with the cluster");
+    step("the snapshots outlast the cluster, until they are purged");
     keelson.kubectl(&["delete", "inputmanifest/local", "--timeout=5m"]).text().await?;
-    same("the objects in the bucket", keelson.state_objects().await?.len(), 0)
+    contains(&keelson.keelson(&["etcd", "list", "local"]).text().await?, &[&snapshot])?;
+    keelson.keelson(&["etcd", "purge", "local", "--yes"]).text().await?;
+    same("the objects in the bucket", keelson.bucket().await?.keys("").await?.len(), 0)
 }
 
 async fn renew(keelson: &Installation, manifest: &mut Manifest) -> Result<()> {
@@ -91,7 +93,6 @@ async fn renew(keelson: &Installation, manifest: &mut Manifest) -> Result<()> {
     let for_later_nodes =
         keelson.cluster().await?.run(&["get", "configmap/kubeadm-config", "-n=kube-system", "-o=yaml"]).await?;
     contains(&for_later_nodes, &[" certificateValidityPeriod: 31536000s"])?;
-    // One state, and a part for each snapshot.
-    eventually("the bucket holds no others", async || same("its objects", keelson.state_objects().await?.len(), 4))
-        .await
+    let parts = async || keelson.bucket_objects(|key| key.contains("/etcd/")).await;
+    eventually("the bucket holds no others", async || same("the snapshots' parts", parts().await?.len(), 2)).await
 }

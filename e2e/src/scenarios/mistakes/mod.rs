@@ -4,4 +4,5 @@ pub mod consent;
 pub mod input;
 pub mod nodes;
 pub mod outage;
+pub mod snapshots;
 pub mod state;

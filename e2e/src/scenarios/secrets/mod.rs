@@ -100,7 +100,7 @@ pub async fn run(keelson: &Installation) -> Result<()> {
         ("the traces", collector.spans().await.into_iter().map(|span| span.text).collect(), "tofu apply"),
         ("NATS", messages.lock().await.clone(), "This node has joined"),
         ("MongoDB", format!("{:?}", keelson.records().await?), "claudie/local/local"),
-        ("the bucket", keelson.state_objects().await?.concat(), "encrypted_data"),
+        ("the bucket", keelson.bucket_objects(|_| true).await?.concat(), "encrypted_data"),
         ("the report", free_text::reports(keelson).await?, "@127.0.0.1:9"),
         ("the plans", plans, "bundle/app"),
     ];

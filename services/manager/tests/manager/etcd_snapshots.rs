@@ -5,9 +5,9 @@ use jiff::{SignedDuration, Timestamp};
 use keelson_etcd_snapshots::{Cipher, Folder, Part};
 use keelson_model::{
     Secret,
+    care::{Requests, Snapshot},
     holdings::{Inquiry, Owner, SnapshotList, SnapshotPart},
     job::{Authorities, KubeadmAction, KubeadmJob},
-    care::{Requests, Snapshot},
     report::{Finding, Outcome, Report, TaskResult},
     state::Submission,
     work::{Subject, Worker},
@@ -51,7 +51,9 @@ async fn build(rig: &Rig, manager: &ManagerClient) -> (Owner, String) {
     manager.submit(&Submission { requests, ..sample::first() }).await.unwrap();
     let task = rig.only_task().await;
     let grant = manager.claim(&task, Worker::KubeEleven, "crew").await.unwrap().unwrap();
-    let KubeadmAction::Snapshot { key, new, .. } = crew::job::<KubeadmJob>(&grant).action else { panic!("another job") };
+    let KubeadmAction::Snapshot { key, new, .. } = crew::job::<KubeadmJob>(&grant).action else {
+        panic!("another job")
+    };
 
     let (folder, cipher) = (Folder::of(&rig.bucket, &owner.manifest, &owner.id), Cipher::new(&key).unwrap());
     let (name, mut stored) = ("20260131-120000".to_owned(), 0);
