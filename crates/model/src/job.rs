@@ -156,8 +156,8 @@ pub enum KubeadmAction {
     },
     Snapshot {
         key: Secret,
-        /// Its size is not known yet. `None` only deletes.
-        new: Option<Snapshot>,
+        /// Its size is not known yet.
+        new: Snapshot,
         keep: Vec<String>,
     },
     Stage {

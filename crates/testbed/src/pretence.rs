@@ -93,7 +93,7 @@ impl Pretence for KubeadmJob {
 
     fn findings(&self) -> Vec<Finding> {
         if let KubeadmAction::Snapshot { new, .. } = &self.action {
-            return Vec::from_iter(new.clone().map(Finding::Snapshot));
+            return vec![Finding::Snapshot(new.clone())];
         }
         let certified = Certified { digest: Digest::of(&self.setup.certification), expires: jiff::Timestamp::MAX };
         let found = |target: &Target| {

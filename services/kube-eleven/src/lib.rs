@@ -11,7 +11,7 @@ mod upkeep;
 
 use std::{collections::BTreeSet, net::Ipv4Addr};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use jiff::Timestamp;
 use keelson_bucket::Bucket;
 use keelson_host::{Facts, Host, Procedure};
@@ -46,7 +46,6 @@ impl Handler for KubeEleven {
         let work = Work { job: &job, task, bucket: &self.bucket };
         match &job.action {
             KubeadmAction::Snapshot { key, new, keep } => {
-                let new = new.as_ref().context("the job names no snapshot")?;
                 Shelf::new(task, &self.bucket, key)?.rotate(&job.gateways, new, keep).await?;
                 task.conclude(&Subject::Cluster, &Ok(()));
             }

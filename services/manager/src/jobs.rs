@@ -192,7 +192,7 @@ impl Jobs<'_> {
         let kept = if is_last { usize::MAX } else { blueprint.care.snapshots_kept.saturating_sub(1) };
         let older = inventory.snapshots.iter().rev().map(|snapshot| snapshot.value.name.clone());
         let keep = older.take(kept).chain(blueprint.restore().map(|restore| restore.value.clone())).collect();
-        KubeadmAction::Snapshot { key: self.keys.snapshot_key.clone(), new: Some(new), keep }
+        KubeadmAction::Snapshot { key: self.keys.snapshot_key.clone(), new, keep }
     }
 
     fn for_tofu(&self, work: &Work) -> Result<TofuJob> {

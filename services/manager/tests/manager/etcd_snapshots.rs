@@ -61,7 +61,7 @@ async fn build(rig: &Rig, manager: &ManagerClient) -> (Owner, String) {
         stored += folder.write(&cipher, &name, index, Part { bytes, is_last: index == 1 }).await.unwrap();
     }
     let reports = vec![
-        Report::Found(Finding::Snapshot(Snapshot { name: name.clone(), bytes: stored, ..new.unwrap() })),
+        Report::Found(Finding::Snapshot(Snapshot { name: name.clone(), bytes: stored, ..new })),
         Report::Found(Finding::SnapshotsKept(vec![name.clone()])),
         Report::Concluded(Subject::Cluster, Outcome::Done),
     ];
