@@ -90,7 +90,7 @@ async fn require_copies(client: &Client, task: &Task, node: &Node) -> Result<()>
         return Err(Blocked(format!("the node has the only copy of {claims}")).into());
     }
     // Longhorn also has volumes that no claim names.
-    uncopied.retain(|volume| !is_given_up(node) && !volumes.is_given_up_in_longhorn(volume));
+    uncopied.retain(|volume| !is_given_up(node) && !volumes.is_unwanted_in_longhorn(volume));
     if !uncopied.is_empty() {
         let volumes = name_some(uncopied);
         return Err(Blocked(format!("Longhorn has no healthy copy on another node of volume {volumes}")).into());

@@ -3,7 +3,7 @@
 use std::{collections::BTreeSet, time::Duration};
 
 use anyhow::{Context, Result};
-use k8s_openapi::api::core::v1::PersistentVolumeSpec;
+use k8s_openapi::api::core::v1::PersistentVolume;
 use keelson_model::names::NodeName;
 use kube::{
     Api, Client, ResourceExt,
@@ -58,8 +58,8 @@ impl Copies {
 }
 
 /// Longhorn's name for the volume, if it is one of Longhorn's.
-pub fn volume_of(volume: &PersistentVolumeSpec) -> Option<&str> {
-    volume.csi.as_ref().filter(|csi| csi.driver == "driver.longhorn.io").map(|csi| &*csi.volume_handle)
+pub fn volume_of(volume: &PersistentVolume) -> Option<&str> {
+    volume.spec.as_ref()?.csi.as_ref().filter(|csi| csi.driver == "driver.longhorn.io").map(|csi| &*csi.volume_handle)
 }
 
 /// Asks Longhorn to move the node's replicas, and returns the volumes that have no copy elsewhere yet.

@@ -80,7 +80,9 @@ async fn fill_etcd(keelson: &Installation, control: &Node) -> Result<()> {
 }
 
 async fn resist_removal(keelson: &Installation, cluster: &Cluster, manifest: Manifest, worker: &Node) -> Result<()> {
-    step("a drain ends although pods keep coming back to the cordoned node");
+    step("a drain waits for the claim of the user's own volume, and ends although pods keep coming back");
+    cluster.apply(&own_volume()).await?;
+    cluster.run(&["wait", "--for=condition=Ready", "pod/notes", "--timeout=3m"]).await?;
     let mut tolerant = pod_spec("exec sleep 9999");
     tolerant["tolerations"] = json!([{"operator": "Exists"}]);
     tolerant["nodeSelector"] = json!({"kubernetes.io/hostname": worker.name()});
@@ -90,6 +92,12 @@ async fn resist_removal(keelson: &Installation, cluster: &Cluster, manifest: Man
     cluster.run(&["wait", "--for=condition=Available", "deployment", "--all", "--timeout=3m"]).await?;
     cluster.run(&["patch", "node", worker.name(), "--type=merge", "-p", FINALIZER]).await?;
     keelson.apply(&manifest.clone().with_workers(0).0).await?;
+    wait_with(keelson, &[worker.name(), "only copy of claim default/notes"]).await?;
+    cluster.run(&["delete", "pod/notes"]).await?;
+    let noted =
+        cluster.run(&["get", "pv/notes", r"-o=jsonpath={.metadata.annotations.keelson\.io/mounted-on}"]).await?;
+    same("the node that has the folder", noted, worker.name())?;
+    cluster.run(&["delete", "pvc/notes"]).await?;
     wait_with(keelson, &[worker.name(), "finalizers", "example.com/keep"]).await?;
     cluster.run(&["delete", "deployment", "--all"]).await?;
 
@@ -104,6 +112,19 @@ async fn resist_removal(keelson: &Installation, cluster: &Cluster, manifest: Man
     let [_, successor] = cluster.ready_nodes().await?;
     ensure!(successor.name() != worker.name(), "the new machine took the name {}", worker.name());
     same("its taints", successor.taints(), worker.taints())
+}
+
+/// A folder that names no node, with its claim and a pod.
+fn own_volume() -> [Value; 3] {
+    let object = |kind, spec| json!({"apiVersion": "v1", "kind": kind, "metadata": {"name": "notes"}, "spec": spec});
+    let (modes, size) = (json!(["ReadWriteOnce"]), json!({"storage": "1Gi"}));
+    let mut pod = pod_spec("exec sleep 9999");
+    pod["volumes"] = json!([{"name": "notes", "persistentVolumeClaim": {"claimName": "notes"}}]);
+    [
+        object("PersistentVolume", json!({"accessModes": modes, "capacity": size, "hostPath": {"path": "/var/tmp"}})),
+        object("PersistentVolumeClaim", json!({"accessModes": modes, "resources": {"requests": size}})),
+        object("Pod", pod),
+    ]
 }
 
 fn deployment(name: &str, pod: Value) -> Value {

@@ -1,11 +1,12 @@
 //! Finds the claims whose only copy is on a node.
 
 mod affinity;
+mod host_paths;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use anyhow::{Context, Result};
-use k8s_openapi::api::core::v1::{Node, PersistentVolume, PersistentVolumeClaim, PersistentVolumeSpec, Pod};
+use k8s_openapi::api::core::v1::{Node, PersistentVolume, PersistentVolumeClaim};
 use keelson_model::{
     inventory::claims::{Claims, DISCARD_DATA},
     names::NodeName,
@@ -18,11 +19,10 @@ use crate::{explain, longhorn};
 #[derive(Default)]
 pub struct Volumes {
     nodes: Vec<Node>,
-    /// By claim, as `namespace/name`. Those that the user has given up are left out.
-    bound: BTreeMap<String, PersistentVolumeSpec>,
-    given_up: Vec<PersistentVolumeSpec>,
-    /// By claim, the nodes whose pods mount it. It is read only for volumes that name no node.
-    mounted_on: BTreeMap<String, BTreeSet<String>>,
+    /// By claim, as `namespace/name`.
+    wanted: BTreeMap<String, PersistentVolume>,
+    /// Their claims are gone, or the user has given them up.
+    unwanted: Vec<PersistentVolume>,
     longhorn: longhorn::Copies,
 }
 
@@ -33,66 +33,69 @@ impl Volumes {
 
     async fn read_all(client: &Client) -> Result<Self> {
         let everything = ListParams::default();
-        let listed = Api::<PersistentVolume>::all(client.clone()).list(&everything).await.map_err(explain)?;
-        let mut claimed: BTreeMap<String, PersistentVolumeSpec> = listed
-            .into_iter()
-            .filter(|volume| volume.status.as_ref().and_then(|status| status.phase.as_deref()) != Some("Released"))
-            .filter_map(|volume| {
-                let spec = volume.spec?;
-                let claim = spec.claim_ref.as_ref()?;
-                Some((format!("{}/{}", claim.namespace.as_ref()?, claim.name.as_ref()?), spec))
-            })
-            .collect();
-        if claimed.is_empty() {
-            return Ok(Self::default());
-        }
-        let mut volumes = Self::default();
-        let claims = Api::<PersistentVolumeClaim>::all(client.clone()).list_metadata(&everything).await;
-        for claim in claims.map_err(explain)?.iter().filter(|claim| is_wanted(*claim)) {
-            let name = format!("{}/{}", claim.namespace().unwrap_or_default(), claim.name_any());
-            volumes.bound.extend(claimed.remove_entry(&name));
-        }
-        volumes.given_up = claimed.into_values().collect();
+        let mut listed = Api::<PersistentVolume>::all(client.clone()).list(&everything).await.map_err(explain)?.items;
+        listed.retain(|volume| claim_uid(volume).is_some());
+        let claims = match listed.is_empty() {
+            true => Vec::new(),
+            false => {
+                let claims = Api::<PersistentVolumeClaim>::all(client.clone()).list_metadata(&everything).await;
+                claims.map_err(explain)?.items
+            }
+        };
+        let mut volumes = Self::bind(listed, &claims);
+        // With no volume too, since a consent on a Node also ends the hold of claims that a restore has removed.
         volumes.nodes = Api::<Node>::all(client.clone()).list(&everything).await.map_err(explain)?.items;
-        if volumes.bound.values().any(|volume| longhorn::volume_of(volume).is_some()) {
+        if volumes.wanted.values().any(|volume| longhorn::volume_of(volume).is_some()) {
             volumes.longhorn = longhorn::Copies::read(client).await?;
         }
-        let floating = volumes.bound.iter().filter(|(_, volume)| is_floating(volume));
-        for namespace in BTreeSet::from_iter(floating.filter_map(|(claim, _)| Some(claim.split_once('/')?.0))) {
-            let pods = Api::<Pod>::namespaced(client.clone(), namespace).list(&everything).await.map_err(explain)?;
-            for pod in pods.into_iter().filter_map(|pod| pod.spec) {
-                for mount in pod.volumes.into_iter().flatten().filter_map(|volume| volume.persistent_volume_claim) {
-                    let claim = format!("{namespace}/{}", mount.claim_name);
-                    volumes.mounted_on.entry(claim).or_default().extend(pod.node_name.clone());
-                }
+        host_paths::note_mounts(client, &mut volumes.wanted).await?;
+        Ok(volumes)
+    }
+
+    /// By uid, since the volume of a claim that was deleted and made again still has its name.
+    fn bind(listed: Vec<PersistentVolume>, claims: &[impl ResourceExt]) -> Self {
+        let names: BTreeMap<String, String> = claims
+            .iter()
+            .filter(|claim| is_wanted(*claim))
+            .filter_map(|claim| Some((claim.uid()?, format!("{}/{}", claim.namespace()?, claim.name_any()))))
+            .collect();
+        let mut volumes = Self::default();
+        for volume in listed {
+            match claim_uid(&volume).and_then(|uid| names.get(uid)) {
+                Some(claim) => drop(volumes.wanted.insert(claim.clone(), volume)),
+                None => volumes.unwanted.push(volume),
             }
         }
-        Ok(volumes)
+        volumes
     }
 
     pub fn only_on(&self, name: &NodeName) -> Claims {
         let node = self.nodes.iter().find(|node| node.metadata.name.as_deref() == Some(name.as_str()));
         if node.is_some_and(is_given_up) {
-            return Claims::default();
+            return Claims::given_up();
         }
         let endangered = self.longhorn.only_on(name);
-        let is_here = |(claim, volume): &(&String, &PersistentVolumeSpec)| match longhorn::volume_of(volume) {
+        let is_here = |volume: &PersistentVolume| match longhorn::volume_of(volume) {
             Some(volume) => endangered.contains(volume),
-            None if is_floating(volume) => self.mounted_on.get(*claim).is_some_and(|on| on.contains(name.as_str())),
-            None => affinity::is_tied(volume, name.as_str(), node, &self.nodes),
+            None if host_paths::names_no_node(volume) => host_paths::mounted_on(volume).contains(name.as_str()),
+            None => volume.spec.iter().any(|spec| affinity::is_tied(spec, name.as_str(), node, &self.nodes)),
         };
-        self.bound.iter().filter(is_here).map(|(claim, _)| claim.clone()).collect()
+        self.wanted.iter().filter(|(_, volume)| is_here(volume)).map(|(claim, _)| claim.clone()).collect()
     }
 
-    /// Whether a Longhorn volume has a claim whose data the user has given up.
-    pub fn is_given_up_in_longhorn(&self, name: &str) -> bool {
-        self.given_up.iter().any(|volume| longhorn::volume_of(volume) == Some(name))
+    /// Whether the claim of a Longhorn volume is gone or given up.
+    pub fn is_unwanted_in_longhorn(&self, name: &str) -> bool {
+        self.unwanted.iter().any(|volume| longhorn::volume_of(volume) == Some(name))
     }
 }
 
 /// Whether the user has consented to the loss of a claim's data, or of all data on a Node.
 pub fn is_given_up(object: &impl ResourceExt) -> bool {
     object.annotations().get(DISCARD_DATA).is_some_and(|value| value == "true")
+}
+
+fn claim_uid(volume: &PersistentVolume) -> Option<&String> {
+    volume.spec.as_ref()?.claim_ref.as_ref()?.uid.as_ref()
 }
 
 /// A claim that is being deleted only waits for its pod, and one that a pod owns is scratch space that goes with it.
@@ -102,7 +105,37 @@ fn is_wanted(claim: &impl ResourceExt) -> bool {
     claim.meta().deletion_timestamp.is_none() && !is_ephemeral && !is_given_up(claim)
 }
 
-/// A folder of whichever node its pod runs on.
-fn is_floating(volume: &PersistentVolumeSpec) -> bool {
-    volume.host_path.is_some() && affinity::terms(volume).is_empty()
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    fn volume(claim_uid: &str, node: &str) -> PersistentVolume {
+        let term = json!({"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node]}]});
+        let (claim, affinity) = (json!({"name": "data", "uid": claim_uid}), json!({"nodeSelectorTerms": [term]}));
+        let spec = json!({"local": {"path": "/data"}, "claimRef": claim, "nodeAffinity": {"required": affinity}});
+        serde_json::from_value(json!({"spec": spec})).unwrap()
+    }
+
+    fn holders(mut metadata: Value) -> Vec<&'static str> {
+        (metadata["namespace"], metadata["name"], metadata["uid"]) = (json!("shop"), json!("data"), json!("new"));
+        let claim: PersistentVolumeClaim = serde_json::from_value(json!({"metadata": metadata})).unwrap();
+        let volumes = Volumes::bind(vec![volume("new", "a"), volume("old", "b")], &[claim]);
+        ["a", "b"].into_iter().filter(|node| !volumes.only_on(&(*node).into()).is_empty()).collect()
+    }
+
+    #[test]
+    fn the_volume_of_an_earlier_claim_of_the_same_name_hides_nothing() {
+        assert_eq!(holders(json!({})), ["a"]);
+    }
+
+    #[test]
+    fn a_claim_that_is_deleted_given_up_or_a_pods_own_holds_no_node() {
+        let owner = json!({"apiVersion": "v1", "kind": "Pod", "name": "job", "uid": "1", "controller": true});
+        assert_eq!(holders(json!({"deletionTimestamp": "2026-01-01T00:00:00Z"})), [""; 0]);
+        assert_eq!(holders(json!({"annotations": {DISCARD_DATA: "true"}})), [""; 0]);
+        assert_eq!(holders(json!({"annotations": {DISCARD_DATA: "false"}})), ["a"]);
+        assert_eq!(holders(json!({"ownerReferences": [owner]})), [""; 0]);
+    }
 }
