@@ -27,6 +27,8 @@ pub struct Step {
     pub namespace: Option<String>,
     pub line: usize,
     pub wanted: Spec,
+    /// `wanted` as the file has it.
+    pub written: serde_json::Value,
     pub in_force: Option<Spec>,
     pub existing: Vec<Existing>,
     /// `None` for the deletion of the manifest, which needs none.
@@ -62,6 +64,7 @@ impl Step {
             namespace: namespace.cloned(),
             line: manifest.line,
             wanted: manifest.checked.spec.clone().unwrap_or_default(),
+            written: manifest.written.clone(),
             in_force: None,
             existing: Vec::new(),
             consents: None,

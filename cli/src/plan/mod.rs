@@ -120,9 +120,9 @@ pub async fn run(connection: &Connection, options: Options) -> Result<ExitCode> 
 /// The rules on a manifest that depend on what is in force, each with the line at which the manifest starts.
 fn refusals(step: &Step) -> Vec<(usize, Problem)> {
     let mut problems = Vec::new();
-    // It would be written as an empty spec, which the file did not have.
+    // The deletion of a manifest has no spec to check.
     if step.wanted != Spec::default() {
-        problems.extend(check_after(step.in_force.as_ref(), &json!(step.wanted)).errors().cloned());
+        problems.extend(check_after(step.in_force.as_ref(), &step.written).errors().cloned());
     }
     problems.extend(step.in_force.iter().flat_map(|in_force| check_update(in_force, &step.wanted, &step.existing)));
     problems.into_iter().map(|problem| (step.line, problem)).collect()

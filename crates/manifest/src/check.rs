@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use crate::{
     BundleSpec, FieldPath, Problem, Rule, Spec, TemplateSpec, catalog::Catalog, errors, findings::Findings,
-    limits::MANIFEST_BYTES, precedent::Precedent, structure::Structure, warnings,
+    limits::MANIFEST_BYTES, precedent::Precedent, structure::Structure, update::truncation, warnings,
 };
 
 static SPEC: LazyLock<Structure<Spec>> = LazyLock::new(Structure::new);
@@ -52,7 +52,8 @@ pub fn check(spec: &Value) -> Checked {
     check_after(None, spec)
 }
 
-/// As [`check`], but what `in_force` has may stay, such as a minor that has lost its support since.
+/// As [`check`], but what `in_force` has may stay, such as a minor that has lost its support since, and a list that
+/// it has must not be missing.
 pub fn check_after(in_force: Option<&Spec>, spec: &Value) -> Checked {
     check_with(spec, in_force.map_or(Precedent::None, Precedent::InForce))
 }
@@ -73,8 +74,11 @@ fn check_with(spec: &Value, precedent: Precedent) -> Checked {
         ));
         return Checked::new(None, findings);
     }
-    let spec = read(&SPEC, spec, &mut findings);
+    let (written, spec) = (spec, read(&SPEC, spec, &mut findings));
     if let Some(spec) = &spec {
+        if let Precedent::InForce(in_force) = precedent {
+            truncation::check(in_force, spec, written, &mut findings);
+        }
         let catalog = Catalog::new(spec, &mut findings);
         errors::find(&catalog, precedent, &mut findings);
         if !findings.has_errors() {

@@ -54,6 +54,9 @@ pub struct Resource<T = Spec> {
     pub namespace: Option<String>,
     #[serde(skip)]
     pub annotations: BTreeMap<String, String>,
+    /// The spec before it was checked.
+    #[serde(skip)]
+    pub written: serde_json::Value,
     pub line: usize,
     /// Not serialised, as the report lists the same problems with their places.
     #[serde(skip)]
@@ -247,5 +250,5 @@ fn read_resource<T>(
         checked.spec = None;
     }
     checked.problems.splice(..0, problems);
-    Resource { name, namespace, annotations, line, checked }
+    Resource { name, namespace, annotations, written: value["spec"].clone(), line, checked }
 }

@@ -26,7 +26,7 @@ pub struct Spec {
     /// The load balancers in front of the Kubernetes clusters.
     #[serde(default, skip_serializing_if = "is_default")]
     pub load_balancers: LoadBalancers,
-    /// The clusters that a cloud runs, 100 at most. Removing or renaming one destroys it.
+    /// The clusters that a cloud runs, 100 at most. Removing or renaming one destroys it, and needs a consent.
     #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(length(max = 100))]
     pub managed_clusters: Vec<ManagedCluster>,
@@ -48,7 +48,7 @@ pub struct NodePools {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Kubernetes {
-    /// The clusters, 100 at most. Removing or renaming one destroys it.
+    /// The clusters, 100 at most. Removing or renaming one destroys it, and needs a consent.
     #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(length(max = 100), extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]
     pub clusters: Vec<Cluster>,

@@ -3,6 +3,7 @@
 mod managed;
 mod renames;
 mod static_pools;
+pub(crate) mod truncation;
 
 use std::collections::BTreeMap;
 

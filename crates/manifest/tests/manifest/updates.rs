@@ -116,3 +116,39 @@ fn the_region_of_a_pool_on_docker_keeps_its_name() {
     update(at("here", "a"), at("there", "a"), &[("compute.providerSpec.region", "restore here")]);
     update(at("here", "a"), at("there", "b"), &[]);
 }
+
+#[test]
+fn a_file_that_is_cut_off_at_any_line_drops_no_pool_of_a_cluster_that_stays() {
+    let file = "
+providers: [{name: cloud, providerType: hetzner, secretRef: {name: cloud, namespace: team}}]
+nodePools:
+  dynamic:
+    - {name: control, providerSpec: {name: cloud, region: fsn1}, serverType: small, image: debian, count: 1}
+    - {name: compute, providerSpec: {name: cloud, region: fsn1}, serverType: small, image: debian, count: 1}
+    - {name: edge, providerSpec: {name: cloud, region: fsn1}, serverType: small, image: debian, count: 1}
+kubernetes:
+  clusters:
+    - name: prod
+      version: 1.34.3
+      network: 192.168.2.0/24
+      pools:
+        control: [control]
+        compute:
+          - compute
+loadBalancers:
+  roles: [{name: api, protocol: tcp, port: 6443, targetPort: 6443, targetPools: [control]}]
+  clusters:
+    - name: front
+      roles: [api]
+      targetedK8s: prod
+      pools: [edge]";
+    let read = |text: &str| serde_saphyr::from_str::<Value>(text).unwrap();
+    let in_force = keelson_manifest::check(&read(file)).spec.unwrap();
+    let admitted = |text: &str| keelson_manifest::check_after(Some(&in_force), &read(text)).spec;
+    for (end, _) in file.match_indices('\n').skip(1) {
+        // Dropping the whole cluster needs a consent.
+        assert!(admitted(&file[..end]).is_none_or(|spec| spec.kubernetes.clusters.is_empty()), "{}", &file[..end]);
+    }
+    let (head, _) = file.split_once("        compute:").unwrap();
+    assert!(admitted(&format!("{head}        compute: []\nloadBalancers: {{}}")).is_some());
+}
