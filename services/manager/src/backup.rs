@@ -218,6 +218,8 @@ impl Manager {
         }
         // etcd's snapshots are not in a backup, but the bucket may be the same one.
         let snapshots = Folder::of(&self.bucket, manifest, id).contents().await?;
+        let later = self.retained_since(record).await?;
+        record.inventory.snapshots.extend(later);
         sort_by_presence(record, &snapshots);
         record.keys = Some(self.sealer.seal(keys, &record.id())?);
         let is_written = self.write_snapshot(record, snapshot).await?;

@@ -191,7 +191,10 @@ impl Jobs<'_> {
         let is_last = blueprint.last_snapshot_asked_at.is_some();
         let kept = if is_last { usize::MAX } else { blueprint.care.snapshots_kept.saturating_sub(1) };
         let older = inventory.snapshots.iter().rev().map(|snapshot| snapshot.value.name.clone());
-        let keep = older.take(kept).chain(blueprint.restore().map(|restore| restore.value.clone())).collect();
+        // The worker may see them although the manager does not, as while only one of the two has a new BUCKET_NAME.
+        let missing = inventory.missing_snapshots.iter().map(|snapshot| snapshot.value.name.clone());
+        let restoring = blueprint.restore().map(|restore| restore.value.clone());
+        let keep = older.take(kept).chain(missing).chain(restoring).collect();
         KubeadmAction::Snapshot { key: self.keys.snapshot_key.clone(), new, keep }
     }
 

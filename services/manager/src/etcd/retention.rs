@@ -69,6 +69,16 @@ impl Manager {
         Ok(())
     }
 
+    /// Those that were kept at the cluster's deletion, and that this older record of it does not know.
+    pub(crate) async fn retained_since(&self, record: &ClusterRecord) -> Result<Vec<Dated<Snapshot>>> {
+        let Some((DeletedCluster { mut snapshots, .. }, _)) = self.deleted_cluster(&owner_of(record)).await? else {
+            return Ok(Vec::new());
+        };
+        let known = || record.inventory.snapshots.iter().chain(&record.inventory.missing_snapshots);
+        snapshots.retain(|snapshot| known().all(|other| other.value.name != snapshot.value.name));
+        Ok(snapshots)
+    }
+
     async fn store_deleted(&self, owner: &Owner, deleted: &DeletedCluster, expected: Option<&ETag>) -> Result<()> {
         let key = key_of(owner);
         let written = self.bucket.put_if(&key, serde_json::to_vec(deleted)?, expected).await?;

@@ -17,6 +17,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use crate::{
+    backups::plant_states,
     crew,
     rig::{Rig, eventually},
     sample,
@@ -132,6 +133,20 @@ async fn snapshots_and_keys_outlast_their_cluster_the_database_and_the_sealing_k
     ask::<()>(manager, Inquiry::Purge(owner.clone())).await.unwrap();
     assert!(rig.bucket.keys("").await.unwrap().iter().all(|key| !key.contains(owner.id.as_str())));
     assert!(first_part(manager, &owner, &name).await.unwrap_err().contains("nothing is kept"));
+}
+
+#[tokio::test]
+async fn a_backup_from_before_a_deletion_brings_the_later_snapshots_back_too() {
+    let rig = Rig::start().await;
+    let manager = &rig.replica().await.client;
+    manager.submit(&sample::first()).await.unwrap();
+    crew::work_off(&rig, manager).await;
+    plant_states(&rig).await;
+    let backup = manager.export(&sample::cluster().manifest).await.unwrap();
+    let (_, name) = build(&rig, manager).await;
+    delete(&rig, manager).await;
+    manager.import(&backup).await.unwrap();
+    assert_eq!(names(manager).await, [name]);
 }
 
 #[tokio::test]
