@@ -63,11 +63,17 @@ fn give_up_on_the_unreachable(blueprint: &mut Blueprint, inventory: &Inventory, 
         let is_unreachable = stop.is_some_and(|stop| {
             stop.unreachable_since.is_some_and(|since| stop.at.duration_since(since) >= UNREACHABLE_FOR)
         });
-        // A static host keeps its disks when it leaves.
-        match inventory.of(node).sole_copies().filter(|_| node.host().is_none()) {
-            Some(claims) if is_unreachable && !inventory.of(node).left_etcd => {
-                let blocker = format!("it cannot be stopped, and has the only copy of {claims}");
+        let facts = inventory.of(node);
+        let data = match &facts.claims {
+            // A static host keeps its disks when it leaves.
+            _ if node.host().is_some() => None,
+            Some(claims) => (!claims.is_empty()).then(|| format!("has the only copy of {claims}")),
+            None => facts.joined.then(|| "nobody has seen whether it has volumes".to_owned()),
+        };
+        match data {
+            Some(data) if is_unreachable && !facts.left_etcd => {
                 let way_out = "start the machine; or save its disks, and delete it at the provider";
+                let blocker = format!("it cannot be stopped, and {data}");
                 schedule.wait((&node.name).into(), WaitReason::VolumesHeld, blocker, way_out);
             }
             Some(_) => {}

@@ -17,9 +17,35 @@ pub struct Claims {
     /// The first few, as `namespace/name`.
     named: Vec<String>,
     more: usize,
+    origin: Origin,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Origin {
+    #[default]
+    Seen,
+    /// The user has given up all data on the node.
+    GivenUp,
+    /// A restore may have taken the claims out of the cluster, which deletes no data and is no consent to its loss.
+    BeforeRestore,
 }
 
 impl Claims {
+    pub fn given_up() -> Self {
+        Self { origin: Origin::GivenUp, ..Self::default() }
+    }
+
+    /// What still holds after etcd has gone back in time. A restore may also bring claims back, so none is unknown.
+    pub(super) fn after_restore(self) -> Option<Self> {
+        (!self.is_empty()).then_some(Self { origin: Origin::BeforeRestore, ..self })
+    }
+
+    /// Whether these still stand after a look that has found `seen`.
+    pub(super) fn outlast(&self, seen: &Self) -> bool {
+        self.origin == Origin::BeforeRestore && seen.is_empty() && seen.origin != Origin::GivenUp
+    }
+
     pub fn is_empty(&self) -> bool {
         self.named.is_empty()
     }
@@ -35,7 +61,7 @@ impl Claims {
 impl FromIterator<String> for Claims {
     fn from_iter<I: IntoIterator<Item = String>>(claims: I) -> Self {
         let mut claims = claims.into_iter();
-        Self { named: claims.by_ref().take(NAMED).collect(), more: claims.count() }
+        Self { named: claims.by_ref().take(NAMED).collect(), more: claims.count(), origin: Origin::Seen }
     }
 }
 
@@ -45,6 +71,9 @@ impl fmt::Display for Claims {
         write!(formatter, "{noun} {}", self.named.join(", "))?;
         if self.more > 0 {
             write!(formatter, " and {} more", self.more)?;
+        }
+        if self.origin == Origin::BeforeRestore {
+            formatter.write_str(", which the restore of etcd has taken out of the cluster")?;
         }
         Ok(())
     }

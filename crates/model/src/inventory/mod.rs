@@ -243,7 +243,7 @@ impl Inventory {
                 for facts in self.nodes.values_mut().filter(|facts| facts.balanced.is_none()) {
                     (facts.metadata, facts.ready, facts.silent_since, facts.drained_at) = (None, None, None, None);
                     facts.unregistered_at = None;
-                    facts.claims.take_if(|claims| claims.is_empty());
+                    facts.claims = facts.claims.take().and_then(claims::Claims::after_restore);
                 }
                 self.addons.values_mut().for_each(|facts| facts.deployed = None);
                 (self.restored, self.published) = (Some(request), None);

@@ -140,6 +140,7 @@ impl NodeFacts {
                 self.unregistered_at = (finding == NodeFinding::Unregistered).then_some(at);
             }
             NodeFinding::Unlabelled => self.metadata = None,
+            NodeFinding::Claims(seen) if self.claims.as_ref().is_some_and(|known| known.outlast(&seen)) => {}
             NodeFinding::Claims(claims) => self.claims = Some(claims),
             // It has just been started, so how it was before says nothing.
             NodeFinding::Version(version) => {

@@ -139,7 +139,8 @@ fn pools_roll_only_when_the_user_names_other_templates() {
 fn a_deletion_that_a_provider_keeps_failing_names_its_way_out() {
     let mut world = World::built(&published("api"));
     world.removal_requested = true;
-    let plan = world.settle_with(|_, _| Outcome::Failed("the account is closed".into()));
+    let is_closed = |step| if step == Step::Snapshot { Outcome::Done } else { Outcome::Failed("it is closed".into()) };
+    let plan = world.settle_with(|step, _| is_closed(step));
     let request = format!("give-up.keelson.io/{}={}", world.blueprint.id, world.now);
     assert!(
         plan.waits.len() == 2 && plan.waits.iter().all(|wait| wait.way_out.ends_with(&request)),

@@ -167,7 +167,7 @@ fn a_node_whose_object_was_deleted_is_registered_and_labelled_again() {
     world.pass(SignedDuration::from_mins(1), done);
     world.log.clear();
     world.find("compute", 0, NodeFinding::Unregistered);
-    assert!(reasons(&world.plan()).contains(&WaitReason::NodeNotReady));
+    assert!(reasons(&world.settle_with(failing(Step::Observe, ""))).contains(&WaitReason::NodeNotReady));
     world.find("compute", 0, NodeFinding::Unlabelled);
     assert_eq!(world.pass(SignedDuration::from_mins(1), done).phase, Phase::Ready);
     assert_eq!(world.story_of(&[Step::Prepare, Step::Label, Step::Join]), ["prepare compute-01", "label compute-01"]);

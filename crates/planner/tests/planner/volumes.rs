@@ -1,6 +1,6 @@
 use jiff::SignedDuration;
 use keelson_model::{
-    inventory::Dated,
+    inventory::{Dated, claims::Claims},
     report::{NodeFinding, Outcome},
     scaling::Resize,
     work::{Step, WaitReason},
@@ -132,12 +132,29 @@ fn the_autoscaler_is_refused_a_node_that_holds_data() {
 
 #[test]
 fn a_restore_keeps_a_machine_that_holds_data_although_it_cannot_stop_it() {
-    let mut world = World::built(&Manifest::new().set(CONTROL, "count", 3));
-    world.bind("control", 2, &["shop/data"]);
-    world.kill("control", 2);
+    for claims in [Some(Claims::from_iter(["shop/data".to_owned()])), None] {
+        let mut world = World::built(&Manifest::new().set(CONTROL, "count", 3));
+        let name = world.nodes("control")[2].name.clone();
+        world.inventory.nodes.get_mut(&name).unwrap().claims = claims;
+        world.kill("control", 2);
+        let snapshot = world.inventory.snapshots[0].value.name.clone();
+        world.spec.requests.restore = Some(Dated { value: snapshot, at: world.now });
+        assert!(reasons(&world.pass(AN_HOUR, failing(Step::Observe, ""))).contains(&WaitReason::VolumesHeld));
+        assert_eq!((world.dead.len(), world.count(Step::Refound)), (1, 0));
+    }
+}
+
+#[test]
+fn a_restore_that_takes_a_claim_out_of_the_cluster_is_no_consent() {
+    let mut world = World::built(&Manifest::new().set(COMPUTE, "count", 1));
+    world.bind("compute", 0, &["shop/data"]);
+    world.apply(&Manifest::new().set(COMPUTE, "count", 0)).wait_for_claim(REPAIR);
     world.spec.requests.restore = Some(Dated { value: world.inventory.snapshots[0].value.name.clone(), at: world.now });
-    assert!(reasons(&world.pass(AN_HOUR, done)).contains(&WaitReason::VolumesHeld));
-    assert_eq!((world.dead.len(), world.count(Step::Refound)), (1, 0));
+    world.wait_for_claim(REPAIR);
+    world.bind("compute", 0, &[]);
+    assert_names_the_claim(&world.pass(REPAIR, done));
+    world.find("compute", 0, NodeFinding::Claims(Claims::given_up()));
+    assert_eq!(world.pass(REPAIR, done).phase, Phase::Ready);
 }
 
 #[test]
