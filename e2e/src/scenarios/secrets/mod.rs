@@ -212,7 +212,7 @@ async fn refuse_stranger(keelson: &Installation, manifest: &Manifest) -> Result<
     let edit = manifest.clone().with_workers(2).0.to_string();
     let apply =
         async || answer(keelson.kubectl(&["apply", "--as=author", "--dry-run=server", "-f", "-"]).input(&*edit)).await;
-    grant("manifests", &["--verb=get,patch", "--resource=inputmanifests"]).await?;
+    grant("manifests", &["--verb=get,patch", "--resource=inputmanifests,templategitreferences"]).await?;
     grant("some-secrets", &["--verb=get", "--resource=secrets", "--resource-name=docker", "--resource-name=host"])
         .await?;
     let refusal =
