@@ -39,7 +39,9 @@ spec:
                 description: The Kubernetes clusters.
                 properties:
                   clusters:
-                    description: The clusters, 100 at most. Removing or renaming one destroys it.
+                    description: >-
+                      The clusters, 100 at most. Removing or renaming one destroys it, and needs a
+                      consent.
                     items:
                       description: A Kubernetes cluster.
                       properties:
@@ -427,7 +429,7 @@ spec:
               managedClusters:
                 description: >-
                   The clusters that a cloud runs, 100 at most. Removing or renaming one destroys
-                  it.
+                  it, and needs a consent.
                 items:
                   description: A cluster whose control plane and nodes a cloud runs.
                   properties:
@@ -1500,6 +1502,30 @@ spec:
                         type: object
                       description: The autoscaled pools, by name.
                       type: object
+                    events:
+                      description: >-
+                        Why nodes were repaired, replaced or destroyed; the last 20, oldest first. Each
+                        was a Kubernetes event too.
+                      items:
+                        properties:
+                          message:
+                            type: string
+                          reason:
+                            description: The kind of event, as one fixed word.
+                            type: string
+                          timestamp:
+                            description: >-
+                              Time is a wrapper around time.Time which supports correct marshaling to YAML
+                              and JSON.  Wrappers are provided for many of the factory methods that the time
+                              package offers.
+                            format: date-time
+                            type: string
+                        required:
+                        - message
+                        - reason
+                        - timestamp
+                        type: object
+                      type: array
                     id:
                       description: The cluster's name with its hash. The names of the output Secrets start with it.
                       type: string
