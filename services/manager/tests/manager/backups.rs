@@ -62,7 +62,8 @@ async fn a_backup_opens_under_another_key_and_overwrites_nothing() {
         manager.submit(&sample::first()).await.unwrap().clusters.remove("prod").unwrap().outputs.unwrap().kubeconfig
     };
     assert_eq!(kubeconfig(to).await, kubeconfig(from).await);
-    assert_eq!(new.record().await.unwrap().tasks, []);
+    // A backup brings no snapshot of etcd along, so one is taken at once.
+    assert!(new.record().await.unwrap().tasks.iter().all(|task| task.pending.step == Step::Snapshot));
 
     from.submit(&sample::submission(2, sample::spec(2))).await.unwrap();
     crew::work_off(&old, from).await;

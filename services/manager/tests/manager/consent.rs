@@ -50,11 +50,13 @@ fn cascaded() -> Submission {
 fn assert_held(state: &ManifestState, words: &str) {
     assert!(state.holds.concat().contains(words), "{:?} {:?}", state.holds, state.refusals);
     assert_eq!(Vec::from_iter(state.clusters.keys()), ["prod"]);
-    assert!(!state.clusters["prod"].blueprint.destroying && !state.deleting);
+    assert!(!is_destroying(state) && !state.deleting);
 }
 
+/// It starts with the last snapshot.
 fn is_destroying(state: &ManifestState) -> bool {
-    state.clusters["prod"].blueprint.destroying
+    let blueprint = &state.clusters["prod"].blueprint;
+    blueprint.destroying || blueprint.last_snapshot_asked_at.is_some()
 }
 
 #[tokio::test]

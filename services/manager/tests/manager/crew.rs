@@ -4,7 +4,7 @@ use keelson_model::{
     infrastructure::{ProvisionJob, TofuAction, TofuJob},
     job::{HostJob, KubeadmJob, KuberJob},
     report::{Finding, Outcome, Report, TaskRef, TaskResult},
-    work::Worker,
+    work::{Step, Worker},
 };
 use keelson_protocol::{Grant, ManagerClient};
 use keelson_testbed::Pretence;
@@ -33,6 +33,15 @@ pub async fn work_off(rig: &Rig, manager: &ManagerClient) -> Vec<Grant> {
     })
     .await;
     grants
+}
+
+/// Does the one task of a cluster whose deletion has just begun.
+pub async fn take_last_snapshot(rig: &Rig, manager: &ManagerClient) {
+    let task = rig.only_task().await;
+    let grant = manager.claim(&task, Worker::KubeEleven, "crew").await.unwrap().unwrap();
+    assert_eq!(grant.work.step, Step::Snapshot);
+    rig.queue.publish_result(&success(&task, &grant)).await.unwrap();
+    rig.results_taken().await;
 }
 
 pub fn success(task: &TaskRef, grant: &Grant) -> TaskResult {

@@ -141,9 +141,13 @@ async fn a_backup_from_before_a_deletion_brings_the_later_snapshots_back_too() {
     let manager = &rig.replica().await.client;
     manager.submit(&sample::first()).await.unwrap();
     crew::work_off(&rig, manager).await;
-    plant_states(&rig).await;
+    let states = plant_states(&rig).await;
     let backup = manager.export(&sample::cluster().manifest).await.unwrap();
     let (_, name) = build(&rig, manager).await;
+    // As the terraformer does along with the machines.
+    for key in states {
+        rig.bucket.delete(&key).await.unwrap();
+    }
     delete(&rig, manager).await;
     manager.import(&backup).await.unwrap();
     assert_eq!(names(manager).await, [name]);

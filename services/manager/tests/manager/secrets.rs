@@ -104,6 +104,7 @@ async fn a_rotated_credential_reaches_the_next_claim_in_a_deletion_too() {
     crew::work_off(&rig, client).await;
 
     client.submit(&sample::deletion()).await.unwrap();
+    crew::take_last_snapshot(&rig, client).await;
     client.submit(&rotated(sample::deletion(), "third")).await.unwrap();
     let grant = claim(&rig, client).await;
     assert_eq!(engine_of(&grant), "third");

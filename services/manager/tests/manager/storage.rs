@@ -15,6 +15,8 @@ async fn deletion_needs_no_secret_and_removes_both_records() {
     manager.client.submit(&sample::hybrid()).await.unwrap();
     crew::work_off(&rig, &manager.client).await;
 
+    manager.client.submit(&sample::deletion()).await.unwrap();
+    crew::take_last_snapshot(&rig, &manager.client).await;
     let state = manager.client.submit(&sample::deletion()).await.unwrap();
     assert!(state.clusters["prod"].outputs.is_none());
     assert_eq!(rig.documents().await.len(), 2);
