@@ -67,6 +67,10 @@ impl Manager {
                 (self.store.delete(&record, version).await?, Vec::new())
             };
             if stored {
+                let keys_before = before.as_ref().and_then(|before| before.keys.as_ref());
+                if keys_before.is_some_and(|sealed| !self.sealer.is_current(sealed)) {
+                    tracing::info!(cluster = %key, "its secrets are now sealed with the first key");
+                }
                 metrics::count_finished(before.as_ref(), &record);
                 self.publish(key, tickets, record.trace.as_deref()).await;
                 if before.is_none_or(|before| !record.is_routine_since(&before)) {

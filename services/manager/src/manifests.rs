@@ -120,7 +120,6 @@ impl Manager {
                 // An idle cluster has no event of its own that would free it of a retired key.
                 if cluster.keys.as_ref().is_some_and(|sealed| !self.sealer.is_current(sealed)) {
                     self.update(&cluster.key, |_, _| {}).await?;
-                    tracing::info!(cluster = %cluster.key, "its secrets are now sealed with the first key");
                 }
                 state.clusters.insert(
                     cluster.key.name.clone(),
