@@ -2,6 +2,7 @@
 //!
 //! Like the planner it does no I/O, so the simulator runs the very code that the manager does.
 
+mod history;
 mod safekeeping;
 mod task;
 
@@ -17,7 +18,7 @@ use keelson_model::{
     spec::ClusterSpec,
     state::{AgedWait, FinishedTask, Progress, Verdict, event::Event},
     timeline::Timeline,
-    work::{Step, Wait, Work, Worker},
+    work::{Wait, Work, Worker},
 };
 use keelson_planner::{Input, Intervals, Phase, events};
 use serde::{Deserialize, Serialize};
@@ -25,7 +26,6 @@ use serde::{Deserialize, Serialize};
 pub use safekeeping::{Milestone, Obstacle};
 pub use task::{Lease, Task};
 
-const KEPT_TASKS: usize = 24;
 const KEPT_EVENTS: usize = 20;
 
 #[derive(Debug, Clone, Copy)]
@@ -293,7 +293,7 @@ impl<Keys: Serialize> ClusterRecord<Keys> {
             if let Some((timeline, timed)) = self.timeline.as_mut().zip(task.timed(now)) {
                 timeline.add(timed);
             }
-            self.remember(task.finish(now));
+            task.finish(now).into_iter().for_each(|finished| history::remember(&mut self.history, finished));
         }
         Receipt::Stored
     }
@@ -329,14 +329,5 @@ impl<Keys: Serialize> ClusterRecord<Keys> {
             }
             Report::Found(_) | Report::Concluded(..) => {}
         }
-    }
-
-    fn remember(&mut self, finished: Option<FinishedTask>) {
-        // Looking at a cluster is routine, and would push out the tasks that changed it.
-        self.history.extend(finished.filter(|task| {
-            !matches!(task.step, Step::Observe | Step::Probe | Step::Prove | Step::Inspect | Step::Poll | Step::Survey)
-                || task.error.is_some()
-        }));
-        self.history.drain(..self.history.len().saturating_sub(KEPT_TASKS));
     }
 }

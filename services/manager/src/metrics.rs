@@ -1,6 +1,9 @@
 use std::sync::LazyLock;
 
-use keelson_model::report::{Finding, NodeFinding, Report, TaskResult};
+use keelson_model::{
+    report::{Finding, NodeFinding, Report, TaskResult},
+    state::FinishedTask,
+};
 use keelson_telemetry::metrics::register;
 use prometheus::IntCounter;
 
@@ -35,8 +38,8 @@ counters! {
 }
 
 pub fn count_finished(before: Option<&ClusterRecord>, after: &ClusterRecord) {
-    let known = before.and_then(|record| record.history.last());
-    for task in after.history.iter().rev().take_while(|task| Some(*task) != known) {
+    let is_new = |task: &&FinishedTask| before.is_none_or(|record| !record.history.contains(task));
+    for task in after.history.iter().rev().take_while(is_new) {
         if task.error.is_some() { &ERRORED } else { &COMPLETED }.inc();
         match after.inventory.dns_ready {
             _ if after.blueprint.destroying => OF_DELETION.inc(),
