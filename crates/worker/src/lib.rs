@@ -28,6 +28,10 @@ use tracing::Instrument;
 pub use program::{Deadlines, authorities, way_out};
 pub use task::{Blocked, OverBudget, Reports, Task, Unreachable};
 
+use crate::task::Slot;
+
+/// For each slot, this many tasks may [step aside](Task::step_aside). Each still renews a lease.
+const ASIDE_PER_SLOT: usize = 4;
 const CLAIM_RETRIES: usize = 3;
 const CLAIM_PAUSE: Duration = Duration::from_secs(1);
 
@@ -87,18 +91,17 @@ impl<H: Handler> Runner<H> {
     /// Works until `stop`, then hands its tasks back so that no lease has to run out.
     pub async fn run(self: Arc<Self>, stop: CancellationToken) {
         let (slots, running) = (Arc::new(Semaphore::new(self.slots)), TaskTracker::new());
+        let aside = Arc::new(Semaphore::new(self.slots * ASIDE_PER_SLOT));
         let mut tickets = self.queue.tickets(H::WORKER);
         stop.run_until_cancelled(async {
-            while let Ok(slot) = Arc::clone(&slots).acquire_owned().await {
+            while let Ok(permit) = Arc::clone(&slots).acquire_owned().await {
                 let Some(ticket) = tickets.receive(1).await.pop() else { continue };
                 // At the highest level, so that even a log of errors alone says whose they are.
                 let span = tracing::error_span!("task", cluster = %ticket.value.cluster, task = ticket.value.id, trace_id = tracing::field::Empty);
                 let span = keelson_telemetry::trace::continued(span, ticket.trace_parent());
                 let (runner, stop) = (Arc::clone(&self), stop.child_token());
-                let work = async move {
-                    runner.take(ticket, stop).await;
-                    drop(slot);
-                };
+                let slot = Slot { permit, aside: Arc::clone(&aside) };
+                let work = async move { runner.take(ticket, slot, stop).await };
                 running.spawn(work.instrument(span));
             }
         })
@@ -107,13 +110,13 @@ impl<H: Handler> Runner<H> {
         running.wait().await;
     }
 
-    async fn take(&self, ticket: Delivery<TaskRef>, stop: CancellationToken) {
+    async fn take(&self, ticket: Delivery<TaskRef>, slot: Slot, stop: CancellationToken) {
         match stop.run_until_cancelled(self.claim(&ticket.value)).await {
             Some(Ok((grant, asked_at))) => {
                 // From here on the lease guards the task, and the sweep issues a new ticket if it runs out.
                 ticket.acknowledge().await;
                 if let Some(grant) = grant {
-                    self.work(&ticket.value, grant, asked_at, stop).await;
+                    self.work(&ticket.value, grant, asked_at, slot, stop).await;
                 }
             }
             Some(Err(status)) => {
@@ -137,12 +140,13 @@ impl<H: Handler> Runner<H> {
         }
     }
 
-    async fn work(&self, reference: &TaskRef, grant: Grant, asked_at: Instant, stop: CancellationToken) {
+    async fn work(&self, reference: &TaskRef, grant: Grant, asked_at: Instant, slot: Slot, stop: CancellationToken) {
         tracing::info!(epoch = grant.epoch, "{}", grant.work);
         let _timer = DURATION.with_label_values(&[grant.work.step.to_string()]).start_timer();
         let job = serde_json::from_str::<H::Job>(grant.job.expose());
         let (task, reports) =
             Task::new(reference.cluster.clone(), grant.cluster, grant.epoch, grant.work.subjects, stop);
+        task.occupy(Some(slot));
         let handle = async {
             let outcome = match job {
                 Ok(job) => {
@@ -162,6 +166,8 @@ impl<H: Handler> Runner<H> {
             _ = async { tokio::join!(handle, publish) } => {}
             () = renew => {}
         }
+        // A clone of the task may outlive it.
+        task.occupy(None);
     }
 
     async fn run_handler(&self, job: H::Job, task: &Task) -> Result<()> {

@@ -15,7 +15,7 @@ use keelson_model::{
     work::Subject,
 };
 use tokio::{
-    sync::{Notify, mpsc},
+    sync::{Notify, OwnedSemaphorePermit, Semaphore, mpsc},
     time::Instant,
 };
 use tokio_util::sync::CancellationToken;
@@ -62,6 +62,14 @@ struct State {
     scrubber: Scrubber,
     lease_ends_at: Option<Instant>,
     effort: Effort,
+    slot: Option<Slot>,
+}
+
+/// A task's place among those that a worker runs at once.
+pub(crate) struct Slot {
+    pub permit: OwnedSemaphorePermit,
+    /// The places for tasks that only wait.
+    pub aside: Arc<Semaphore>,
 }
 
 struct Activity {
@@ -100,6 +108,7 @@ impl Task {
             scrubber: Scrubber::default(),
             lease_ends_at: None,
             effort: Effort::of(Period { from: now, to: now }),
+            slot: None,
         };
         (
             Self {
@@ -209,6 +218,19 @@ impl Task {
     /// Whether another worker may have the task by now. It reads the clock, so it holds after a freeze.
     pub fn lease_is_lost(&self) -> bool {
         self.state().lease_ends_at.is_some_and(|ends_at| Instant::now() >= ends_at)
+    }
+
+    /// Lets the worker take another task, since this one may wait for long.
+    pub fn step_aside(&self) {
+        if let Some(slot) = &mut self.state().slot
+            && let Ok(permit) = Arc::clone(&slot.aside).try_acquire_owned()
+        {
+            slot.permit = permit;
+        }
+    }
+
+    pub(crate) fn occupy(&self, slot: Option<Slot>) {
+        self.state().slot = slot;
     }
 
     pub(crate) fn stop(&self) {

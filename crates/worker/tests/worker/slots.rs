@@ -31,6 +31,18 @@ async fn tickets_beyond_the_free_slots_stay_in_the_queue() {
 }
 
 #[tokio::test]
+async fn a_task_that_steps_aside_holds_up_no_other() {
+    let mut rig = Rig::start(Script::default()).await;
+    for id in ["a", "b", "c"] {
+        rig.offer(id).await;
+    }
+    let (first, _second) = (rig.next_started().await, rig.next_started().await);
+    first.task.step_aside();
+    let _third = rig.next_started().await;
+    assert_eq!(rig.script().holders.len(), SLOTS + 1);
+}
+
+#[tokio::test]
 async fn a_claim_whose_answer_was_lost_is_repeated_as_the_same_holder() {
     let mut rig = Rig::start(Script { lost_claims: 1, ..Script::default() }).await;
     let _running = rig.start_task().await;
