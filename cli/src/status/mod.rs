@@ -1,5 +1,6 @@
 //! `keelson status`.
 
+mod bundles;
 mod screen;
 mod timeline;
 mod view;
@@ -8,13 +9,19 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
-use futures::{StreamExt, stream::BoxStream};
+use futures::{
+    StreamExt,
+    future::Either,
+    stream::{self, BoxStream},
+};
 use kube::{
-    ResourceExt,
+    Api, ResourceExt,
     api::DynamicObject,
     runtime::{WatchStreamExt, watcher},
 };
+use serde::Serialize;
 
+use self::bundles::BundleView;
 pub use self::{screen::Screen, view::View};
 use crate::{
     management::Management,
@@ -39,6 +46,14 @@ pub struct Options {
     output: Option<Format>,
 }
 
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Shown {
+    items: Vec<View>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    unready_bundles: Vec<BundleView>,
+}
+
 pub async fn run(management: &Management, options: Options) -> Result<()> {
     if let Some(cluster) = &options.timeline {
         return show_timeline(management, cluster, options.output).await;
@@ -50,35 +65,59 @@ pub async fn run(management: &Management, options: Options) -> Result<()> {
             .as_ref()
             .is_none_or(|name| view.name == *name || view.status.clusters.contains_key(&name.to_lowercase()))
     };
+    let choose = |views: &[View], bundles: &[BundleView]| {
+        let items: Vec<View> = views.iter().filter(|view| is_chosen(view)).cloned().collect();
+        let is_shown = |bundle: &&BundleView| match options.name {
+            Some(_) => items.iter().any(|view| bundle.is_unready_in(view)),
+            None => !bundle.is_ready(),
+        };
+        Shown { unready_bundles: bundles.iter().filter(is_shown).cloned().collect(), items }
+    };
     // Listed first even for a watch, which would retry a wrong address or a refusal in silence.
-    let views: Vec<View> = management.list(namespace).await?.iter().map(View::of).filter(is_chosen).collect();
-    let place = namespace.map_or("any namespace".to_owned(), |namespace| format!("namespace {namespace}"));
+    let mut views: Vec<View> = management.list(namespace).await?.iter().map(View::of).collect();
+    // Whoever may read only manifests still gets their status.
+    let listed = bundles::list(management, namespace).await.inspect_err(|error| eprintln!("warning: {error:#}"));
+    let (may_read_bundles, mut bundles) = (listed.is_ok(), listed.unwrap_or_default());
     if !options.watch {
+        let place = namespace.map_or("any namespace".to_owned(), |namespace| format!("namespace {namespace}"));
+        let shown = choose(&views, &bundles);
         if let Some(name) = &options.name {
             ensure!(
-                !views.is_empty(),
+                !shown.items.is_empty(),
                 "there is no InputManifest or cluster {name} in {place}; choose another with -n, or all with -A"
             );
         }
-        return match options.output {
-            Some(format) => format.print(&serde_json::json!({"items": views})),
-            None if views.is_empty() => {
-                eprintln!("No InputManifest in {place}.");
-                Ok(())
-            }
-            None => views.iter().flat_map(View::lines).try_for_each(|line| output::print(line.text)),
-        };
+        if let Some(format) = options.output {
+            return format.print(&shown);
+        }
+        if shown.items.is_empty() {
+            eprintln!("No InputManifest in {place}.");
+        }
+        let of_bundles = shown.unready_bundles.iter().flat_map(BundleView::lines);
+        return shown
+            .items
+            .iter()
+            .flat_map(View::lines)
+            .chain(of_bundles)
+            .try_for_each(|line| output::print(line.text));
     }
 
-    let (mut changes, mut screen) = (watch(management, namespace), Screen::new());
-    while let Some(mut views) = screen.next(&mut changes).await? {
-        views.retain(is_chosen);
+    let of_bundles = stream::iter(may_read_bundles.then(|| bundles::watch(management, namespace))).flatten();
+    let mut changes = stream::select(watch(management, namespace).map(Either::Left), of_bundles.map(Either::Right));
+    let mut screen = Screen::new();
+    while let Some(change) = screen.next(&mut changes).await? {
+        match change {
+            Either::Left(changed) => views = changed,
+            Either::Right(changed) => bundles = changed,
+        }
+        let shown = choose(&views, &bundles);
         match options.output {
-            Some(Format::Yaml) => {
-                output::print(format_args!("---\n{}", output::yaml(&serde_json::json!({"items": views}))?))?
+            Some(Format::Yaml) => output::print(format_args!("---\n{}", output::yaml(&shown)?))?,
+            Some(Format::Json) => output::print(serde_json::json!(shown))?,
+            None => {
+                screen.set_bundles(shown.unready_bundles);
+                screen.show(shown.items)?;
             }
-            Some(Format::Json) => output::print(serde_json::json!({"items": views}))?,
-            None => screen.show(views)?,
         }
     }
     Ok(())
@@ -93,22 +132,30 @@ async fn show_timeline(management: &Management, cluster: &str, format: Option<Fo
     }
 }
 
-/// All manifests, again after each change. It outlasts a restart of the API server.
 pub fn watch(management: &Management, namespace: Option<&str>) -> BoxStream<'static, Vec<View>> {
-    let key = |manifest: &DynamicObject| (manifest.namespace(), manifest.name_any());
+    watch_all(management.manifests(namespace), "InputManifests", View::of)
+}
+
+/// All objects of a kind, again after each change. It outlasts a restart of the API server.
+fn watch_all<T: Clone + Send + 'static>(
+    api: Api<DynamicObject>,
+    kind: &'static str,
+    view: fn(&DynamicObject) -> T,
+) -> BoxStream<'static, Vec<T>> {
+    let key = |object: &DynamicObject| (object.namespace(), object.name_any());
     let mut views = BTreeMap::new();
-    let events = watcher(management.manifests(namespace), watcher::Config::default()).default_backoff();
+    let events = watcher(api, watcher::Config::default()).default_backoff();
     let snapshots = events.filter_map(move |event| {
         let is_whole = !matches!(event, Ok(watcher::Event::Init | watcher::Event::InitApply(_)) | Err(_));
         match event {
             Ok(watcher::Event::Init) => views.clear(),
-            Ok(watcher::Event::InitApply(manifest) | watcher::Event::Apply(manifest)) => {
-                drop(views.insert(key(&manifest), View::of(&manifest)))
+            Ok(watcher::Event::InitApply(object) | watcher::Event::Apply(object)) => {
+                drop(views.insert(key(&object), view(&object)))
             }
-            Ok(watcher::Event::Delete(manifest)) => drop(views.remove(&key(&manifest))),
+            Ok(watcher::Event::Delete(object)) => drop(views.remove(&key(&object))),
             Ok(watcher::Event::InitDone) => {}
             Err(error) => {
-                eprintln!("Cannot watch InputManifests, and will try again: {}", anyhow::Error::new(error).root_cause())
+                eprintln!("Cannot watch {kind}, and will try again: {}", anyhow::Error::new(error).root_cause())
             }
         }
         std::future::ready(is_whole.then(|| views.values().cloned().collect()))

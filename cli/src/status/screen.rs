@@ -6,7 +6,7 @@ use anyhow::Result;
 use console::Term;
 use futures::{Stream, StreamExt};
 
-use super::View;
+use super::{View, bundles::BundleView};
 use crate::output;
 
 /// The ages of waits grow while nothing else changes.
@@ -15,17 +15,24 @@ const REDRAW: Duration = Duration::from_secs(1);
 pub struct Screen {
     terminal: Term,
     views: Vec<View>,
+    bundles: Vec<BundleView>,
     rows_drawn: usize,
     last_news: BTreeSet<String>,
 }
 
 impl Screen {
     pub fn new() -> Self {
-        Self { terminal: Term::stdout(), views: Vec::new(), rows_drawn: 0, last_news: BTreeSet::new() }
+        Self {
+            terminal: Term::stdout(),
+            views: Vec::new(),
+            bundles: Vec::new(),
+            rows_drawn: 0,
+            last_news: BTreeSet::new(),
+        }
     }
 
     /// Waits for the next change, and keeps the screen fresh meanwhile.
-    pub async fn next(&mut self, changes: &mut (impl Stream<Item = Vec<View>> + Unpin)) -> Result<Option<Vec<View>>> {
+    pub async fn next<T>(&mut self, changes: &mut (impl Stream<Item = T> + Unpin)) -> Result<Option<T>> {
         loop {
             match tokio::time::timeout(REDRAW, changes.next()).await {
                 Ok(views) => return Ok(views),
@@ -46,8 +53,14 @@ impl Screen {
         self.draw()
     }
 
+    /// They are drawn below the manifests that are shown next.
+    pub fn set_bundles(&mut self, bundles: Vec<BundleView>) {
+        self.bundles = bundles;
+    }
+
     fn draw(&mut self) -> Result<()> {
-        let lines: Vec<_> = self.views.iter().flat_map(View::lines).collect();
+        let of_bundles = self.bundles.iter().flat_map(BundleView::lines);
+        let lines: Vec<_> = self.views.iter().flat_map(View::lines).chain(of_bundles).collect();
         if !self.terminal.is_term() {
             lines
                 .iter()

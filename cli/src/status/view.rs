@@ -97,14 +97,14 @@ fn cluster_lines(name: &str, cluster: &ClusterStatus) -> Vec<Line> {
     lines
 }
 
-fn line(text: String) -> Line {
+pub fn line(text: String) -> Line {
     Line { news: text.clone(), text }
 }
 
-fn painted(state: &str) -> console::StyledObject<&str> {
+pub fn painted(state: &str) -> console::StyledObject<&str> {
     match state {
         "READY" | "DONE" | "Ready" => style(state).green(),
-        "ERROR" | "NotReady" => style(state).red(),
+        "ERROR" | "NotReady" | "Failed" | "Refused" => style(state).red(),
         _ => style(state).cyan(),
     }
 }
