@@ -83,6 +83,9 @@ enum Command {
     Serve { service: Service },
     /// Exit with 0 if the service on this host is ready
     Probe { service: Service },
+    /// The post-renderer that kuber gives Helm
+    #[command(hide = true)]
+    PostRender { socket: std::path::PathBuf },
 }
 
 #[tokio::main]
@@ -135,6 +138,7 @@ async fn run(Cli { command, connection }: Cli) -> Result<ExitCode> {
             keelson_telemetry::trace::flush().await;
         }
         Command::Probe { service } => service.probe().await?,
+        Command::PostRender { socket } => keelson_kuber::post_render(&socket)?,
     }
     Ok(ExitCode::SUCCESS)
 }

@@ -103,7 +103,7 @@ pub fn check_bundle(name: &str, spec: &Value) -> Checked<BundleSpec> {
     let mut findings = Findings::default();
     let spec = read_bundle(name, spec, &mut findings);
     if let Some(spec) = &spec {
-        errors::addons::check_inline(&spec.source, &mut findings);
+        errors::addons::check_inline(spec, &mut findings);
     }
     Checked::new(spec, findings)
 }

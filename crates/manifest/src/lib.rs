@@ -5,6 +5,7 @@
 mod capacity;
 mod catalog;
 mod check;
+mod cycles;
 mod errors;
 mod field_path;
 pub mod file;
@@ -31,6 +32,7 @@ mod warnings;
 pub mod yaml;
 
 pub use check::{Checked, check, check_after, check_bundle, check_stored, check_stored_bundle, check_template};
+pub use cycles::check_dependencies;
 pub use field_path::FieldPath;
 use gke_version::GkeVersion;
 pub use grammar::{address_range, dns_spelling, host_identity, host_key, is_chart_version};

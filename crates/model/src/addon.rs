@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use jiff::SignedDuration;
-use keelson_manifest::{ChartSource, Values};
+use keelson_manifest::{ChartSource, IgnoreRule, Values};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -58,6 +58,13 @@ pub struct Handling {
     pub interval: Option<SignedDuration>,
     pub keeps_drift: bool,
     pub keeps_objects: bool,
+    /// For the objects to become healthy, and for each hook. `None` means the default.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub timeout: Option<SignedDuration>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub ignored: Vec<IgnoreRule>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub recreates: bool,
 }
 
 /// A revision of a git repository that this cluster's tasks follow for all the clusters that share it.
@@ -75,6 +82,9 @@ pub struct AddonFacts {
     pub deployed: Option<Dated<Digest>>,
     /// The content of the latest attempt, to which a setback belongs.
     pub tried: Option<Digest>,
+    /// Some content has been applied in full, healthy or not.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub applied: bool,
     /// Some of the objects that differ from it.
     pub drifted: Vec<String>,
     pub withdrawn: bool,
@@ -86,6 +96,7 @@ pub struct AddonFacts {
 #[serde(rename_all = "snake_case")]
 pub enum AddonFinding {
     Tried(Digest),
+    Applied,
     Deployed(Digest),
     Drifted(Vec<String>),
     Withdrawn,
@@ -137,6 +148,12 @@ impl Source {
     }
 }
 
+impl Handling {
+    pub fn timeout(&self) -> SignedDuration {
+        self.timeout.unwrap_or(SignedDuration::from_mins(10))
+    }
+}
+
 impl Poll {
     pub fn digest(&self) -> Digest {
         Digest::of(&(&self.url, &self.revision))
@@ -148,6 +165,10 @@ impl AddonFacts {
         !addon.is_leaving && self.deployed.as_ref().is_some_and(|deployed| deployed.value == addon.content.digest())
     }
 
+    pub fn was_ever_applied(&self) -> bool {
+        self.applied || self.deployed.is_some()
+    }
+
     pub fn head_of(&self, poll: &Poll) -> Option<&str> {
         self.head.as_ref().filter(|head| head.value.0 == poll.digest()).map(|head| &*head.value.1)
     }
@@ -155,7 +176,11 @@ impl AddonFacts {
     pub(crate) fn learn(&mut self, finding: AddonFinding, at: jiff::Timestamp) {
         match finding {
             // Going back to what was deployed before is a deployment too.
-            AddonFinding::Tried(digest) => (self.tried, self.deployed, self.withdrawn) = (Some(digest), None, false),
+            AddonFinding::Tried(digest) => {
+                self.applied = self.was_ever_applied();
+                (self.tried, self.deployed, self.withdrawn) = (Some(digest), None, false);
+            }
+            AddonFinding::Applied => self.applied = true,
             AddonFinding::Deployed(value) => self.deployed = Some(Dated { value, at }),
             AddonFinding::Drifted(objects) => self.drifted = objects,
             AddonFinding::Withdrawn => *self = Self { withdrawn: true, head: self.head.take(), ..Self::default() },

@@ -274,6 +274,8 @@ pub struct AddonJob {
     pub addon: Addon,
     /// Its content is known to have been applied, and healthy.
     pub is_deployed: bool,
+    /// The last try at this step failed.
+    pub is_failing: bool,
     pub login: Option<SourceLogin>,
     /// The cluster's other add-ons, whose objects it must not take.
     pub others: BTreeSet<AddonName>,

@@ -83,11 +83,13 @@ pub fn missing_dependency(
     name: &AddonName,
     handling: &Handling,
 ) -> Option<AddonName> {
-    let network =
-        Some(AddonName::from(CILIUM)).filter(|cilium| cilium != name && blueprint.addons.contains_key(cilium));
+    // Not its health: its pods run on every host, and one that is dead must hold up nothing.
+    let network = Some(AddonName::from(CILIUM)).filter(|cilium| {
+        cilium != name && blueprint.addons.contains_key(cilium) && !inventory.of_addon(cilium).was_ever_applied()
+    });
     let is_deployed =
         |other: &AddonName| blueprint.addons.get(other).is_some_and(|addon| inventory.of_addon(other).has(addon));
-    network.into_iter().chain(handling.after.iter().cloned()).find(|other| !is_deployed(other))
+    network.or_else(|| handling.after.iter().find(|other| !is_deployed(other)).cloned())
 }
 
 /// Whether an add-on that depends on this one is leaving too. Those in a circle wait for none of it.

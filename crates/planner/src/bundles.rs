@@ -21,7 +21,6 @@ const SKIP_ALL: &str = "keelson.io/skip-bundles";
 const SKIP_ONE: &str = "skip.keelson.io/";
 const CLUSTER_NAME: &str = "keelson.io/cluster";
 const INTERVAL: SignedDuration = SignedDuration::from_mins(5);
-const TIMEOUT: SignedDuration = SignedDuration::from_mins(10);
 
 pub struct Bundle<'a> {
     pub key: &'a ManifestKey,
@@ -62,6 +61,11 @@ impl Share {
         inventory.setbacks.retain(|setback| {
             setback.subject != subject || !if setback.step == Step::Poll { is_other_poll } else { is_other_content }
         });
+        // An edit such as `recreate` may be the remedy, and is tried at once.
+        if before.addon.as_ref().map(|addon| &addon.handling) != self.addon.as_ref().map(|addon| &addon.handling) {
+            let own = inventory.setbacks.iter_mut().filter(|setback| setback.subject == subject);
+            own.for_each(|setback| setback.attempts = 0);
+        }
         if let Some(facts) = inventory.addons.get_mut(name).filter(|_| is_other_poll) {
             facts.head = None;
         }
@@ -213,7 +217,7 @@ impl Rollout<'_> {
         let spec = self.bundle.spec;
         Content {
             source: source.clone(),
-            namespace: spec.namespace.clone().unwrap_or_else(|| "default".to_owned()),
+            namespace: spec.namespace().to_owned(),
             values: values(spec, member.spec),
             bundle: Some(self.bundle.key.clone()),
         }
@@ -230,12 +234,14 @@ impl Rollout<'_> {
             interval: Some(self.interval()),
             keeps_drift: spec.keep_drift,
             keeps_objects: spec.keep_objects,
+            timeout: duration(spec.timeout.as_ref()),
+            ignored: spec.ignore.clone(),
+            recreates: spec.recreate,
         }
     }
 
     fn judge(&self, member: &Member, addon: &Addon) -> Verdict {
-        let (facts, timeout) =
-            (member.inventory.of_addon(self.name), duration(self.bundle.spec.timeout.as_ref()).unwrap_or(TIMEOUT));
+        let (facts, timeout) = (member.inventory.of_addon(self.name), addon.handling.timeout());
         let step = if facts.has(addon) { Step::Inspect } else { Step::Deploy };
         let setback =
             member.inventory.setback(step, &self.name.into()).filter(|_| facts.tried == Some(addon.content.digest()));

@@ -32,13 +32,15 @@ use tokio::sync::Semaphore;
 use tower::{limit::GlobalConcurrencyLimitLayer, util::MapFutureLayer};
 use tracing::Instrument;
 
-use crate::addon::Renderer;
+pub use crate::addon::post_render;
+use crate::addon::{Fence, Means, Sources, Turns};
 
 pub async fn serve(settings: keelson_settings::Kuber) -> Result<()> {
     let kuber = Kuber {
         nodes_at_once: settings.nodes_at_once,
         calls: Arc::new(Semaphore::new(settings.calls_at_once)),
-        renderer: Renderer::new(settings.downloads, settings.git_ca_file),
+        sources: Sources::new(settings.downloads, settings.git_ca_file),
+        turns: Turns::default(),
     };
     keelson_worker::serve(&settings.worker, kuber).await
 }
@@ -46,7 +48,8 @@ pub async fn serve(settings: keelson_settings::Kuber) -> Result<()> {
 struct Kuber {
     nodes_at_once: usize,
     calls: Arc<Semaphore>,
-    renderer: Renderer,
+    sources: Sources,
+    turns: Turns,
 }
 
 impl Handler for Kuber {
@@ -55,12 +58,13 @@ impl Handler for Kuber {
 
     async fn run(&self, job: KuberJob, task: &Task) -> Result<()> {
         if let KuberAction::Poll { name, poll, login } = &job.action {
-            let commit = self.renderer.head(task, poll, login.as_ref()).await?;
+            let commit = self.sources.head(task, poll, login.as_ref()).await?;
             task.found(Finding::Addon(name.clone(), AddonFinding::Head(poll.digest(), commit)));
             task.conclude(&name.into(), &Ok(()));
             return Ok(());
         }
-        let (config, _tunnel) = match job.access.as_ref().context("the cluster does not exist yet")? {
+        let access = job.access.as_ref().context("the cluster does not exist yet")?;
+        let (mut config, _tunnel) = match access {
             ApiAccess::ThroughSsh { gateways, ca_certificate, client } => {
                 let (config, tunnel) = keelson_cluster_api::connect(gateways, ca_certificate, client).await?;
                 (config, Some(tunnel))
@@ -69,6 +73,13 @@ impl Handler for Kuber {
                 (keelson_cluster_api::dial(endpoint, ca_certificate, &google::token(key).await?).await?, None)
             }
         };
+        if let KuberAction::Addon(job) = &job.action {
+            let (ApiAccess::ThroughSsh { ca_certificate, .. } | ApiAccess::Gke { ca_certificate, .. }) = access;
+            let (_fence, kubeconfig) = Fence::around(task, &mut config, ca_certificate).await?;
+            let client = self.client(config)?;
+            let means = Means { client: &client, kubeconfig: &kubeconfig, sources: &self.sources, turns: &self.turns };
+            return addon::tend(means, task, job).await;
+        }
         let client = self.client(config)?;
         let report = |finding| {
             task.found(Finding::Managed(finding));
@@ -85,7 +96,6 @@ impl Handler for Kuber {
                 return look.retry(ConstantBuilder::new().with_max_times(1)).await;
             }
             KuberAction::Publish(targets) => return scrape::publish(&client, task, targets).await,
-            KuberAction::Addon(job) => return addon::tend(&client, task, job, &self.renderer).await,
             _ => {}
         }
         let work: Vec<_> = job.nodes.iter().map(|node| (node, work_on(&client, task, node, &job.action))).collect();

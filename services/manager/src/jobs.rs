@@ -166,6 +166,7 @@ impl Jobs<'_> {
         let addon = self.blueprint.addons.get(&name).context("the cluster no longer has the add-on")?.clone();
         Ok(KuberAction::Addon(Box::new(AddonJob {
             is_deployed: self.inventory.of_addon(&name).has(&addon),
+            is_failing: self.inventory.setback(work.step, &(&name).into()).is_some_and(|setback| !setback.blocked),
             login: self.credentials.login_at(addon.content.source.url()),
             others: self.blueprint.addons.keys().filter(|other| **other != name).cloned().collect(),
             name,

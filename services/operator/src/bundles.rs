@@ -1,9 +1,9 @@
 //! Hands Bundles to the manager, and turns its answer into their status.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use anyhow::{Result, anyhow};
-use keelson_manifest::{Problem, check_bundle};
+use keelson_manifest::{BundleSpec, Problem, check_bundle, check_dependencies};
 use keelson_model::{
     bundle::{BundleSubmission, Delivery, DeliveryState, SourceLogin},
     names::ManifestKey,
@@ -12,7 +12,7 @@ use keelson_resources::{
     bundle::{self, BundleStatus, DeliveryStatus, FINALIZER},
     status::READY,
 };
-use kube::ResourceExt;
+use kube::{Api, ResourceExt, api::DynamicObject};
 use serde::Deserialize;
 
 use crate::{
@@ -49,8 +49,12 @@ impl Operator {
         let secrets = Secrets::read(&self.client, &self.secret_cache, &wanted).await?;
         // Nothing is fetched for a removal.
         let lacks = secrets.lacks(if deleting { &[] } else { &uses });
-        let mut refusals: Vec<String> =
-            checked.errors().chain(lacks.iter().map(|lack| &lack.problem)).map(Problem::to_string).collect();
+        let cycle = match checked.spec.as_ref().filter(|spec| !deleting && !spec.depends_on.is_empty()) {
+            Some(spec) => find_cycle(&api, &key.name, spec).await?,
+            None => None,
+        };
+        let problems = checked.errors().chain(lacks.iter().map(|lack| &lack.problem)).chain(&cycle);
+        let mut refusals: Vec<String> = problems.map(Problem::to_string).collect();
         let mut keys = secrets.credentials(&wanted, &uses).pop().map(|secret| secret.keys).unwrap_or_default();
         let cascade = if deleting { self.cascade(&object, &bundle::resource()).await } else { None };
         let mut submission = BundleSubmission {
@@ -94,6 +98,15 @@ impl Operator {
         }
         Ok(if status.state == READY { RESYNC } else { RECHECK })
     }
+}
+
+/// Here and not in the webhook, which would refuse the first half of an edit that turns a dependency round.
+async fn find_cycle(bundles: &Api<DynamicObject>, name: &str, spec: &BundleSpec) -> Result<Option<Problem>> {
+    let needs_of =
+        |bundle: DynamicObject| (bundle.name_any(), Vec::deserialize(&bundle.data["spec"]["dependsOn"]).ok());
+    let listed = bundles.list(&Default::default()).await?;
+    let needs: BTreeMap<String, Option<Vec<String>>> = listed.into_iter().map(needs_of).collect();
+    Ok(check_dependencies(name, spec, |other| needs.get(other).and_then(Option::as_deref).unwrap_or_default()))
 }
 
 /// Whether the spec of this generation has been in force, so that it is no new edit.

@@ -274,6 +274,12 @@
     timeout: 1m
     keepDrift: true
     keepObjects: true
+    ignore[0].paths: [/spec/paused]
+    ignore[0].target.group: apps
+    ignore[0].target.kind: StatefulSet
+    ignore[0].target.name: web
+    ignore[0].target.namespace: shop
+    recreate: true
 # The same in a Bundle that selects no cluster of the file.
 - kind: Bundle
   under: spec

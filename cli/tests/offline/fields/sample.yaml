@@ -81,6 +81,7 @@ spec:
         matchLabels: {tier: shop}
         matchExpressions: [{key: tier, operator: In, values: [shop]}]
       values: {replicas: 2}
+  ignore: [{paths: [/spec/replicas], target: {kind: Deployment}}]
 ---
 apiVersion: claudie.io/v1beta1
 kind: TemplateGitReference

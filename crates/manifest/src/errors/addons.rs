@@ -6,8 +6,8 @@ use serde_json::Value;
 
 use super::{care::check_duration, check_namespace, check_object_name};
 use crate::{
-    BUILT_IN_ADDONS, BlueprintRef, BundleSource, BundleSpec, Cni, FieldPath, Operator, Problem, Selector, Spec,
-    Storage, Values,
+    BUILT_IN_ADDONS, BlueprintRef, BundleSource, BundleSpec, Cni, FieldPath, IgnoreRule, Operator, Problem, Selector,
+    Spec, Storage, Values,
     findings::Findings,
     grammar,
     limits::{BUNDLE_BYTES, BUNDLE_NAME_CHARS, YAML_DEPTH},
@@ -72,6 +72,7 @@ pub(crate) fn check_bundle(name: &str, bundle: &BundleSpec, findings: &mut Findi
             check_bundle_name(other, path, findings);
         }
     }
+    path.field("ignore").items(&bundle.ignore).for_each(|(path, rule)| check_ignore_rule(rule, path, findings));
     check_duration(bundle.interval.as_ref(), SHORTEST, path.field("interval"), findings);
     check_duration(bundle.timeout.as_ref(), SHORTEST, path.field("timeout"), findings);
     let bytes = serde_json::json!(bundle).to_string().len();
@@ -103,14 +104,56 @@ fn check_source(source: &BundleSource, path: FieldPath, findings: &mut Findings)
     }
 }
 
+fn check_ignore_rule(rule: &IgnoreRule, path: FieldPath, findings: &mut Findings) {
+    /// Without these an object is another one, or no longer the Bundle's.
+    const VITAL: [&str; 7] = [
+        "/apiVersion",
+        "/kind",
+        "/metadata",
+        "/metadata/name",
+        "/metadata/namespace",
+        "/metadata/labels",
+        "/metadata/labels/keelson.io~1addon",
+    ];
+    if rule.paths.is_empty() && findings.trusts(&path.field("paths")) {
+        findings.add(Problem::error(path.field("paths"), "it names no field", "add one, such as /spec/replicas"));
+    }
+    for (path, pointer) in path.field("paths").items(&rule.paths) {
+        let is_escaped = pointer.split('~').skip(1).all(|rest| rest.starts_with(['0', '1']));
+        let is_exact = pointer.split('/').skip(1).all(|part| !part.is_empty() && !part.contains(['*', '[']));
+        if !(pointer.starts_with('/') && is_escaped && is_exact) {
+            let remedy = "write it like /spec/template/spec/containers/0/image, with ~1 for a / within a key";
+            findings.refuse(path, pointer, "this is not a JSON pointer to one field", remedy);
+        } else if VITAL.contains(&pointer.as_str()) {
+            findings.refuse(path, pointer, "Keelson knows the object by this", "name the fields below it, or others");
+        }
+    }
+    let target = &rule.target;
+    let parts =
+        [("group", &target.group), ("kind", &target.kind), ("name", &target.name), ("namespace", &target.namespace)];
+    for (field, text) in parts.into_iter().filter_map(|(field, text)| Some((field, text.as_ref()?))) {
+        if text.contains(['*', '|', '^', '$', '(', '[', '?', '/']) {
+            let remedy = "write it out, and give each object a rule of its own or leave this out";
+            findings.refuse(path.field("target").field(field), text, "this is matched exactly", remedy);
+        }
+    }
+}
+
 /// The text is not shown, since it may hold a Secret.
-pub(crate) fn check_inline(source: &BundleSource, findings: &mut Findings) {
-    let (cause, remedy) = match source.inline.as_deref().map(objects::read) {
-        Some(Err(error)) => error.cause_and_remedy(),
-        Some(Ok(objects)) if objects.is_empty() => {
+pub(crate) fn check_inline(bundle: &BundleSpec, findings: &mut Findings) {
+    let Some(text) = &bundle.source.inline else { return };
+    let layers = [&bundle.values].into_iter().chain(bundle.cluster_values.iter().map(|own| &own.values));
+    let layers: Vec<&Values> = layers.collect();
+    let checked = objects::read(text).and_then(|read| {
+        objects::check_distinct(&read, bundle.namespace())?;
+        objects::check_placeholders(&read, &layers).map(|()| read)
+    });
+    let (cause, remedy) = match checked {
+        Err(error) => error.cause_and_remedy(),
+        Ok(objects) if objects.is_empty() => {
             ("it holds no objects".to_owned(), "add some, or delete the Bundle to remove them all".to_owned())
         }
-        _ => return,
+        Ok(_) => return,
     };
     findings.add(Problem::error(FieldPath::spec().field("source").field("inline"), cause, remedy));
 }

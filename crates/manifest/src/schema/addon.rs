@@ -80,7 +80,7 @@ pub struct BundleSpec {
     /// The time between looks for a new commit, and for drift. The default is `5m`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub interval: Option<String>,
-    /// How long the objects may be unhealthy before the cluster counts as failed. The default is `10m`.
+    /// How long the objects may be unhealthy before the cluster counts as failed, and a chart's hook may run. The default is `10m`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub timeout: Option<String>,
     /// Report drift as `Modified`, and leave it.
@@ -89,6 +89,41 @@ pub struct BundleSpec {
     /// Leave the objects on a cluster that is no longer selected, and when the Bundle is deleted.
     #[serde(default, skip_serializing_if = "is_default")]
     pub keep_objects: bool,
+    /// Fields that get the source's value when their object is made, and are then left to others.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub ignore: Vec<IgnoreRule>,
+    /// Delete an object and make it anew when an immutable field changes. One that may hold data never is.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub recreate: bool,
+}
+
+/// Some fields of some objects.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct IgnoreRule {
+    /// JSON pointers, such as `/spec/replicas`. A `/` within a key is written `~1`.
+    pub paths: Vec<String>,
+    /// The objects. The default is all of the Bundle's.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub target: Target,
+}
+
+/// The objects that match all that is given.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Target {
+    /// The API group, such as `apps`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub group: Option<String>,
+    /// The kind, such as `Deployment`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub kind: Option<String>,
+    /// The object's name.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub name: Option<String>,
+    /// The object's namespace.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub namespace: Option<String>,
 }
 
 /// Give one of `git`, `chart` and `inline`.
@@ -177,6 +212,12 @@ pub enum Operator {
     NotIn,
     Exists,
     DoesNotExist,
+}
+
+impl BundleSpec {
+    pub fn namespace(&self) -> &str {
+        self.namespace.as_deref().unwrap_or("default")
+    }
 }
 
 impl Selector {

@@ -67,12 +67,18 @@ fn a_file_may_hold_bundles_and_those_of_other_projects_are_passed_over() {
 
 #[test]
 fn an_inline_source_holds_objects_and_is_never_quoted() {
+    let secret = |fields: &str| format!("{{apiVersion: v1, kind: Secret, metadata: {{name: a}}, {fields}}}");
     for (inline, words) in [
         ("a: b\nhunter2: c: d".to_owned(), "its line 2: invalid YAML"),
         ("[".repeat(50_000), "nested more than 64 deep"),
         ("- ".repeat(50_000), "nested more than 64 deep"),
         ("hunter2".to_owned(), "object 1: it has no apiVersion"),
         ("# hunter2".to_owned(), "it holds no objects"),
+        (["{apiVersion: v1, kind: A, metadata: {name: a}, key: hunter2}"; 2].join("\n---\n"), "A a is object 1 too"),
+        (secret("stringData: {a: 'hunter2 ${values.typo}'}"), "it uses ${values.typo}, which is not set"),
+        (secret("stringData: {a: hunter2, port: 5432}"), "the value of port in its stringData is not text"),
+        (secret("stringData: {a: hunter2}, sops: {mac: a}"), "encrypted with SOPS"),
+        ("{apiVersion: v1, kind: A, metadata: {name: hunter2/status}}".to_owned(), "no object can have its name"),
     ] {
         let problems = check_bundle("app", &json!({"source": {"inline": inline}})).problems;
         let [problem] = &problems[..] else { panic!("{problems:?}") };
@@ -98,4 +104,26 @@ fn bundles_of_one_file_cannot_wait_for_each_other() {
     };
     assert_eq!(errors("d"), []);
     assert_eq!(errors("a"), [(5, "spec.dependsOn[0]".to_owned())]);
+}
+
+#[test]
+fn a_value_that_only_some_clusters_have_may_be_used_inline() {
+    let inline = "{apiVersion: v1, kind: A, metadata: {name: '${cluster.name}'}, size: '${values.a.size}'}";
+    let own = json!([{"selector": {}, "values": {"a": {"size": 2}}}]);
+    assert_eq!(check_bundle("app", &json!({"source": {"inline": inline}, "clusterValues": own})).problems, []);
+}
+
+#[test]
+fn an_ignored_field_is_named_exactly() {
+    let causes = |rule| {
+        let spec = json!({"source": {"git": {"url": "https://git.test/a"}}, "ignore": [rule]});
+        check_bundle("app", &spec).problems.iter().map(ToString::to_string).collect::<String>()
+    };
+    assert_eq!(causes(json!({"paths": ["/metadata/annotations/a.test~1b"], "target": {"name": "a.b"}})), "");
+    for pointer in ["spec.replicas", "", "/spec/", "/spec/containers/*/image", "/spec/containers[0]", "/a~b"] {
+        assert!(causes(json!({"paths": [pointer]})).contains("not a JSON pointer"), "{pointer}");
+    }
+    assert!(causes(json!({"paths": ["/metadata/labels"]})).contains("knows the object by this"));
+    assert!(causes(json!({"paths": []})).contains("names no field"));
+    assert!(causes(json!({"paths": ["/data"], "target": {"name": "web-.*"}})).contains("matched exactly"));
 }

@@ -174,3 +174,34 @@ fn a_withdrawal_that_is_called_off_deploys_again() {
     assert_eq!(play(&mut fleet, "app", &chart("1.0.0"), done), [Ready]);
     assert_eq!(fleet[0].count(Step::Deploy), 2);
 }
+
+#[test]
+fn a_bundle_waits_until_the_network_was_applied_and_not_until_it_is_healthy() {
+    for (of_cilium, state) in
+        [(Outcome::Failed("no chart".into()), Waiting), (Outcome::Blocked("1 of 2".into()), Ready)]
+    {
+        let mut fleet = [World::built(&Manifest::new().set(CLUSTER, "cni", "cilium"))];
+        let outcome = |step, subject: &str| {
+            if step == Step::Deploy && subject.contains("cilium") { of_cilium.clone() } else { Outcome::Done }
+        };
+        let facts = fleet[0].inventory.addons.remove(&"cilium".into());
+        assert!(facts.is_some());
+        assert_eq!(play(&mut fleet, "app", &chart("1.0.0"), outcome), [state]);
+    }
+}
+
+#[test]
+fn a_change_of_the_network_that_fails_holds_up_no_bundle() {
+    let manifest = Manifest::new().set(CLUSTER, "cni", "cilium");
+    let mut fleet = [World::built(&manifest)];
+    fleet[0].apply(&manifest.set(CLUSTER, "addons", json!({"cilium": {"values": {"debug": true}}})));
+    assert_eq!(play(&mut fleet, "app", &chart("1.0.0"), failing(Step::Deploy, "cilium")), [Ready]);
+    assert_ne!(fleet[0].plan().phase, Phase::Ready);
+}
+
+#[test]
+fn an_edit_of_how_a_bundle_is_applied_is_tried_at_once() {
+    let mut fleet = fleet(1);
+    assert_eq!(play(&mut fleet, "app", &chart("1.0.0"), failing(Step::Deploy, "")), [Failed]);
+    assert_eq!(play(&mut fleet, "app", &with(chart("1.0.0"), "recreate", json!(true)), done), [Ready]);
+}

@@ -207,6 +207,9 @@ impl World {
                 {
                     let tried = AddonFinding::Tried(self.blueprint.addons[name].content.digest());
                     self.inventory.learn(Finding::Addon(name.clone(), tried), self.now);
+                    if matches!(outcome, Outcome::Blocked(_)) {
+                        self.inventory.learn(Finding::Addon(name.clone(), AddonFinding::Applied), self.now);
+                    }
                 }
                 self.inventory.conclude(step, subject, outcome, self.now);
             }

@@ -185,7 +185,7 @@ fields! {
             proof, hooks, joined, version, certified, balanced, metadata, ready, silent_since, staged, dissolved,
             drained_at, left_etcd, reset, released, forgotten, unregistered_at, claims;
     }
-    AddonFacts { shown: deployed, tried, drifted, withdrawn, head; }
+    AddonFacts { shown: deployed, tried, applied, drifted, withdrawn, head; }
     ManagedFacts { shown: admin, census, is_destroyed; searched: running; }
     Running { shown: endpoint, ca_certificate, version; searched: applied; }
     Setback {

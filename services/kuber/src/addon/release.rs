@@ -1,71 +1,169 @@
-//! What was rendered for an add-on. It is kept in the cluster, so that drift is mended without the source, and
-//! a chart that makes up a password makes it up once.
+//! What was applied for an add-on. It is kept in the cluster, so that drift is mended without the source.
 
-use std::collections::BTreeSet;
+use std::{
+    collections::BTreeSet,
+    io::{Read, Write},
+};
 
 use anyhow::{Context, Result, ensure};
 use flate2::{Compression, read::GzDecoder, write::GzEncoder};
 use k8s_openapi::{ByteString, api::core::v1::Secret};
 use keelson_manifest::limits::SOURCE_BYTES;
-use keelson_model::{Digest, names::AddonName};
+use keelson_model::{Digest, job::AddonJob, names::AddonName};
 use kube::{Api, Client, api::ObjectMeta};
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use super::{
-    hooks,
-    object::{Kind, Object},
+    apply::{Additions, Style, normalise},
+    marks::COMMIT,
+    object::{Identity, Kind, Object},
 };
-use crate::{explain, found, or_absent};
+use crate::{MANAGER, explain, found, or_absent};
 
-const FORMAT: u32 = 1;
+const FORMAT: u32 = 2;
 const KEY: &str = "release.json.gz";
-const LARGEST_SECRET: usize = 1 << 20;
+/// What a Secret holds, less room for the rest of the release.
+const LARGEST_OBJECTS: usize = (1 << 20) - (8 << 10);
 
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct Release {
-    format: u32,
-    pub digest: Digest,
-    pub stage: Stage,
-    pub is_upgrade: bool,
-    /// Of which the cluster may have objects, from this release or an earlier one.
+    /// The content that the objects stand for. `None` while a change is under way.
+    pub applied: Option<Digest>,
+    pub installer: Installer,
+    /// Of which the cluster may have objects, from this content or another that was tried.
     pub kinds: BTreeSet<Kind>,
     /// In the order in which they are applied.
     pub objects: Vec<Object>,
+    /// Keelson never applies these. They complete Helm's record, should that have to be written again.
+    pub hooks: Vec<Object>,
+    /// The Jobs that were seen to succeed, and may now vanish.
+    pub finished: BTreeSet<Identity>,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Installer {
+    #[default]
+    Nobody,
+    Keelson {
+        namespace: String,
+    },
+    Helm(Installed),
+    /// The first format does not say whether its objects came from a chart.
+    Unknown(FirstFormat),
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Installed {
+    pub namespace: String,
+    pub namespace_uid: String,
+    /// Its Chart.yaml.
+    pub chart: Value,
+    /// Of the chart and its values, if those are known.
+    pub fingerprint: Option<Digest>,
+}
+
+/// How far a release of the first format had come.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct FirstFormat {
+    pub digest: Digest,
+    pub stage: Stage,
+    pub is_upgrade: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Stage {
     Rendered,
+    /// The `pre-` hooks have run.
     Prepared,
     Applied,
     Done,
 }
 
+#[derive(Serialize)]
+struct Stored<'a> {
+    format: u32,
+    release: &'a Release,
+}
+
+impl Installer {
+    pub fn style(&self, job: &AddonJob) -> Style {
+        match self {
+            Self::Helm(_) => Style::HELM,
+            Self::Keelson { .. } if job.addon.content.bundle.is_some() => {
+                Style { manager: MANAGER, additions: Additions::Remove }
+            }
+            _ => Style { manager: MANAGER, additions: Additions::Keep },
+        }
+    }
+}
+
 impl Release {
-    pub fn new(digest: Digest, mut objects: Vec<Object>, earlier: Option<Self>) -> Self {
+    pub fn has(&self, content: &Digest) -> bool {
+        self.applied.as_ref() == Some(content)
+    }
+
+    /// Whether it is applied in full and has just these objects, whatever commit they came with.
+    pub fn is_made_of(&self, objects: &[Object]) -> bool {
+        let essence = |object: &Object| {
+            let mut object = object.clone();
+            object.take_annotation(COMMIT);
+            object.0.to_string()
+        };
+        let own = self.objects.iter().chain(self.hooks.iter().filter(|hook| super::source::is_applied(hook)));
+        self.applied.is_some() && own.map(essence).collect::<BTreeSet<_>>() == objects.iter().map(essence).collect()
+    }
+
+    pub fn replace(&mut self, installer: Installer, mut objects: Vec<Object>, hooks: Vec<Object>) {
         objects.sort_by_key(|object| object.kind().rank());
-        let is_upgrade = earlier.as_ref().is_some_and(Self::was_ever_whole);
-        let kinds = objects.iter().map(Object::kind).chain(earlier.into_iter().flat_map(|earlier| earlier.kinds));
-        Self { format: FORMAT, digest, stage: Stage::Rendered, is_upgrade, kinds: kinds.collect(), objects }
+        let kinds = objects.iter().map(Object::kind).chain(std::mem::take(&mut self.kinds)).collect();
+        *self = Self { applied: None, installer, kinds, objects, hooks, finished: BTreeSet::new() };
     }
 
     fn unpack(packed: &[u8]) -> Option<Self> {
-        let text = std::io::Read::take(GzDecoder::new(packed), 4 * SOURCE_BYTES as u64);
-        let release: Self = serde_json::from_reader(std::io::BufReader::new(text)).ok()?;
-        (release.format <= FORMAT).then_some(release)
+        let stored = unpack(packed)?;
+        match stored["format"].as_u64()? {
+            1 => Self::of_first_format(&stored),
+            2 => Self::deserialize(&stored["release"]).ok(),
+            _ => None,
+        }
     }
 
-    pub fn was_ever_whole(&self) -> bool {
-        self.is_upgrade || self.stage == Stage::Done
+    fn of_first_format(stored: &Value) -> Option<Self> {
+        let (first, all) = (FirstFormat::deserialize(stored).ok()?, Vec::deserialize(&stored["objects"]).ok()?);
+        let (hooks, mut objects): (Vec<Object>, Vec<Object>) = all.into_iter().partition(Object::is_hook);
+        objects.iter_mut().for_each(normalise);
+        Some(Self {
+            applied: (first.stage == Stage::Done).then(|| first.digest.clone()),
+            installer: Installer::Unknown(first),
+            kinds: BTreeSet::deserialize(&stored["kinds"]).ok()?,
+            objects,
+            hooks,
+            finished: BTreeSet::new(),
+        })
     }
+}
 
-    pub fn lasting(&self) -> impl Iterator<Item = &Object> {
-        self.objects.iter().filter(|object| !hooks::is_hook(object))
-    }
+/// To be asked before any of them is applied.
+pub fn check_size(objects: &[Object], hooks: &[Object]) -> Result<()> {
+    let bytes = pack(&(objects, hooks))?.len();
+    ensure!(bytes <= LARGEST_OBJECTS, "the objects take over 1 MiB when compressed; split them into several Bundles");
+    Ok(())
+}
 
-    pub fn forget_pruned_kinds(&mut self) {
-        self.kinds = self.objects.iter().map(Object::kind).collect();
-    }
+/// JSON in gzip, as Helm's records are too.
+pub fn pack(value: &impl Serialize) -> Result<Vec<u8>> {
+    let mut packed = GzEncoder::new(Vec::new(), Compression::default());
+    packed.write_all(&serde_json::to_vec(value)?)?;
+    Ok(packed.finish()?)
+}
+
+pub fn unpack(packed: &[u8]) -> Option<Value> {
+    let mut text = Vec::new();
+    GzDecoder::new(packed).take(4 * SOURCE_BYTES as u64).read_to_end(&mut text).ok()?;
+    serde_json::from_slice(&text).ok()
 }
 
 /// The Secret that holds a release.
@@ -99,13 +197,7 @@ impl Shelf {
     }
 
     pub async fn save(&mut self, release: &Release) -> Result<()> {
-        let mut packed = GzEncoder::new(Vec::new(), Compression::default());
-        std::io::Write::write_all(&mut packed, &serde_json::to_vec(release)?)?;
-        let packed = packed.finish()?;
-        ensure!(
-            packed.len() <= LARGEST_SECRET,
-            "the objects take over 1 MiB when compressed; split them into several Bundles"
-        );
+        let packed = pack(&Stored { format: FORMAT, release })?;
         let secret = Secret {
             metadata: ObjectMeta {
                 name: Some(self.name.clone()),
@@ -131,22 +223,44 @@ impl Shelf {
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
 
     const FIRST_FORMAT: &str = r#"{"format": 1, "digest": "0123", "stage": "Done", "is_upgrade": false,
         "kinds": [{"api_version": "v1", "name": "ConfigMap"}],
         "objects": [{"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "settings"}}]}"#;
+    const SECOND_FORMAT: &str = r#"{"format": 2, "release": {"applied": "0123",
+        "installer": {"helm": {"namespace": "shop", "namespace_uid": "89", "chart": {"name": "a"}, "fingerprint": "4567"}},
+        "kinds": [{"api_version": "v1", "name": "ConfigMap"}], "hooks": [],
+        "objects": [{"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "settings"}}],
+        "finished": [{"group": "batch", "kind": "Job", "namespace": null, "name": "once"}]}}"#;
 
-    fn unpack(text: &str) -> Option<Release> {
-        let mut packed = GzEncoder::new(Vec::new(), Compression::default());
-        std::io::Write::write_all(&mut packed, text.as_bytes()).unwrap();
-        Release::unpack(&packed.finish().unwrap())
+    fn open(text: &str) -> Option<Release> {
+        Release::unpack(&pack(&serde_json::from_str::<Value>(text).unwrap()).unwrap())
     }
 
     #[test]
-    fn a_release_of_the_first_format_opens_and_a_newer_one_does_not() {
-        let release = unpack(FIRST_FORMAT).unwrap();
-        assert!(release.was_ever_whole() && release.kinds.iter().eq([&release.objects[0].kind()]));
-        assert!(unpack(&FIRST_FORMAT.replace(r#""format": 1"#, r#""format": 1000"#)).is_none());
+    fn a_release_of_each_format_opens_and_a_newer_one_does_not() {
+        for text in [FIRST_FORMAT, SECOND_FORMAT] {
+            let release = open(text).unwrap();
+            assert_eq!(json!(release.applied), "0123");
+            assert!(release.kinds.iter().eq([&release.objects[0].kind()]));
+        }
+        let written = json!(Stored { format: FORMAT, release: &open(SECOND_FORMAT).unwrap() });
+        assert_eq!(written, serde_json::from_str::<Value>(SECOND_FORMAT).unwrap());
+        assert!(open(&SECOND_FORMAT.replace(r#""format": 2"#, r#""format": 1000"#)).is_none());
+    }
+
+    #[test]
+    fn a_release_of_the_first_format_is_not_applied_until_its_last_hook_has_run() {
+        assert_eq!(open(&FIRST_FORMAT.replace("Done", "Applied")).unwrap().applied, None);
+    }
+
+    #[test]
+    fn a_hook_of_the_first_format_is_never_put_back_as_drift() {
+        let hook = r#""name": "settings", "annotations": {"helm.sh/hook": "pre-install"}"#;
+        let release = open(&FIRST_FORMAT.replace(r#""name": "settings""#, hook)).unwrap();
+        assert_eq!((release.objects.len(), release.hooks.len()), (0, 1));
     }
 }

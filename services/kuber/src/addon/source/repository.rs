@@ -1,4 +1,4 @@
-//! Fetches and renders a chart with real helm.
+//! Fetches a chart from a repository or a registry with real helm, through the mirror settings.
 
 use std::{
     fs,
@@ -10,29 +10,28 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use keelson_artifacts::{Location, Logins};
 use keelson_manifest::ChartSource;
 use keelson_model::{Secret, job::AddonJob};
-use keelson_settings::Downloads;
 use keelson_worker::Task;
-use kube::Client;
 use serde_json::json;
 use sha2::{Digest, Sha256};
 use tokio::process::Command;
 
-use super::{
-    object::Object,
-    render::{command, run},
-};
-use crate::explain;
+use super::Sources;
+use crate::addon::program::{DEADLINES, command, run};
 
-pub struct Helm<'a> {
+pub struct Repositories<'a> {
+    pub sources: &'a Sources,
     pub task: &'a Task,
     pub job: &'a AddonJob,
     pub home: &'a Path,
-    pub downloads: &'a Downloads,
-    pub ca_file: Option<&'a Path>,
 }
 
-impl Helm<'_> {
-    fn command(&self) -> Command {
+impl Repositories<'_> {
+    /// It goes with `home`.
+    pub fn new_folder(&self) -> Result<PathBuf> {
+        Ok(tempfile::tempdir_in(self.home)?.keep())
+    }
+
+    pub fn helm(&self) -> Command {
         let mut helm = command("helm", self.home);
         helm.env("HELM_REPOSITORY_CONFIG", "repositories.yaml")
             .env("HELM_REGISTRY_CONFIG", self.home.join("registries.json"));
@@ -40,29 +39,30 @@ impl Helm<'_> {
         helm
     }
 
-    /// A Bundle's own login is for the repository that it names, and never goes to a mirror.
-    fn login(&self, host: &str, is_mirrored: bool) -> Result<Option<(Secret, Secret)>> {
-        let logins = Logins::read(self.downloads.docker_config.as_deref())?;
+    /// A Bundle's own login is for the server that it names, and never goes to a mirror or a dependency's.
+    fn login(&self, url: &str, host: &str) -> Result<Option<(Secret, Secret)>> {
+        let logins = Logins::read(self.sources.downloads.docker_config.as_deref())?;
         logins.secrets().for_each(|secret| self.task.keep_secret(&secret));
-        let own = self.job.login.clone().filter(|_| !is_mirrored);
+        let is_named = self.job.addon.content.source.url().is_some_and(|named| server_of(named) == server_of(url));
+        let own = self.job.login.clone().filter(|_| is_named);
         Ok(own.map(|login| (login.username, login.token)).or_else(|| logins.of(host)))
     }
 
     /// Returns the chart's archive.
     pub async fn pull(&self, chart: &ChartSource) -> Result<PathBuf> {
-        let (url, is_plain) = self.downloads.overrides.repository(&chart.repository);
-        let host_of = |url: &str| Location::parse(url.trim_start_matches("oci://")).map(|place| place.host);
-        let host = host_of(&url).context("the repository's URL names no host")?;
-        let login = self.login(&host, host_of(&chart.repository).as_ref() != Some(&host))?;
-        let (authorities, folder) = (keelson_worker::authorities(self.ca_file, self.home)?, self.home.join("pulled"));
-        fs::create_dir(&folder)?;
+        let _turn = self.sources.pulls.acquire().await?;
+        let (url, is_plain) = self.sources.downloads.overrides.repository(&chart.repository);
+        let host =
+            Location::parse(url.trim_start_matches("oci://")).context("the repository's URL names no host")?.host;
+        let (login, folder) = (self.login(&url, &host)?, self.new_folder()?);
+        let authorities = keelson_worker::authorities(self.sources.ca_file.as_deref(), self.home)?;
         let helm = || {
-            let mut helm = self.command();
+            let mut helm = self.helm();
             helm.env("SSL_CERT_FILE", &authorities);
             helm
         };
         let mut pull = helm();
-        pull.args(["pull", "--version", &chart.version, "--destination"]).arg(&folder);
+        pull.args(["pull", &format!("--version={}", chart.version), "--destination"]).arg(&folder);
         let is_registry = url.starts_with("oci://");
         let fetch = async {
             if is_registry {
@@ -76,7 +76,7 @@ impl Helm<'_> {
                 let (username, password) = login.clone().unzip();
                 let entry = json!({"name": "source", "url": url, "username": username, "password": password});
                 fs::write(self.home.join("repositories.yaml"), json!({"repositories": [entry]}).to_string())?;
-                let updated = self.task.run_program(helm().args(["repo", "update"]), super::render::DEADLINES).await?;
+                let updated = self.task.run_program(helm().args(["repo", "update"]), DEADLINES).await?;
                 // The cause is among the progress that it prints.
                 let printed = String::from_utf8_lossy(&updated.stdout);
                 ensure!(updated.status.success(), "{}", printed.lines().nth(2).unwrap_or("helm did not finish").trim());
@@ -85,7 +85,7 @@ impl Helm<'_> {
             run(self.task, &mut pull).await
         };
         fetch.await.with_context(|| format!("cannot fetch chart {} {} of {url}", chart.name, chart.version))?;
-        let archive = fs::read_dir(&folder)?.next().context("helm pulled no chart")??.path();
+        let archive = only_file(&folder)?;
         // A registry's content is addressed by its digest, but helm does not compare a file with the index.
         if !is_registry {
             let index = fs::read_to_string(self.home.join("indexes/source-index.yaml"))?;
@@ -98,31 +98,13 @@ impl Helm<'_> {
         }
         Ok(archive)
     }
-
-    pub async fn template(&self, client: &Client, chart: &Path, is_upgrade: bool) -> Result<Vec<Object>> {
-        let content = &self.job.addon.content;
-        fs::write(self.home.join("values.json"), json!(content.values).to_string())?;
-        let mut helm = self.command();
-        helm.args(["template", self.job.name.as_str()]).arg(chart).args(["--namespace", &content.namespace]);
-        helm.args(["--values=values.json", "--include-crds", "--skip-tests"])
-            .args(is_upgrade.then_some("--is-upgrade"));
-        helm.args(["--kube-version", &client.apiserver_version().await.map_err(explain)?.git_version]);
-        helm.args(api_versions(client).await?.iter().map(|version| format!("--api-versions={version}")));
-        Object::parse_all(&run(self.task, &mut helm).await?).context("the output of helm")
-    }
 }
 
-/// As charts ask for them: each group's versions, and each of those with each kind.
-async fn api_versions(client: &Client) -> Result<Vec<String>> {
-    let mut served = Vec::new();
-    for group in client.list_api_groups_aggregated().await.map_err(explain)?.items {
-        let name = group.metadata.and_then(|metadata| metadata.name).unwrap_or_default();
-        for version in group.versions {
-            let prefix = format!("{name}/{}", version.version.unwrap_or_default());
-            let kinds = version.resources.into_iter().filter_map(|resource| resource.response_kind?.kind);
-            served.extend(kinds.map(|kind| format!("{prefix}/{kind}")));
-            served.push(prefix);
-        }
-    }
-    Ok(served)
+/// `url` with its scheme and host alone.
+fn server_of(url: &str) -> Vec<&str> {
+    url.splitn(4, '/').take(3).collect()
+}
+
+pub fn only_file(folder: &Path) -> Result<PathBuf> {
+    Ok(fs::read_dir(folder)?.next().context("helm wrote no chart")??.path())
 }

@@ -6,7 +6,7 @@ use keelson_model::{
 };
 use serde_json::json;
 
-use super::object::Object;
+use crate::addon::object::Object;
 
 const CLASS: &str = "local";
 

@@ -38,7 +38,7 @@ pub fn confine(root: &Path, start: &Path) -> Result<()> {
 }
 
 /// By the text alone, as kustomize does it. `None` if it climbs out.
-fn resolve(folder: &Path, entry: &Path) -> Option<PathBuf> {
+pub fn resolve(folder: &Path, entry: &Path) -> Option<PathBuf> {
     entry.components().try_fold(folder.to_owned(), |mut path, part| match part {
         Component::Normal(name) => Some(path.join(name)),
         Component::CurDir => Some(path),

@@ -1,0 +1,170 @@
+//! Lets real Helm install, upgrade and uninstall a chart.
+
+mod command;
+mod definitions;
+mod history;
+mod recovery;
+mod rendering;
+
+use anyhow::{Context, Result};
+
+pub use self::{
+    command::post_render,
+    history::{Draft, History, Outcome},
+};
+use self::{
+    command::{Action, Helm},
+    rendering::{Rendering, Round},
+};
+use super::{
+    Work,
+    release::{Installed, Installer},
+    source::Chart,
+};
+
+#[derive(Debug, PartialEq)]
+pub enum Standing {
+    Whole,
+    /// The namespace was deleted, with all that the chart's hooks had made, so it must be installed again.
+    Lost,
+}
+
+impl Work<'_> {
+    fn namespace(&self) -> &str {
+        &self.job.addon.content.namespace
+    }
+
+    /// What the release says Helm has installed in the job's namespace.
+    fn installed(&self) -> Option<&Installed> {
+        match &self.release.installer {
+            Installer::Helm(installed) => Some(installed).filter(|installed| installed.namespace == self.namespace()),
+            _ => None,
+        }
+    }
+
+    async fn history(&self) -> Result<History<'_>> {
+        History::read(self.means.client, self.job, self.namespace()).await
+    }
+
+    /// Returns whether Helm had anything to do.
+    pub(super) async fn install_or_upgrade(&mut self, chart: &Chart) -> Result<bool> {
+        let fingerprint = Some(chart.fingerprint.clone());
+        if self.release.applied.is_some() && self.installed().is_some_and(|known| known.fingerprint == fingerprint) {
+            return Ok(false);
+        }
+        self.restore_helm_record().await?;
+        let history = self.history().await?;
+        history.expect_chart(chart)?;
+        // A worker may have stopped between Helm's success and its own.
+        let done = history.latest().filter(|record| record.has_deployed(&chart.fingerprint));
+        let (rendering, has_run) = match done {
+            Some(record) => (Rendering::of(record)?, false),
+            None => (self.run_until_deployed(chart).await?, true),
+        };
+        let installed = self.describe_installation(chart).await?;
+        self.release.replace(Installer::Helm(installed), rendering.objects, rendering.hooks);
+        Ok(has_run)
+    }
+
+    pub(super) async fn describe_installation(&self, chart: &Chart) -> Result<Installed> {
+        Ok(Installed {
+            namespace: self.namespace().to_owned(),
+            namespace_uid: self.cluster.make_namespace().await?,
+            chart: chart.metadata.clone(),
+            fingerprint: Some(chart.fingerprint.clone()),
+        })
+    }
+
+    /// An object is deleted for an immutable change only once the `pre-` hooks have agreed. That takes a second run.
+    async fn run_until_deployed(&mut self, chart: &Chart) -> Result<Rendering> {
+        let mut has_put_off = false;
+        let outcome = self.run_helm(chart, &mut has_put_off).await;
+        if outcome.is_err()
+            && has_put_off
+            && Round::after(self.history().await?.latest(), Action::Upgrade, chart)?.needs_no_first_hooks()
+        {
+            return self.run_helm(chart, &mut has_put_off).await;
+        }
+        outcome
+    }
+
+    async fn run_helm(&mut self, chart: &Chart, has_put_off: &mut bool) -> Result<Rendering> {
+        self.cluster.make_namespace().await?;
+        let mut history = self.history().await?;
+        self.recover(&mut history).await?;
+        // `helm upgrade --install` would skip the install hooks of a release whose installation has failed.
+        let action = match history.latest() {
+            _ if self.installed().is_some() || history.was_ever_deployed() => Action::Upgrade,
+            Some(_) => Action::InstallAgain,
+            None => Action::Install,
+        };
+        if action == Action::InstallAgain {
+            history.keep_only_latest().await?;
+        }
+        let round = Round::after(history.latest(), action, chart)?;
+        self.guard(&mut history).await?;
+        let skips_definitions = action != Action::Upgrade && self.complete_definitions(chart).await?;
+
+        self.doing(if action == Action::Upgrade { "upgrade the chart" } else { "install the chart" });
+        let helm = Helm::new(self.task, self.job, self.means.kubeconfig, chart.home.path(), self.namespace())?;
+        let mut rendering = None;
+        let post_render = async |rendered: Vec<u8>| {
+            let (whole, answer) = self.post_render(round, chart, &rendered, has_put_off).await?;
+            rendering = Some(whole);
+            Ok(answer)
+        };
+        helm.deploy(action, chart, skips_definitions, post_render).await?;
+        rendering.context("Helm did not call Keelson's post-renderer; give kuber the Helm of its image")
+    }
+
+    /// After `helm uninstall` by hand. Without it, the next change would be an installation, whose hooks make keys anew.
+    pub(super) async fn restore_helm_record(&mut self) -> Result<Standing> {
+        let Some(installed) = self.installed() else { return Ok(Standing::Whole) };
+        if History::exists(self.means.client, self.job, self.namespace()).await? {
+            return Ok(Standing::Whole);
+        }
+        if self.cluster.make_namespace().await? != installed.namespace_uid {
+            (self.release.installer, self.release.applied) = (Installer::Nobody, None);
+            return self.save().await.map(|()| Standing::Lost);
+        }
+        let (objects, hooks) = (&self.release.objects, &self.release.hooks);
+        self.history().await?.add(Draft { installed, objects, hooks, outcome: Outcome::Deployed }).await?;
+        Ok(Standing::Whole)
+    }
+
+    /// After the add-on has moved to another namespace, or is no chart any more. Its objects are pruned by then.
+    pub(super) async fn forget_other_helm_releases(&self) -> Result<()> {
+        let current = self.installed().map(|installed| &installed.namespace);
+        for namespace in History::namespaces(self.means.client, self.job).await? {
+            if Some(&namespace) != current {
+                History::read(self.means.client, self.job, &namespace).await?.forget_own().await?;
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) async fn uninstall(&self) -> Result<()> {
+        for namespace in History::namespaces(self.means.client, self.job).await? {
+            let mut history = History::read(self.means.client, self.job, &namespace).await?;
+            let is_installed =
+                matches!(&self.release.installer, Installer::Helm(known) if known.namespace == namespace);
+            // Hooks that undo an installation may never end without one. And somebody's own release, which Keelson
+            // failed to upgrade, is not its to uninstall.
+            if !is_installed && !history.was_deployed_by_keelson() {
+                for object in history.foreign_objects()? {
+                    if self.applier().owns(&object).await? {
+                        self.applier().disown(&object).await?;
+                    }
+                }
+                history.forget_own().await?;
+                continue;
+            }
+            self.doing("uninstall the chart");
+            let _turn = self.means.turns.take(self.task, self.job, self.job.is_failing).await?;
+            self.guard(&mut history).await?;
+            let home = tempfile::tempdir()?;
+            Helm::new(self.task, self.job, self.means.kubeconfig, home.path(), &namespace)?.uninstall().await?;
+        }
+        Ok(())
+    }
+}
