@@ -32,13 +32,15 @@ const PODS: &str = "-o=custom-columns=:metadata.name,:metadata.uid,:status.conta
 
 pub async fn run(keelson: &Installation) -> Result<()> {
     let released = Released { keelson, program: build_the_release().await? };
-    step("the release builds a cluster with a load balancer and a chart");
+    step("the release builds a cluster with a load balancer and Bundles");
     released.up().await?;
     let depot = Depot::start(&keelson.stack.nodes_network()).await?;
     depot::redirect(keelson, &depot, &json!({}), &json!({})).await?;
     tokio::try_join!(released.up(), charts::publish(keelson, &depot, "tool", "1.0.0"))?;
     let manifest = build_cluster(keelson, &depot).await?;
     let cluster = keelson.cluster().await?;
+
+    cluster.run(&["patch", "configmap/site", r#"--patch={"data": {"added": "with kubectl"}}"#]).await?;
 
     step("it takes a snapshot and a backup");
     cluster.run(&["create", "configmap", "earlier"]).await?;
@@ -60,6 +62,8 @@ pub async fn run(keelson: &Installation) -> Result<()> {
     apply_and_follow(keelson, &manifest.with_workers(2)).await?;
     cluster.ready_nodes::<3>().await?;
     contains(&lifetimes(keelson, &cluster).await?.concat(), &Vec::from_iter(before.iter().map(String::as_str)))?;
+
+    go_on_with_helm(keelson, &depot, &cluster).await?;
 
     step("the release's snapshot restores");
     keelson.keelson(&["etcd", "restore", "local", &snapshot, "--yes"]).deadline(3 * PATIENCE).text().await?;
@@ -102,25 +106,79 @@ async fn build_cluster(keelson: &Installation, depot: &Depot) -> Result<Manifest
     keelson.apply(&engine).await?;
     apply_and_follow(keelson, &manifest).await?;
 
-    let spec = json!({
-        "source": {"chart": {"repository": charts::repository(depot), "name": "tool", "version": "1.0.0"}},
-        "clusterSelector": {},
-        "values": {"greeting": "hello", "image": BUSYBOX_IMAGE},
-        "interval": "30s",
-    });
-    let metadata = json!({"name": "tool"});
-    keelson
-        .apply(&json!({"apiVersion": "keelson.io/v1alpha1", "kind": "Bundle", "metadata": metadata, "spec": spec}))
+    let source = json!({"chart": {"repository": charts::repository(depot), "name": "tool", "version": "1.0.0"}});
+    apply_bundle(keelson, "tool", source, json!({"greeting": "hello", "image": BUSYBOX_IMAGE, "extra": "soon gone"}))
         .await?;
-    await_the_bundle(keelson).await?;
+    add_bundles_from_git(keelson, depot).await?;
+    await_the_bundles(keelson).await?;
     Ok(manifest)
 }
 
-async fn await_the_bundle(keelson: &Installation) -> Result<()> {
-    eventually("the Bundle is ready", async || {
-        same("its state", &keelson.get(&["bundle/tool"]).await?["status"]["clusters"][0]["state"], "Ready")
+async fn apply_bundle(keelson: &Installation, name: &str, source: Value, values: Value) -> Result<()> {
+    let spec = json!({"source": source, "clusterSelector": {}, "values": values, "interval": "30s"});
+    let metadata = json!({"name": name});
+    keelson
+        .apply(&json!({"apiVersion": "keelson.io/v1alpha1", "kind": "Bundle", "metadata": metadata, "spec": spec}))
+        .await
+}
+
+/// The release does not note which of the two is a chart.
+async fn add_bundles_from_git(keelson: &Installation, depot: &Depot) -> Result<()> {
+    let files = [
+        ("app/Chart.yaml", &*charts::description("app", "1.0.0")),
+        ("app/templates/objects.yaml", charts::TEMPLATE),
+        ("site/site.yaml", "{apiVersion: v1, kind: ConfigMap, metadata: {name: site}, data: {own: source}}"),
+    ];
+    let url = format!("https://{}", depot.offer_repository("fleet", &files).await?);
+    depot::git_login(keelson).await?;
+    for name in ["app", "site"] {
+        let source = json!({"git": {"url": url, "path": name}, "secretName": "git"});
+        apply_bundle(keelson, name, source, json!({"greeting": "hello"})).await?;
+    }
+    Ok(())
+}
+
+async fn await_the_bundles(keelson: &Installation) -> Result<Vec<Value>> {
+    eventually("the Bundles are ready", async || {
+        let bundles = keelson.get(&["bundles"]).await?["items"].as_array().cloned().unwrap_or_default();
+        let state = |bundle: &Value| {
+            let status = &bundle["status"];
+            status["observedGeneration"] == bundle["metadata"]["generation"]
+                && status["clusters"][0]["state"] == "Ready"
+        };
+        same(&json!(bundles).to_string(), Vec::from_iter(bundles.iter().map(state)), [true; 3]).map(|()| bundles)
     })
     .await
+}
+
+async fn go_on_with_helm(keelson: &Installation, depot: &Depot, cluster: &Cluster) -> Result<()> {
+    step("Helm has the release's charts, and a commit that changes none upgrades none");
+    let before = lifetimes(keelson, cluster).await?;
+    let commit = "git -c user.name=depot -c user.email=depot@depot.test commit --quiet --allow-empty --message Note";
+    let commit = depot.exec(&format!("cd /data/git/fleet; {commit}; git rev-parse HEAD")).await?;
+    eventually("the commit has arrived", async || {
+        let bundles = await_the_bundles(keelson).await?;
+        same(
+            "the Bundles with it",
+            bundles.iter().filter(|one| one["status"]["clusters"][0]["commit"] == commit).count(),
+            2,
+        )
+    })
+    .await?;
+    for name in ["app", "tool"] {
+        same("Helm's release", charts::listed(cluster, "default", name).await?, format!("{name}-1.0.0 1 deployed"))?;
+    }
+    same("the machines, units and pods", &lifetimes(keelson, cluster).await?, &before)?;
+
+    step("an upgrade runs no install hook, keeps its key, and drops a field that the release had applied");
+    let patch = json!({"spec": {"values": {"extra": null}}}).to_string();
+    let password = cluster.run(&["get", "secret/tool", "-o=jsonpath={.data.password}"]).await?;
+    keelson.kubectl(&["patch", "bundle/tool", "--type=merge", "--patch", &patch]).text().await?;
+    await_the_bundles(keelson).await?;
+    same("Helm's release", charts::listed(cluster, "default", "tool").await?, "tool-1.0.0 2 deployed")?;
+    same("the dropped key", cluster.run(&["get", "secret/tool", "-o=jsonpath={.data.extra}"]).await?, "")?;
+    let lasting = Vec::from_iter(before.iter().map(String::as_str).filter(|entry| *entry != password));
+    contains(&lifetimes(keelson, cluster).await?.concat(), &lasting)
 }
 
 /// One entry for each machine, unit and pod, which a replacement or a restart would change.
@@ -131,8 +189,15 @@ async fn lifetimes(keelson: &Installation, cluster: &Cluster) -> Result<Vec<Stri
         entries.push(docker::command(["inspect", "--format={{.Id}} {{.State.StartedAt}}", &container]).text().await?);
         entries.push(on_node(&container, UNITS).await?);
     }
-    // The chart makes this one up each time that it is rendered.
-    entries.push(cluster.run(&["get", "secret/tool", "-o=jsonpath={.data.password}"]).await?);
+    // The chart makes up its passwords each time that it is rendered, and its key when it is installed.
+    for (object, path) in [
+        ("secret/tool", "password"),
+        ("secret/app", "password"),
+        ("secret/tool-key", "key"),
+        ("configmap/site", "added"),
+    ] {
+        entries.push(cluster.run(&["get", object, &format!("-o=jsonpath={{.data.{path}}}")]).await?);
+    }
     Ok(entries)
 }
 
@@ -166,7 +231,7 @@ async fn check_undisturbed(
     before: &[String],
 ) -> Result<()> {
     follow(keelson, |cluster| cluster["state"] == "DONE").await?;
-    await_the_bundle(keelson).await?;
+    await_the_bundles(keelson).await?;
     same("the machines, units and pods", lifetimes(keelson, cluster).await?, before)?;
     let history = keelson.keelson(&["logs", "local"]).text().await?;
     ensure!(history.contains("kuber: ") && !history.contains("kuber: drain"), "a node was drained:\n{history}");

@@ -51,7 +51,9 @@ static SCENARIOS: &[Scenario] = &[
     Scenario { name: "ha", core: false, run: |keelson| ha::run(keelson).boxed_local() },
     Scenario { name: "upgrade", core: false, run: |keelson| upgrade::run(keelson).boxed_local() },
     Scenario { name: "recovery", core: false, run: |keelson| recovery::run(keelson).boxed_local() },
-    Scenario { name: "bundles", core: false, run: |keelson| bundles::run(keelson).boxed_local() },
+    Scenario { name: "bundles-fleet", core: false, run: |keelson| bundles::fleet(keelson).boxed_local() },
+    Scenario { name: "bundles-objects", core: false, run: |keelson| bundles::objects(keelson).boxed_local() },
+    Scenario { name: "bundles-charts", core: false, run: |keelson| bundles::charts(keelson).boxed_local() },
     Scenario { name: "autoscaling", core: false, run: |keelson| autoscaling::run(keelson).boxed_local() },
     Scenario { name: "providers", core: false, run: |keelson| providers::run(keelson).boxed_local() },
     Scenario { name: "aws", core: false, run: |keelson| aws::run(keelson).boxed_local() },
@@ -82,15 +84,15 @@ pub fn choose(names: &[String]) -> Result<Vec<&'static Scenario>> {
     let is_named = |scenario: &Scenario, name: &str| match name {
         "all" => true,
         "core" => scenario.core,
-        "chaos" | "mistakes" => scenario.name.starts_with(&format!("{name}-")),
+        "bundles" | "chaos" | "mistakes" => scenario.name.starts_with(&format!("{name}-")),
         _ => name == scenario.name,
     };
     let known = SCENARIOS.iter().map(|scenario| scenario.name).collect::<Vec<_>>().join(", ");
-    ensure!(!names.is_empty(), "name a scenario: core, chaos, mistakes, all, {known}");
+    ensure!(!names.is_empty(), "name a scenario: core, bundles, chaos, mistakes, all, {known}");
     for name in names {
         ensure!(
             SCENARIOS.iter().any(|scenario| is_named(scenario, name)),
-            "there is no scenario {name}; there are core, chaos, mistakes, all, {known}"
+            "there is no scenario {name}; there are core, bundles, chaos, mistakes, all, {known}"
         );
     }
     Ok(SCENARIOS.iter().filter(|scenario| names.iter().any(|name| is_named(scenario, name))).collect())

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use super::rig::Rig;
+use super::{charts, rig::Rig};
 use crate::{
     checks::{contains, eventually, same, step},
     cluster::pod_spec,
@@ -13,6 +13,7 @@ use crate::{
 
 pub async fn override_and_turn_off(rig: &mut Rig<'_>) -> Result<()> {
     step("a built-in chart takes the user's values, and can be turned off");
+    contains(&charts::listed(&rig.clusters[0], "kube-system", "metrics-server").await?, &["1 deployed"])?;
     let read = [
         "get",
         "secret/metrics-server",
@@ -27,7 +28,7 @@ pub async fn override_and_turn_off(rig: &mut Rig<'_>) -> Result<()> {
         rig.keelson.apply_and_wait(&rig.manifest).await?;
         same("its value", rig.clusters[0].run(&read).await?, expected)?;
     }
-    Ok(())
+    same("Helm's release", charts::listed(&rig.clusters[0], "kube-system", "metrics-server").await?, "")
 }
 
 pub async fn check_serving_certificates(rig: &Rig<'_>) -> Result<()> {

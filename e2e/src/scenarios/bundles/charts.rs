@@ -6,11 +6,12 @@ use anyhow::Result;
 use base64::{Engine, prelude::BASE64_STANDARD};
 use keelson_local_stack::{Cache, HELM, Process};
 use keelson_testbed::Depot;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::rig::{Rig, field};
 use crate::{
-    checks::{contains, eventually, same, step},
+    checks::{PATIENCE, contains, eventually, same, step},
+    cluster::Cluster,
     installation::Installation,
 };
 
@@ -24,6 +25,23 @@ pub fn description(name: &str, version: &str) -> String {
 
 pub fn repository(depot: &Depot) -> String {
     format!("http://{}/charts", depot.mirror())
+}
+
+/// Real Helm, as a user runs it on the cluster.
+pub async fn helm(cluster: &Cluster, arguments: &[&str]) -> Result<Process> {
+    let (program, home) = (HELM.program(&Cache::of_user()?, "helm").await?, cluster.kubeconfig.with_extension("home"));
+    Ok(Process::new(program)
+        .env("HOME", home)
+        .env("KUBECONFIG", &cluster.kubeconfig)
+        .args(arguments)
+        .deadline(PATIENCE))
+}
+
+/// What `helm list` shows of a release, such as `tool-1.0.0 2 deployed`. Empty if there is none.
+pub async fn listed(cluster: &Cluster, namespace: &str, name: &str) -> Result<String> {
+    let list = helm(cluster, &["list", "-o=json", "--namespace", namespace, "--filter", &format!("^{name}$")]).await?;
+    let releases: Value = serde_json::from_str(&list.text().await?)?;
+    Ok(Vec::from_iter(["chart", "revision", "status"].iter().filter_map(|field| releases[0][field].as_str())).join(" "))
 }
 
 pub async fn publish(keelson: &Installation, depot: &Depot, name: &str, version: &str) -> Result<()> {

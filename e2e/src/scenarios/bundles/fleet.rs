@@ -184,7 +184,7 @@ pub async fn opt_out_and_delete(rig: &mut Rig<'_>) -> Result<()> {
     rig.await_entries("app", "name", &["second"]).await?;
     same("the Deployments", on_both(rig, "deployment/app", ".kind").await?, ["", "Deployment"])?;
     rig.keelson.kubectl(&["delete", "bundle/site", "bundle/app", "--timeout=3m"]).text().await?;
-    for object in ["deployment/app", "job/app-migrate", "secret/app", "configmap/site-place"] {
+    for object in ["deployment/app", "secret/app", "configmap/site-place"] {
         same(object, on_both(rig, object, ".kind").await?, [""; 2])?;
     }
     Ok(())

@@ -1,8 +1,12 @@
-//! Two clusters get their software from git and from chart repositories, and Keelson's own add-ons work.
+//! Clusters get their software from git and from chart repositories, and Keelson's own add-ons work.
 
 mod built_in;
+mod case;
 pub(super) mod charts;
 mod fleet;
+mod interruptions;
+mod objects;
+mod releases;
 mod rig;
 
 use anyhow::Result;
@@ -10,12 +14,26 @@ use anyhow::Result;
 use self::rig::Rig;
 use crate::{checks::hold_on_failure, installation::Installation};
 
-pub async fn run(keelson: &Installation) -> Result<()> {
-    let mut rig = Rig::start(keelson).await?;
-    hold_on_failure(play(&mut rig).await).await
+pub async fn fleet(keelson: &Installation) -> Result<()> {
+    let mut rig = Rig::with_two_clusters(keelson).await?;
+    hold_on_failure(play_fleet(&mut rig).await).await
 }
 
-async fn play(rig: &mut Rig<'_>) -> Result<()> {
+pub async fn objects(keelson: &Installation) -> Result<()> {
+    let rig = Rig::with_one_cluster(keelson).await?;
+    hold_on_failure(case::play(&rig, objects::CASES).await).await
+}
+
+pub async fn charts(keelson: &Installation) -> Result<()> {
+    let rig = Rig::with_one_cluster(keelson).await?;
+    let play = async {
+        case::play(&rig, releases::CASES).await?;
+        interruptions::play(&rig).await
+    };
+    hold_on_failure(play.await).await
+}
+
+async fn play_fleet(rig: &mut Rig<'_>) -> Result<()> {
     fleet::wait_for_the_blueprint(rig).await?;
     fleet::reach_both(rig).await?;
     fleet::mend_drift(rig).await?;

@@ -5,8 +5,21 @@ metadata:
 stringData:
   password: {{ randAlpha 16 }}
   greeting: {{ .Values.greeting | quote }}
+  {{- if .Values.extra }}
+  extra: {{ .Values.extra }}
+  {{- end }}
   version: {{ .Chart.Version }}
   hasJobs: {{ .Capabilities.APIVersions.Has "batch/v1/Job" | quote }}
+{{- if and .Values.image .Release.IsInstall }}
+---
+apiVersion: v1
+kind: Secret
+metadata:
+  name: {{ .Release.Name }}-key
+  annotations: { helm.sh/hook: pre-install }
+stringData:
+  key: {{ randAlpha 16 }}
+{{- end }}
 {{- if .Values.image }}
 {{- $pod := dict "terminationGracePeriodSeconds" 1 "tolerations" (list (dict "operator" "Exists")) }}
 ---

@@ -1,4 +1,4 @@
-//! The clusters `local` and `second`, and the depot that holds their sources.
+//! The cluster `local`, perhaps `second` too, and the depot that holds their sources.
 
 use std::fs;
 
@@ -20,12 +20,17 @@ pub struct Rig<'a> {
     pub keelson: &'a Installation,
     pub depot: Depot,
     pub manifest: Manifest,
-    pub clusters: [Cluster; 2],
+    pub clusters: Vec<Cluster>,
 }
 
 impl<'a> Rig<'a> {
-    /// Returns once both clusters have their nodes. `second` has no worker, and waits for its blueprint.
-    pub async fn start(keelson: &'a Installation) -> Result<Self> {
+    pub async fn with_one_cluster(keelson: &'a Installation) -> Result<Self> {
+        let (depot, manifest) = Self::prepare(keelson).await?;
+        keelson.apply_and_wait(&manifest).await?;
+        Ok(Self { keelson, depot, manifest, clusters: vec![keelson.cluster().await?] })
+    }
+
+    async fn prepare(keelson: &Installation) -> Result<(Depot, Manifest)> {
         keelson.up(None).await?;
         let depot = Depot::start(&keelson.stack.nodes_network()).await?;
         write_settings(keelson, &depot).await?;
@@ -35,15 +40,22 @@ impl<'a> Rig<'a> {
 
         let (manifest, engine) = Manifest::example()?;
         let mut manifest = manifest.with_workers(1);
-        let mut second = manifest.cluster().clone();
-        (second["name"], second["pools"]) = (json!("second"), json!({"control": ["control"]}));
-        (second["labels"], second["blueprint"]) =
-            (json!({"tier": "shop", "region": "west"}), json!({"bundle": "base"}));
         manifest.cluster()["labels"] = json!({"tier": "shop"});
         manifest.cluster()["storage"] = json!("local");
+        keelson.apply(&engine).await?;
+        Ok((depot, manifest))
+    }
+
+    /// Returns once both have their nodes. `second` has no worker, and waits for its blueprint.
+    pub async fn with_two_clusters(keelson: &'a Installation) -> Result<Self> {
+        let (depot, mut manifest) = Self::prepare(keelson).await?;
+        let mut second = manifest.cluster().clone();
+        (second["name"], second["pools"]) = (json!("second"), json!({"control": ["control"]}));
+        second["storage"] = json!("none");
+        (second["labels"], second["blueprint"]) =
+            (json!({"tier": "shop", "region": "west"}), json!({"bundle": "base"}));
         manifest.cluster()["addons"] = json!({"metricsServer": {"enabled": true}});
         manifest.0["spec"]["kubernetes"]["clusters"] = json!([manifest.cluster().clone(), second]);
-        keelson.apply(&engine).await?;
         keelson.apply(&manifest.0).await?;
         eventually("the nodes are ready", async || {
             let clusters = &keelson.status().await?["clusters"];
@@ -57,7 +69,7 @@ impl<'a> Rig<'a> {
         let kubeconfig = keelson.folder.path().join("second.yaml");
         fs::write(&kubeconfig, keelson.keelson(&["kubeconfig", "second"]).text().await?)?;
         let second = Cluster { kubectl: keelson.stack.kubectl(), kubeconfig };
-        Ok(Self { keelson, depot, manifest, clusters: [keelson.cluster().await?, second] })
+        Ok(Self { keelson, depot, manifest, clusters: vec![keelson.cluster().await?, second] })
     }
 
     /// Unless `spec` says otherwise, it selects both clusters and is checked often.
@@ -89,8 +101,12 @@ impl<'a> Rig<'a> {
 
     /// Runs a script in the repository `fleet`, commits, and returns the commit.
     pub async fn commit(&self, script: &str) -> Result<String> {
+        self.commit_in("fleet", script).await
+    }
+
+    pub async fn commit_in(&self, repository: &str, script: &str) -> Result<String> {
         let commit = "git add --all; git -c user.name=depot -c user.email=depot@depot.test commit --quiet --allow-empty --message Change";
-        self.depot.exec(&format!("cd /data/git/fleet; {script}; {commit}; git rev-parse HEAD")).await
+        self.depot.exec(&format!("cd /data/git/{repository}; {script}; {commit}; git rev-parse HEAD")).await
     }
 }
 
