@@ -85,6 +85,9 @@ pub(super) fn kind_of(node: &Node) -> Result<Kind, Problem> {
             )
             .with_value(written));
         }
+        _ if api_version == BUNDLE_API_VERSION => {
+            return Err(Problem::error(field("kind"), "keelson.io has no such kind", "use Bundle").with_value(written));
+        }
         _ => Kind::Other,
     };
     Ok(kind)

@@ -127,3 +127,9 @@ fn an_ignored_field_is_named_exactly() {
     assert!(causes(json!({"paths": []})).contains("names no field"));
     assert!(causes(json!({"paths": ["/data"], "target": {"name": "web-.*"}})).contains("matched exactly"));
 }
+
+#[test]
+fn a_misspelt_bundle_is_not_passed_over() {
+    let report = file::read("a", b"{apiVersion: keelson.io/v1alpha1, kind: bundle, metadata: {name: a}}");
+    assert!(report.errors().any(|error| error.problem.to_string().contains("use Bundle")));
+}
