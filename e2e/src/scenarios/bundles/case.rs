@@ -115,6 +115,10 @@ impl Case<'_> {
         Ok(())
     }
 
+    pub async fn has_no_drift(&self) -> Result<()> {
+        same("the drift", &self.rig.keelson.record().await?["inventory"]["addons"][self.name]["drifted"], &json!([]))
+    }
+
     pub async fn kubectl(&self, arguments: &[&str]) -> Result<String> {
         self.cluster().run(&[&["--namespace", self.name], arguments].concat()).await
     }

@@ -74,7 +74,7 @@ async fn aggregated(case: &Case<'_>) -> Result<()> {
     case.deploy(&[&part, &whole], json!({"keepDrift": true})).await?;
     case.gets("clusterrole/whole", ".rules[0].verbs[0]", "get").await?;
     case.outlast_a_check().await?;
-    same("the drift", &case.rig.keelson.record().await?["inventory"]["addons"][case.name]["drifted"], &json!([]))
+    case.has_no_drift().await
 }
 
 async fn defaults(case: &Case<'_>) -> Result<()> {
@@ -143,7 +143,16 @@ async fn ignored(case: &Case<'_>) -> Result<()> {
     case.gets("configmap/settings", ".data", r#"{"mine":"edited","round":"1"}"#).await?;
     deploy("2").await?;
     case.has("configmap/settings", ".data", r#"{"mine":"edited","round":"2"}"#).await?;
-    case.has("configmap/seed", ".data.round", "1").await
+    case.has("configmap/seed", ".data.round", "1").await?;
+
+    let secret = object("v1", "Secret", "login", json!({"stringData": {"password": "first"}}));
+    let (settings, rules) =
+        (config_map("settings", json!({"mine": "source"})), json!([rule, {"paths": ["/stringData/password"]}]));
+    case.deploy(&[&settings, &secret], json!({"ignore": rules, "keepDrift": true})).await?;
+    case.patch("configmap/settings", json!({"data": {"mine": "again"}})).await?;
+    case.patch("secret/login", json!({"stringData": {"password": "rotated"}})).await?;
+    case.outlast_a_check().await?;
+    case.has_no_drift().await
 }
 
 async fn immutable(case: &Case<'_>) -> Result<()> {

@@ -1,6 +1,6 @@
 //! Charts get what Helm gives them.
 
-use std::fs;
+use std::{fs, path::PathBuf};
 
 use anyhow::Result;
 use futures::FutureExt;
@@ -50,6 +50,11 @@ pub const CASES: &[Entry] = &[
         shared(case).boxed_local()
     }),
     ("lost", "a chart whose namespace was deleted is installed again", |case| lost(case).boxed_local()),
+    (
+        "meddling",
+        "an upgrade by hand and an edited port are undone, and a failed hook of deletion runs again",
+        |case| meddling(case).boxed_local(),
+    ),
     ("moving", "a chart moves to another namespace, and becomes plain objects", |case| moving(case).boxed_local()),
 ];
 
@@ -111,7 +116,7 @@ async fn late_failure(case: &Case<'_>) -> Result<()> {
     case.keeps_failing().await?;
     case.has("configmap/settings", ".data.random", &random).await?;
     case.give_from_git("chart", json!({"values": {"code": 0, "first": 1}})).await?;
-    case.fails_with(&["pre-install", "first"]).await?;
+    case.fails_with(&["pre-install", "first", "Secret data-key, which stays"]).await?;
     case.deploy_chart(json!({"code": 0})).await?;
     case.has("job/check", ".status.succeeded", "1").await?;
     same("what the chart made up", made_up(case).await?, first)
@@ -193,11 +198,7 @@ async fn dependencies(case: &Case<'_>) -> Result<()> {
 }
 
 async fn by_hand(case: &Case<'_>) -> Result<()> {
-    let folder = case.rig.keelson.folder.path().join(case.name);
-    fs::create_dir_all(folder.join("templates"))?;
-    fs::write(folder.join("Chart.yaml"), charts::description(case.name, "1.0.0"))?;
-    fs::write(folder.join("templates/all.yaml"), KEEPER)?;
-    fs::write(folder.join("templates/claim.yaml"), claim("ReadWriteOnce").to_string())?;
+    let folder = chart_folder(case, &claim("ReadWriteOnce"))?;
     let install = ["install", case.name, "--namespace", case.name, "--create-namespace", "--server-side=false"];
     charts::helm(case.cluster(), &install).await?.arg(&folder).text().await?;
     let (first, uid) = (made_up(case).await?, case.uid("pvc/data").await?);
@@ -241,12 +242,14 @@ async fn moving(case: &Case<'_>) -> Result<()> {
 }
 
 async fn slips(case: &Case<'_>) -> Result<()> {
-    let all = format!("{{{{ if not .Values.off }}}}\n{KEEPER}\n---\n{}\n{{{{ end }}}}", claim("ReadWriteOnce"));
+    let keeper = KEEPER.replace("{name: database}", r#"{name: {{ .Values.name | default "database" }}}"#);
+    let all = format!("{{{{ if not .Values.off }}}}\n{keeper}\n---\n{}\n{{{{ end }}}}", claim("ReadWriteOnce"));
     case.offer_chart(&all, &[("chart/templates/test.yaml", &hook("test", job("test", "true")).to_string())]).await?;
     case.deploy_chart(json!({})).await?;
     let ([password, _], uid) = (made_up(case).await?, case.uid("secret/database").await?);
     case.give_from_git("chart", json!({"values": {"off": true}})).await?;
     case.fails_with(&["the source has no objects"]).await?;
+    case.deploy_chart(json!({"name": "typo"})).await?;
     case.give_from_git("chart", json!({"namespace": "slipped"})).await?;
     case.is_ready().await?;
     case.lacks("configmap/settings").await?;
@@ -282,4 +285,42 @@ async fn lost(case: &Case<'_>) -> Result<()> {
         .await?;
     case.is_ready().await?;
     case.has("secret/database", ".data.password", &password).await
+}
+
+async fn meddling(case: &Case<'_>) -> Result<()> {
+    let ports = |port| json!({"spec": {"ports": [{"name": "http", "port": port}]}});
+    let mut farewell = hook("pre-delete", job("farewell", "test -n \"$CONSENT\""));
+    farewell["metadata"]["annotations"]["helm.sh/hook-delete-policy"] = json!("hook-succeeded");
+    farewell["spec"]["template"]["spec"]["containers"][0]["envFrom"] =
+        json!([{"configMapRef": {"name": "consent", "optional": true}}]);
+    case.offer_chart(
+        &format!("{KEEPER}\n---\n{}", templates(&[&object("v1", "Service", "web", ports(80)), &farewell])),
+        &[],
+    )
+    .await?;
+    case.deploy_chart(json!({})).await?;
+    let random = case.read("configmap/settings", ".data.random").await?;
+    case.patch("service/web", ports(8080)).await?;
+    case.gets("service/web", ".spec.ports[*].port", "80").await?;
+
+    let folder = chart_folder(case, &config_map("extra", json!({})))?;
+    charts::helm(case.cluster(), &["upgrade", case.name, "--namespace", case.name]).await?.arg(folder).text().await?;
+    case.gets("configmap/extra", ".kind", "").await?;
+    case.is_ready().await?;
+    case.has("configmap/settings", ".data.random", &random).await?;
+
+    case.rig.keelson.kubectl(&["delete", "bundle", case.name, "--wait=false"]).text().await?;
+    case.gets("job/farewell", ".status.failed", "1").await?;
+    case.kubectl(&["create", "configmap", "consent", "--from-literal=CONSENT=yes"]).await?;
+    case.gets("configmap/settings", ".kind", "").await
+}
+
+/// The case's chart as a user has it on their disk, with one more object.
+fn chart_folder(case: &Case<'_>, more: &Value) -> Result<PathBuf> {
+    let folder = case.rig.keelson.folder.path().join(case.name);
+    fs::create_dir_all(folder.join("templates"))?;
+    fs::write(folder.join("Chart.yaml"), charts::description(case.name, "1.0.0"))?;
+    fs::write(folder.join("templates/all.yaml"), KEEPER)?;
+    fs::write(folder.join("templates/more.yaml"), more.to_string())?;
+    Ok(folder)
 }

@@ -89,7 +89,7 @@ impl Work<'_> {
         self.open_release().await?;
         let is_fresh = !self.release.has(&digest) && self.change().await?;
         let is_in_step = is_fresh || self.mend_drift().await?;
-        if is_in_step && self.restore_helm_record().await? == Standing::Lost {
+        if is_in_step && self.restore_helm_record().await? == Standing::NeedsHelm {
             self.change().await?;
         }
         self.found(AddonFinding::Applied);

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use super::{
     Applier,
     normalise::{cleans_itself_up, restore_ttl},
-    ownership::{self, Owners},
+    ownership::{self, Additions, Owners},
     policy,
 };
 use crate::{
@@ -61,7 +61,12 @@ impl Applier<'_> {
         let mut sent = self.sparing(new.clone(), &live).await?;
         let mut outcome = self.dry_run(&place, &sent).await?;
         if let Err(refusal) = &outcome {
-            let claim = |live: &Object| ownership::claim_defaults(live, &sent, self.style.manager, &fields_of(refusal));
+            // An item whose key was edited, such as a Service's port, would stand beside the one that is put back.
+            let has_twin = refusal.message.contains("Duplicate value") && !policy::keeps_additions(object, &live);
+            let claim = |live: &Object| match has_twin {
+                true => ownership::settle(live, &sent, self.style.manager, true, Additions::Remove),
+                false => ownership::claim_defaults(live, &sent, self.style.manager, &fields_of(refusal)),
+            };
             if claim(&live).is_some() {
                 live = self.change_owners(&place, live, claim).await?;
                 outcome = self.dry_run(&place, &sent).await?;
@@ -103,7 +108,11 @@ impl Applier<'_> {
         let Ok(applied) = self.dry_run(&place, &sent).await? else { return Ok(true) };
         // Somebody wrote in between. The next check will tell.
         let is_comparable = applied.text("/metadata/resourceVersion") == live.text("/metadata/resourceVersion");
-        let has_additions = self.settled(&sent, &live).is_some_and(|owners| owners.removes_additions);
+        // With no owners, each ignored field gets its live value, and so is no addition.
+        let mut unowned = live.clone();
+        unowned.take("/metadata", "managedFields");
+        let expected = self.sparing(object.clone(), &unowned).await?;
+        let has_additions = self.settled(&expected, &live).is_some_and(|owners| owners.removes_additions);
         Ok(has_additions || (is_comparable && essence(&applied) != essence(&live)))
     }
 

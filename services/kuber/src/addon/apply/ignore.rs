@@ -19,7 +19,9 @@ impl Applier<'_> {
         let is_autoscaled = live.0.pointer(REPLICAS).is_some()
             && self.autoscaled.get_or_try_init(|| self.find_autoscaled()).await?.contains(&identity);
         for pointer in rules.flat_map(|rule| &rule.paths).map(String::as_str).chain(is_autoscaled.then_some(REPLICAS)) {
-            spare(&mut sent, live, pointer, self.style.manager);
+            // A Secret is sent with its `stringData` as `data`.
+            let key = pointer.strip_prefix("/stringData").filter(|_| live.is("", "Secret"));
+            spare(&mut sent, live, &key.map_or(pointer.to_owned(), |key| format!("/data{key}")), self.style.manager);
         }
         Ok(sent)
     }

@@ -16,6 +16,13 @@ pub fn normalise(object: &mut Object) {
     for field in ["creationTimestamp", "generation", "managedFields", "resourceVersion", "selfLink", "uid"] {
         object.take("/metadata", field);
     }
+    for annotation in [
+        "deployment.kubernetes.io/revision",
+        "deprecated.daemonset.template.generation",
+        "kubectl.kubernetes.io/last-applied-configuration",
+    ] {
+        object.take_annotation(annotation);
+    }
     match object.group_and_kind() {
         ("", "Secret") => encode_string_data(object),
         // The server fills these in, and an empty one would undo that.
@@ -146,6 +153,13 @@ mod tests {
         };
         assert_eq!(values(&[("A", "1"), ("B", "2"), ("A", "3"), ("C", "$(A)")]), ["2", "3", "$(A)"]);
         assert_eq!(values(&[("A", "1"), ("A", "$(A):2")]), ["1", "$(A):2"]);
+    }
+
+    #[test]
+    fn an_exported_object_loses_what_the_server_wrote() {
+        let metadata = json!({"uid": "1", "annotations": {"deployment.kubernetes.io/revision": "1", "own": "a"}});
+        let sent = normalised("apps/v1", "Deployment", json!({"metadata": metadata, "status": {}}));
+        assert_eq!((&sent["metadata"], sent.get("status")), (&json!({"name": "a", "annotations": {"own": "a"}}), None));
     }
 
     #[test]

@@ -42,21 +42,22 @@ impl Applier<'_> {
     }
 
     /// Claims outlast their chart, and their data may open only with a password that the chart made up. So where the
-    /// add-on is about to leave claims behind, the Secrets that are not `staying` are marked to be kept. If the slip is
-    /// reverted, the chart's `lookup` finds them.
+    /// add-on has claims, the Secrets that are not `staying` are marked to be kept. If that was a slip and is reverted,
+    /// the chart's `lookup` finds them.
     pub async fn keep_secrets_of_data(&self, kinds: &BTreeSet<Kind>, staying: &[Object]) -> Result<()> {
         let staying: BTreeSet<Identity> = staying.iter().flat_map(|object| self.identities(object)).collect();
-        let mut leaving = Vec::new();
+        let mut own = Vec::new();
         for kind in
             kinds.iter().filter(|kind| ["PersistentVolumeClaim", "StatefulSet", "Secret"].contains(&&*kind.name))
         {
-            leaving.extend(self.cluster.list(kind, &format!("{OWNER}={}", self.job.name)).await?);
+            own.extend(self.cluster.list(kind, &format!("{OWNER}={}", self.job.name)).await?);
         }
-        leaving.retain(|live| was_applied(live) && !staying.contains(&live.identity()));
         let has_claims = |live: &&Object| live.holds_data() || !live.0["spec"]["volumeClaimTemplates"][0].is_null();
-        let with_data: BTreeSet<_> = leaving.iter().filter(has_claims).map(Object::namespace).collect();
-        for secret in leaving.iter().filter(|live| live.is("", "Secret") && with_data.contains(&live.namespace())) {
-            self.keep(secret).await?;
+        let with_data: BTreeSet<_> = own.iter().filter(has_claims).map(Object::namespace).collect();
+        for secret in own.iter().filter(|live| live.is("", "Secret") && with_data.contains(&live.namespace())) {
+            if was_applied(secret) && !staying.contains(&secret.identity()) {
+                self.keep(secret).await?;
+            }
         }
         Ok(())
     }

@@ -18,7 +18,7 @@ use tokio::{
     process::Command,
 };
 
-use super::history::{FINGERPRINT, description};
+use super::history::{FINGERPRINT, REVISION, description};
 use crate::addon::{
     marks::OWNER,
     program::{DEADLINES, command, run_within},
@@ -75,6 +75,7 @@ impl<'a> Helm<'a> {
         mut self,
         action: Action,
         chart: &Chart,
+        revision: u64,
         skips_definitions: bool,
         post_render: impl AsyncFnOnce(Vec<u8>) -> Result<String>,
     ) -> Result<()> {
@@ -94,7 +95,8 @@ impl<'a> Helm<'a> {
             "--post-renderer",
             PLUGIN,
         ]);
-        self.command.arg(format!("--labels={OWNER}={},{FINGERPRINT}={}", self.job.name, chart.fingerprint));
+        let (name, fingerprint) = (&self.job.name, &chart.fingerprint);
+        self.command.arg(format!("--labels={OWNER}={name},{FINGERPRINT}={fingerprint},{REVISION}={revision}"));
         self.command.arg(format!("--description={}", description(Some(&chart.fingerprint))));
         let answer = async {
             let (mut plugin, _) = socket.accept().await?;

@@ -7,7 +7,10 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use jiff::Timestamp;
 use k8s_openapi::{ByteString, api::core::v1::Secret};
 use keelson_model::{Digest, job::AddonJob};
-use kube::{Api, Client, ResourceExt, api::ListParams};
+use kube::{
+    Api, Client, ResourceExt,
+    api::{ListParams, ObjectMeta},
+};
 use serde_json::{Value, json};
 
 use super::rendering::{as_yaml, parse};
@@ -22,6 +25,8 @@ use crate::{
 };
 
 pub const FINGERPRINT: &str = "keelson.io/fingerprint";
+/// The revision that Keelson made. One that is made by hand inherits the label, and has another number.
+pub const REVISION: &str = "keelson.io/revision";
 pub const DELETE_POLICY: &str = "helm.sh/hook-delete-policy";
 const KEY: &str = "release";
 
@@ -53,6 +58,11 @@ pub enum Outcome {
     Interrupted,
 }
 
+pub enum Deployer {
+    Keelson,
+    Somebody,
+}
+
 /// Helm stores it only on success. The labels alone would not do, since an upgrade by hand inherits them.
 pub fn description(fingerprint: Option<&Digest>) -> String {
     fingerprint.map_or("Deployed by Keelson".to_owned(), |fingerprint| format!("Deployed by Keelson as {fingerprint}"))
@@ -72,17 +82,34 @@ impl<'a> History<'a> {
         Ok(Self { secrets, job, namespace: namespace.to_owned(), records })
     }
 
-    pub async fn exists(client: &Client, job: &AddonJob, namespace: &str) -> Result<bool> {
-        Ok(!namespaces_of(Api::namespaced(client.clone(), namespace), &of_release(job)).await?.is_empty())
+    /// Who made the revision that is deployed, from the labels alone. `None` if there is no record.
+    pub async fn deployer(client: &Client, job: &AddonJob, namespace: &str) -> Result<Option<Deployer>> {
+        let records = list_metadata(Api::namespaced(client.clone(), namespace), &of_release(job)).await?;
+        let label = |record: &ObjectMeta, key: &str| record.labels.as_ref()?.get(key).cloned();
+        let latest =
+            records.iter().max_by_key(|record| label(record, "version").and_then(|text| text.parse::<u64>().ok()));
+        Ok(latest.map(|latest| match label(latest, "status").as_deref() {
+            Some("deployed") if label(latest, REVISION) != label(latest, "version") => Deployer::Somebody,
+            _ => Deployer::Keelson,
+        }))
     }
 
     /// Where Keelson has run Helm for the add-on.
     pub async fn namespaces(client: &Client, job: &AddonJob) -> Result<BTreeSet<String>> {
-        namespaces_of(Api::all(client.clone()), &format!("{},{OWNER}={}", of_release(job), job.name)).await
+        let labels = format!("{},{OWNER}={}", of_release(job), job.name);
+        Ok(list_metadata(Api::all(client.clone()), &labels)
+            .await?
+            .into_iter()
+            .filter_map(|one| one.namespace)
+            .collect())
     }
 
     pub fn latest(&self) -> Option<&Record> {
         self.records.last()
+    }
+
+    pub fn next_revision(&self) -> u64 {
+        self.latest().map_or(1, |latest| latest.revision().saturating_add(1))
     }
 
     pub fn was_ever_deployed(&self) -> bool {
@@ -118,7 +145,7 @@ impl<'a> History<'a> {
 
     pub async fn add(&mut self, Draft { installed, objects, hooks, outcome }: Draft<'_>) -> Result<()> {
         let (name, now) = (self.job.name.as_str(), Timestamp::now());
-        let revision = self.latest().map_or(1, |latest| latest.revision() + 1);
+        let revision = self.next_revision();
         let (status, description) = match outcome {
             Outcome::Deployed => ("deployed", description(installed.fingerprint.as_ref())),
             Outcome::Interrupted => ("failed", "Interrupted".to_owned()),
@@ -138,8 +165,14 @@ impl<'a> History<'a> {
         });
         let version = revision.to_string();
         let fingerprint = installed.fingerprint.as_ref().map(ToString::to_string).unwrap_or_default();
-        let labels =
-            [("owner", "helm"), ("name", name), ("version", &version), (OWNER, name), (FINGERPRINT, &fingerprint)];
+        let labels = [
+            ("owner", "helm"),
+            ("name", name),
+            ("version", &version),
+            (REVISION, &version),
+            (OWNER, name),
+            (FINGERPRINT, &fingerprint),
+        ];
         let mut secret = Secret { type_: Some("helm.sh/release.v1".to_owned()), ..Default::default() };
         secret.metadata.name = Some(format!("sh.helm.release.v1.{name}.v{revision}"));
         secret.labels_mut().extend(labels.map(|(key, value)| (key.to_owned(), value.to_owned())));
@@ -178,10 +211,10 @@ impl<'a> History<'a> {
     }
 }
 
-async fn namespaces_of(secrets: Api<Secret>, labels: &str) -> Result<BTreeSet<String>> {
+async fn list_metadata(secrets: Api<Secret>, labels: &str) -> Result<Vec<ObjectMeta>> {
     let listed = secrets.list_metadata(&ListParams::default().labels(labels)).await;
     let listed = listed.map_err(explain).context("cannot list Helm's records")?;
-    Ok(listed.into_iter().filter_map(|secret| secret.metadata.namespace).collect())
+    Ok(listed.into_iter().map(|secret| secret.metadata).collect())
 }
 
 fn describe_hook(hook: &Object, phase: &str) -> Result<Value> {

@@ -6,7 +6,8 @@ mod history;
 mod recovery;
 mod rendering;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
+use keelson_model::work::name_some;
 
 pub use self::{
     command::post_render,
@@ -14,7 +15,8 @@ pub use self::{
 };
 use self::{
     command::{Action, Helm},
-    rendering::{Rendering, Round},
+    history::Deployer,
+    rendering::{Notes, Rendering, Round},
 };
 use super::{
     Work,
@@ -25,8 +27,7 @@ use super::{
 #[derive(Debug, PartialEq)]
 pub enum Standing {
     Whole,
-    /// The namespace was deleted, with all that the chart's hooks had made, so it must be installed again.
-    Lost,
+    NeedsHelm,
 }
 
 impl Work<'_> {
@@ -77,18 +78,21 @@ impl Work<'_> {
 
     /// An object is deleted for an immutable change only once the `pre-` hooks have agreed. That takes a second run.
     async fn run_until_deployed(&mut self, chart: &Chart) -> Result<Rendering> {
-        let mut has_put_off = false;
-        let outcome = self.run_helm(chart, &mut has_put_off).await;
+        let mut notes = Notes::default();
+        let outcome = self.run_helm(chart, &mut notes).await;
         if outcome.is_err()
-            && has_put_off
+            && notes.has_put_off
             && Round::after(self.history().await?.latest(), Action::Upgrade, chart)?.needs_no_first_hooks()
         {
-            return self.run_helm(chart, &mut has_put_off).await;
+            return self.run_helm(chart, &mut notes).await;
         }
-        outcome
+        outcome.map_err(|error| match &notes.kept_keys[..] {
+            [] => error,
+            keys => anyhow!("{error:#}; an earlier try made {}, which stays until you delete it", name_some(keys)),
+        })
     }
 
-    async fn run_helm(&mut self, chart: &Chart, has_put_off: &mut bool) -> Result<Rendering> {
+    async fn run_helm(&mut self, chart: &Chart, notes: &mut Notes) -> Result<Rendering> {
         self.cluster.make_namespace().await?;
         let mut history = self.history().await?;
         self.recover(&mut history).await?;
@@ -103,33 +107,45 @@ impl Work<'_> {
         }
         let round = Round::after(history.latest(), action, chart)?;
         self.guard(&mut history).await?;
+        let revision = history.next_revision();
         let skips_definitions = action != Action::Upgrade && self.complete_definitions(chart).await?;
 
         self.doing(if action == Action::Upgrade { "upgrade the chart" } else { "install the chart" });
         let helm = Helm::new(self.task, self.job, self.means.kubeconfig, chart.home.path(), self.namespace())?;
         let mut rendering = None;
         let post_render = async |rendered: Vec<u8>| {
-            let (whole, answer) = self.post_render(round, chart, &rendered, has_put_off).await?;
+            let (whole, answer) = self.post_render(round, chart, &rendered, notes).await?;
             rendering = Some(whole);
             Ok(answer)
         };
-        helm.deploy(action, chart, skips_definitions, post_render).await?;
+        helm.deploy(action, chart, revision, skips_definitions, post_render).await?;
         rendering.context("Helm did not call Keelson's post-renderer; give kuber the Helm of its image")
     }
 
-    /// After `helm uninstall` by hand. Without it, the next change would be an installation, whose hooks make keys anew.
+    /// Undoes what was done to Helm's records by hand.
     pub(super) async fn restore_helm_record(&mut self) -> Result<Standing> {
         let Some(installed) = self.installed() else { return Ok(Standing::Whole) };
-        if History::exists(self.means.client, self.job, self.namespace()).await? {
+        let outcome = match History::deployer(self.means.client, self.job, self.namespace()).await? {
+            // Helm resumes this record: it removes what was added, and the rendering keeps its passwords.
+            Some(Deployer::Somebody) if self.release.applied.is_some() && !self.job.addon.handling.keeps_drift => {
+                Outcome::Interrupted
+            }
+            Some(_) => return Ok(Standing::Whole),
+            // What the chart's hooks had made went with the namespace, so it must be installed again.
+            None if self.cluster.make_namespace().await? != installed.namespace_uid => {
+                (self.release.installer, self.release.applied) = (Installer::Nobody, None);
+                return self.save().await.map(|()| Standing::NeedsHelm);
+            }
+            // Without a record the next change would be an installation, whose hooks make keys anew.
+            None => Outcome::Deployed,
+        };
+        let (objects, hooks) = (&self.release.objects, &self.release.hooks);
+        self.history().await?.add(Draft { installed, objects, hooks, outcome }).await?;
+        if outcome == Outcome::Deployed {
             return Ok(Standing::Whole);
         }
-        if self.cluster.make_namespace().await? != installed.namespace_uid {
-            (self.release.installer, self.release.applied) = (Installer::Nobody, None);
-            return self.save().await.map(|()| Standing::Lost);
-        }
-        let (objects, hooks) = (&self.release.objects, &self.release.hooks);
-        self.history().await?.add(Draft { installed, objects, hooks, outcome: Outcome::Deployed }).await?;
-        Ok(Standing::Whole)
+        self.release.applied = None;
+        self.save().await.map(|()| Standing::NeedsHelm)
     }
 
     /// After the add-on has moved to another namespace, or is no chart any more. Its objects are pruned by then.
@@ -162,6 +178,12 @@ impl Work<'_> {
             self.doing("uninstall the chart");
             let _turn = self.means.turns.take(self.task, self.job, self.job.is_failing).await?;
             self.guard(&mut history).await?;
+            for (hook, _) in history.latest().map(|record| record.hooks()).transpose()?.into_iter().flatten() {
+                let is_due = hook.runs_at("pre-delete") || hook.runs_at("post-delete");
+                if is_due && let Some(live) = self.leftover_of(&hook).await? {
+                    self.applier().delete_and_wait(&live).await?;
+                }
+            }
             let home = tempfile::tempdir()?;
             Helm::new(self.task, self.job, self.means.kubeconfig, home.path(), &namespace)?.uninstall().await?;
         }

@@ -38,6 +38,15 @@ pub struct Round {
     had_objects: bool,
 }
 
+/// What a post-rendering tells of a run that may go on to fail.
+#[derive(Default)]
+pub struct Notes {
+    /// An object is to be made anew, once the `pre-` hooks have succeeded.
+    pub has_put_off: bool,
+    /// The hooks that were left out, since what they had made may be in use.
+    pub kept_keys: Vec<String>,
+}
+
 impl Rendering {
     pub fn of(record: &Record) -> Result<Self> {
         Ok(Self { objects: record.objects()?, hooks: record.hooks()?.into_iter().map(|(hook, _)| hook).collect() })
@@ -97,13 +106,14 @@ impl Work<'_> {
         mut round: Round,
         chart: &Chart,
         rendered: &[u8],
-        has_put_off: &mut bool,
+        notes: &mut Notes,
     ) -> Result<(Rendering, String)> {
         let (action, skips_first_hooks) = (round.action, round.needs_no_first_hooks());
-        let mut rendering = match round.earlier.take() {
-            Some(earlier) => earlier,
-            None => self.adapt(Rendering::read(rendered).context("the output of helm")?),
-        };
+        let fresh = Rendering::read(rendered).context("the output of helm")?;
+        if action == Action::InstallAgain && self.has_applied_any(&fresh.objects).await? {
+            notes.kept_keys = self.keys_in_use(&fresh.hooks).await?;
+        }
+        let mut rendering = round.earlier.take().unwrap_or_else(|| self.adapt(fresh));
         // Some charts never have more than definitions or hooks. One that has lost all else is taken for a slip.
         let has_other_work = !chart.definitions.is_empty() || rendering.hooks.iter().any(is_applied);
         ensure!(!rendering.objects.is_empty() || (has_other_work && !round.had_objects), NO_OBJECTS);
@@ -112,14 +122,13 @@ impl Work<'_> {
         let mut hooks = rendering.hooks.clone();
         if skips_first_hooks {
             hooks = hooks.into_iter().filter_map(without_first_events).collect();
-        } else if action == Action::InstallAgain && self.has_applied_any(&rendering.objects).await? {
-            hooks = self.without_keys_in_use(hooks).await?;
         }
+        hooks.retain(|hook| !notes.kept_keys.contains(&hook.to_string()));
         let has_first_hooks = hooks.iter().any(|hook| hook.runs_at(action.first_event()));
 
         let (sent, mut doomed) = self.examine(&rendering.objects, has_first_hooks).await?;
         if has_first_hooks {
-            *has_put_off = !std::mem::take(&mut doomed).is_empty();
+            notes.has_put_off = !std::mem::take(&mut doomed).is_empty();
         }
         for hook in hooks.iter().filter(|hook| hook.runs_at(action.first_event()) || hook.runs_at(action.last_event()))
         {
@@ -188,19 +197,16 @@ impl Work<'_> {
     }
 
     /// The pods of an installation that failed late may have written data with a key that its hook made.
-    async fn without_keys_in_use(&self, hooks: Vec<Object>) -> Result<Vec<Object>> {
-        let mut kept = Vec::new();
-        for hook in hooks {
-            let is_key = hook.is("", "Secret") && hook.listed(HOOK).eq(["pre-install"]);
-            if !is_key || self.cluster.get(&hook).await?.is_none() {
-                kept.push(hook);
-            }
+    async fn keys_in_use(&self, hooks: &[Object]) -> Result<Vec<String>> {
+        let mut keys = Vec::new();
+        for hook in hooks.iter().filter(|hook| hook.is("", "Secret") && hook.listed(HOOK).eq(["pre-install"])) {
+            keys.extend(self.cluster.get(hook).await?.map(|_| hook.to_string()));
         }
-        Ok(kept)
+        Ok(keys)
     }
 
     /// A Job of an earlier run that Helm would not delete first, and whose old result it would take for a new one.
-    async fn leftover_of(&self, hook: &Object) -> Result<Option<Object>> {
+    pub(super) async fn leftover_of(&self, hook: &Object) -> Result<Option<Object>> {
         let policies = Vec::from_iter(hook.listed(DELETE_POLICY));
         let has = |wanted: &str| policies.iter().any(|policy| policy == wanted);
         if !hook.runs_once() || policies.is_empty() || has("before-hook-creation") {
@@ -217,7 +223,7 @@ fn without_first_events(mut hook: Object) -> Option<Object> {
     (!events.is_empty()).then_some(hook)
 }
 
-/// A hook may have `generateName` in place of a name, so these are not checked as a source's objects are.
+/// Only as far as Keelson's own code needs it are these checked. The rest is Helm's to judge.
 pub fn parse(manifest: &str) -> Result<Vec<Object>> {
     let has_maps = |object: &Value| {
         let metadata = &object["metadata"];
