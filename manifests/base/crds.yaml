@@ -1994,6 +1994,42 @@ spec:
                 items:
                   type: string
                 type: array
+              ignore:
+                description: >-
+                  Fields that get the source's value when their object is made, and are then left
+                  to others.
+                items:
+                  description: Some fields of some objects.
+                  properties:
+                    paths:
+                      description: JSON pointers, such as `/spec/replicas`. A `/` within a key is written `~1`.
+                      items:
+                        type: string
+                      type: array
+                    target:
+                      description: The objects. The default is all of the Bundle's.
+                      properties:
+                        group:
+                          description: The API group, such as `apps`.
+                          nullable: true
+                          type: string
+                        kind:
+                          description: The kind, such as `Deployment`.
+                          nullable: true
+                          type: string
+                        name:
+                          description: The object's name.
+                          nullable: true
+                          type: string
+                        namespace:
+                          description: The object's namespace.
+                          nullable: true
+                          type: string
+                      type: object
+                  required:
+                  - paths
+                  type: object
+                type: array
               interval:
                 description: The time between looks for a new commit, and for drift. The default is `5m`.
                 nullable: true
@@ -2019,6 +2055,11 @@ spec:
                   default is `default`.
                 nullable: true
                 type: string
+              recreate:
+                description: >-
+                  Delete an object and make it anew when an immutable field changes. One that may
+                  hold data never is.
+                type: boolean
               source:
                 description: Where the objects come from.
                 properties:
@@ -2071,8 +2112,8 @@ spec:
                 type: object
               timeout:
                 description: >-
-                  How long the objects may be unhealthy before the cluster counts as failed. The
-                  default is `10m`.
+                  How long the objects may be unhealthy before the cluster counts as failed, and
+                  a chart's hook may run. The default is `10m`.
                 nullable: true
                 type: string
               values:
