@@ -26,7 +26,7 @@ impl Applier<'_> {
                 if staying.contains(&live.identity()) || !was_applied(&live) {
                     continue;
                 }
-                if may_go(&live) {
+                if may_go(&live, self.style) {
                     tracing::info!("pruning {live}");
                     self.cluster.delete(&live).await?;
                 } else {
@@ -82,9 +82,9 @@ fn was_applied(live: &Object) -> bool {
     entries.any(|entry| entry["manager"] == MANAGER || entry["manager"] == Style::HELM.manager)
 }
 
-fn may_go(live: &Object) -> bool {
+fn may_go(live: &Object, style: Style) -> bool {
     let is_free_volume = live.is("", "PersistentVolume") && live.0["spec"]["claimRef"].is_null();
     // Helm leaves what a hook made, such as a key, and so a chart may render it at its installation alone.
-    let is_from_hook = live.is_hook() && !live.runs_once();
+    let is_from_hook = live.is_hook() && (style.manager == Style::HELM.manager || !live.runs_once());
     (is_free_volume || !live.holds_data()) && !is_from_hook && !policy::is_kept(live)
 }
