@@ -33,6 +33,13 @@ impl Simulation {
 
     /// On a cluster at rest, where nothing else could account for a loss.
     pub(crate) fn survive_outage(&mut self) -> Result<()> {
+        // What is left of an earlier fault would bring one host back long before the others.
+        let starts = Vec::from_iter(self.events.extract_if(.., |_, event| matches!(event, Event::HostStart(_))));
+        for (_, event) in starts {
+            if let Event::HostStart(host) = event {
+                self.world.start(host);
+            }
+        }
         let machines = self.begin_outage();
         self.tell(|| format!("FAULT the hosts {machines:?} are cut off"));
         self.tally.faults += 1;
