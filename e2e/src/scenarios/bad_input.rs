@@ -59,7 +59,11 @@ pub async fn run(keelson: &Installation) -> Result<()> {
     same("the number of containers", containers.len(), 1)?;
 
     step("an invalid edit of a running cluster destroys nothing");
-    let tasks = keelson.keelson(&["logs", "local"]).text().await?;
+    let tasks = eventually("the first snapshot is taken", async || {
+        let tasks = keelson.keelson(&["logs", "local"]).text().await?;
+        contains(&tasks, &["snapshot the cluster"]).map(|()| tasks)
+    })
+    .await?;
     invalid.cluster()["pools"]["control"] = json!(["control"]);
     invalid.cluster()["name"] = json!("renamed");
     invalid.cluster()["version"] = json!("1.99.0");

@@ -175,8 +175,9 @@ async fn follow_metadata(
 async fn leave_alone(keelson: &Installation, manifest: &Manifest) -> Result<()> {
     let at_rest = async || {
         let records = keelson.records().await?;
-        let tasks = records.iter().filter_map(|record| record.get_document("record").ok()?.get_array("tasks").ok());
-        same("the tasks", tasks.map(Vec::len).sum::<usize>(), 0).map(|()| records)
+        let opened = records.iter().map(|record| keelson.unseal(record)).collect::<Result<Vec<_>>>()?;
+        let tasks = Vec::from_iter(opened.iter().filter_map(|record| record["tasks"].as_array()).map(Vec::len));
+        same("the tasks of the one cluster", tasks, [0]).map(|()| records)
     };
     let records = eventually("the last task has ended", at_rest).await?;
     keelson.apply_and_wait(manifest).await?;
