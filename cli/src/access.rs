@@ -5,9 +5,9 @@ use std::{fs, os::unix::fs::PermissionsExt, process::ExitCode};
 use anyhow::{Context, Result, bail};
 use clap::Args;
 use console::style;
-use keelson_host::openssh;
+use keelson_crds::{outputs::Output, report::ClusterReport, status::ClusterStatus};
 use keelson_model::{Secret, job::Login, work::name_some};
-use keelson_resources::{outputs::Output, report::ClusterReport, status::ClusterStatus};
+use keelson_ssh::openssh;
 use serde_json::Value;
 
 use crate::{

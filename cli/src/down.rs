@@ -3,6 +3,7 @@
 use std::{collections::BTreeSet, io::IsTerminal, time::Duration};
 
 use anyhow::{Context, Result, ensure};
+use keelson_crds::status::Status;
 use keelson_local_stack::Stack;
 use keelson_manager::record::ClusterRecord;
 use keelson_manifest::ProviderType;
@@ -10,7 +11,6 @@ use keelson_model::{
     Secret,
     blueprint::{Node, Origin, Pool},
 };
-use keelson_resources::status::Status;
 use kube::ResourceExt;
 
 use crate::management::Connection;

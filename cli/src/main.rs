@@ -130,7 +130,7 @@ async fn run(Cli { command, connection }: Cli) -> Result<ExitCode> {
         }
         Command::Status(options) => status::run(&connection.open().await?, options).await?,
         Command::Kubeconfig(cluster) => access::kubeconfig(&connection.open().await?, &cluster).await?,
-        Command::Crd => keelson_resources::crds()
+        Command::Crd => keelson_crds::crds()
             .iter()
             .try_for_each(|crd| output::print(format_args!("---\n{}", output::yaml(crd)?)))?,
         Command::Serve { service } => {

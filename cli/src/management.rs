@@ -12,7 +12,7 @@ use k8s_openapi::{
     NamespaceResourceScope,
     api::core::v1::{ConfigMap, Secret},
 };
-use keelson_resources::{
+use keelson_crds::{
     outputs::Output,
     parts,
     report::ClusterReport,
@@ -71,7 +71,7 @@ impl Connection {
 impl Management {
     /// `None` means all namespaces.
     pub fn manifests(&self, namespace: Option<&str>) -> Api<DynamicObject> {
-        keelson_resources::manifests(&self.client, namespace)
+        keelson_crds::manifests(&self.client, namespace)
     }
 
     pub async fn list(&self, namespace: Option<&str>) -> Result<Vec<DynamicObject>> {

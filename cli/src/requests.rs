@@ -7,8 +7,8 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use clap::{Args, Subcommand};
 use jiff::Timestamp;
+use keelson_crds::{report::ClusterReport, requests::Request, status::ClusterStatus};
 use keelson_model::{care::Snapshot, inventory::Dated, work::Step};
-use keelson_resources::{report::ClusterReport, requests::Request, status::ClusterStatus};
 use kube::api::Patch;
 use serde_json::json;
 

@@ -9,8 +9,8 @@ use std::{
 
 use anyhow::{Context, Result, bail};
 use clap::Args;
+use keelson_crds::outputs::Output;
 use keelson_local_stack::{Stack, UpOptions};
-use keelson_resources::outputs::Output;
 
 use crate::{
     management::{Connection, Management},

@@ -3,8 +3,8 @@
 use std::{fmt, time::Duration};
 
 use anyhow::{Context, Result, anyhow};
+use keelson_crds::transfer::{Answer, Request, Transfer};
 use keelson_model::holdings::Inquiry;
-use keelson_resources::transfer::{Answer, Request, Transfer};
 use kube::{Api, Client};
 use serde::de::DeserializeOwned;
 use tokio::time::timeout;

@@ -1,8 +1,8 @@
 //! Makes sure that a backup leaves out no cluster of this installation.
 
 use anyhow::{Result, bail, ensure};
+use keelson_crds::status::Status;
 use keelson_model::{holdings::RecordedCluster, names::ManifestKey};
-use keelson_resources::status::Status;
 use kube::{ResourceExt, api::DynamicObject};
 
 pub fn key_of(manifest: &DynamicObject) -> ManifestKey {
@@ -46,7 +46,7 @@ pub fn check_none_is_new(before: &[RecordedCluster], after: &[RecordedCluster]) 
 
 #[cfg(test)]
 mod tests {
-    use keelson_resources::status::ClusterStatus;
+    use keelson_crds::status::ClusterStatus;
     use serde_json::json;
 
     use super::*;

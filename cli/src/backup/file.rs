@@ -9,9 +9,9 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use clap::Args;
 use console::Term;
+use keelson_crds::parts;
 use keelson_model::{Secret, names::ManifestKey};
 use keelson_pki::Cipher;
-use keelson_resources::parts;
 use serde::{Deserialize, Serialize};
 
 use super::objects::Objects;

@@ -8,12 +8,12 @@ use std::{path::PathBuf, time::Duration};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use clap::Args;
+use keelson_crds::transfer::{RESTORED, Refusal, Request};
 use keelson_model::{
     Secret,
     holdings::{Inquiry, RecordedCluster},
     names::ManifestKey,
 };
-use keelson_resources::transfer::{RESTORED, Refusal, Request};
 use kube::ResourceExt;
 use serde_json::Map;
 use tokio::time::{Instant, sleep};
@@ -99,12 +99,12 @@ pub async fn restore(connection: &Connection, options: &Restore) -> Result<()> {
                     .map_err(|refusal| anyhow!(refusal.message))?;
                 manifest.annotations_mut().insert(RESTORED.to_owned(), "true".to_owned());
             }
-            objects::create(&management, &keelson_resources::input_manifest(), &manifest).await
+            objects::create(&management, &keelson_crds::input_manifest(), &manifest).await
         };
         tell(restore.await.with_context(|| format!("cannot restore {key}")));
     }
     for bundle in &objects.bundles {
-        tell(objects::create(&management, &keelson_resources::bundle::resource(), bundle).await);
+        tell(objects::create(&management, &keelson_crds::bundle::resource(), bundle).await);
     }
     ensure!(failures == 0, "{failures} could not be restored; mend the cause and run this again");
     output::print(format_args!("Restored {objects}. `keelson status -A` shows them."))

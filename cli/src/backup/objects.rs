@@ -5,12 +5,12 @@ use std::{collections::BTreeSet, fmt};
 use anyhow::{Context, Result, ensure};
 use futures::{StreamExt, TryStreamExt};
 use k8s_openapi::api::core::v1::{Namespace, Secret};
-use keelson_manifest::{DEFAULT_TEMPLATES, FieldPath, SecretRef, check_bundle, check_stored, check_template};
-use keelson_resources::{
+use keelson_crds::{
     api, bundle, input_manifest,
     status::{ACCEPTED, RECORD_LOST, Status},
     template_reference,
 };
+use keelson_manifest::{DEFAULT_TEMPLATES, FieldPath, SecretRef, check_bundle, check_stored, check_template};
 use kube::{
     ResourceExt,
     api::{ApiResource, DynamicObject, ObjectMeta},

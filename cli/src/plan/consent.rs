@@ -1,8 +1,8 @@
 //! The holds on an update that would destroy a cluster without consent.
 
+use keelson_crds::status::DESTRUCTION_HELD;
 use keelson_model::consent::{Consents, Objection};
 use keelson_planner::preview::{Existing, Hold};
-use keelson_resources::status::DESTRUCTION_HELD;
 
 use super::baseline::Step;
 

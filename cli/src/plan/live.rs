@@ -3,13 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result, ensure};
+use keelson_crds::{api, bundle, status::Status, template_reference};
 use keelson_manifest::{
     BundleSpec, TemplateSpec, check_stored, check_stored_bundle, check_template,
     file::{Report, Resource},
 };
 use keelson_model::spec::ClusterSpec;
 use keelson_planner::preview::Edit;
-use keelson_resources::{api, bundle, status::Status, template_reference};
 use kube::ResourceExt;
 
 use super::baseline::{Baseline, Bystander, Shared, Step};

@@ -3,7 +3,7 @@
 use anyhow::{Context, Result};
 use console::style;
 use futures::stream::BoxStream;
-use keelson_resources::{
+use keelson_crds::{
     api,
     bundle::{self, BundleStatus},
     status::READY,

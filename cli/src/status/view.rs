@@ -2,7 +2,7 @@
 
 use console::style;
 use jiff::{SignedDuration, Timestamp};
-use keelson_resources::status::{ACCEPTED, ClusterStatus, READY, Status};
+use keelson_crds::status::{ACCEPTED, ClusterStatus, READY, Status};
 use kube::{ResourceExt, api::DynamicObject};
 use serde::Serialize;
 

@@ -6,8 +6,8 @@ use serde::Serialize;
 use serde_json::Value;
 
 use crate::{
-    BundleSpec, FieldPath, Problem, Rule, Spec, TemplateSpec, catalog::Catalog, errors, findings::Findings,
-    limits::MANIFEST_BYTES, precedent::Precedent, structure::Structure, update::truncation, warnings,
+    BundleSpec, FieldPath, Problem, Rule, Spec, TemplateSpec, catalog::Catalog, findings::Findings,
+    limits::MANIFEST_BYTES, precedent::Precedent, rules, structure::Structure, update::truncation, warnings,
 };
 
 static SPEC: LazyLock<Structure<Spec>> = LazyLock::new(Structure::new);
@@ -80,7 +80,7 @@ fn check_with(spec: &Value, precedent: Precedent) -> Checked {
             truncation::check(in_force, spec, written, &mut findings);
         }
         let catalog = Catalog::new(spec, &mut findings);
-        errors::find(&catalog, precedent, &mut findings);
+        rules::find(&catalog, precedent, &mut findings);
         if !findings.has_errors() {
             warnings::find(&catalog, &mut findings);
         }
@@ -93,7 +93,7 @@ pub fn check_template(spec: &Value) -> Checked<TemplateSpec> {
     let mut findings = Findings::default();
     let spec = read(&TEMPLATE_SPEC, spec, &mut findings);
     if let Some(spec) = &spec {
-        errors::templates::check_reference(spec, &mut findings);
+        rules::templates::check_reference(spec, &mut findings);
     }
     Checked::new(spec, findings)
 }
@@ -103,7 +103,7 @@ pub fn check_bundle(name: &str, spec: &Value) -> Checked<BundleSpec> {
     let mut findings = Findings::default();
     let spec = read_bundle(name, spec, &mut findings);
     if let Some(spec) = &spec {
-        errors::addons::check_inline(spec, &mut findings);
+        rules::addons::check_inline(spec, &mut findings);
     }
     Checked::new(spec, findings)
 }
@@ -115,7 +115,7 @@ pub fn check_stored_bundle(name: &str, spec: &Value) -> Checked<BundleSpec> {
 }
 
 fn read_bundle(name: &str, spec: &Value, findings: &mut Findings) -> Option<BundleSpec> {
-    read(&BUNDLE_SPEC, spec, findings).inspect(|spec| errors::addons::check_bundle(name, spec, findings))
+    read(&BUNDLE_SPEC, spec, findings).inspect(|spec| rules::addons::check_bundle(name, spec, findings))
 }
 
 fn read<T: serde::de::DeserializeOwned>(structure: &Structure<T>, spec: &Value, findings: &mut Findings) -> Option<T> {

@@ -29,7 +29,7 @@ use crate::{
     world::{HostId, World},
 };
 
-pub type Record = keelson_record::ClusterRecord<()>;
+pub type Record = keelson_cluster_state::ClusterRecord<()>;
 
 const LONGEST_STORM: SignedDuration = SignedDuration::from_mins(40);
 const TIME_TO_CONVERGE: SignedDuration = SignedDuration::from_hours(3);

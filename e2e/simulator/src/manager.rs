@@ -1,6 +1,7 @@
 //! The manager's loop around the real record, with a queue that loses, doubles and delays.
 
 use jiff::{SignedDuration, Timestamp};
+use keelson_cluster_state::{Intent, Receipt, Timing};
 use keelson_manifest::Spec;
 use keelson_model::{
     names::ManifestKey,
@@ -10,7 +11,6 @@ use keelson_model::{
     work::Worker,
 };
 use keelson_planner::Intervals;
-use keelson_record::{Intent, Receipt, Timing};
 
 use crate::{Event, Record, Simulation, draft::Draft, workers::Run};
 

@@ -9,8 +9,8 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 use futures::{StreamExt, TryStreamExt};
+use keelson_crds::status::{READY, Status};
 use keelson_model::{job::Target, work::Worker};
-use keelson_resources::status::{READY, Status};
 use keelson_worker::Task;
 use kube::{
     Api, ResourceExt,
@@ -111,7 +111,7 @@ impl<'a> Fleet<'a> {
         keelson.up(None).await?;
         keelson.apply(&secret).await?;
         let workers = replace_workers(keelson, Arc::new(Claims(claims.clone()))).await?;
-        let manifests = keelson_resources::manifests(&keelson.client().await?, Some("claudie"));
+        let manifests = keelson_crds::manifests(&keelson.client().await?, Some("claudie"));
         let fleet = Self { keelson, manifests, template, claims, workers };
         // It also warms the stack, whose first cluster would otherwise weigh most on the small fleet.
         fleet.build(EDITED..1).await?;

@@ -32,7 +32,7 @@ pub async fn run(keelson: &Installation) -> Result<Vec<Figure>> {
         for (nodes, times) in SIZES.into_iter().zip(&mut times).rev() {
             keelson.apply_and_wait(&manifest.clone().with_workers(nodes - 1)).await?;
             // As in a cluster at rest, no connection is left from the last change.
-            let rested = tokio::time::sleep(keelson_host::REUSED_FOR);
+            let rested = tokio::time::sleep(keelson_ssh::REUSED_FOR);
             let everywhere = "--for=condition=Ready pods --all --all-namespaces --timeout=5m";
             keelson.cluster().await?.kubectl(&["wait"]).args(everywhere.split(' ')).text().await?;
             rested.await;

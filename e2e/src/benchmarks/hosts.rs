@@ -8,7 +8,6 @@ use std::{
 use anyhow::{Result, ensure};
 use futures::future::try_join_all;
 use keelson_ansibler::{CLAIM_HOST, MAKE_WIREGUARD_KEY, connection};
-use keelson_host::{Connections, Procedure};
 use keelson_local_stack::docker;
 use keelson_manifest::NodeProfile;
 use keelson_model::{
@@ -19,6 +18,7 @@ use keelson_model::{
     spec::Role,
     work::Subject,
 };
+use keelson_ssh::{Connections, Procedure};
 use keelson_testbed::{Network, Node};
 use keelson_worker::Task;
 use strum::VariantArray;

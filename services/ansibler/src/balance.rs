@@ -2,7 +2,6 @@
 
 use anyhow::Result;
 use futures::StreamExt;
-use keelson_host::{CONFIRM_OWNER, Host, Procedure, step};
 use keelson_manifest::Protocol;
 use keelson_model::{
     Digest,
@@ -11,6 +10,7 @@ use keelson_model::{
     report::{Finding, NodeFinding},
     work::Subject,
 };
+use keelson_ssh::{CONFIRM_OWNER, Host, Procedure, step};
 use keelson_worker::{Blocked, Task, Unreachable};
 use serde_json::json;
 

@@ -4,12 +4,12 @@ use std::net::Ipv4Addr;
 
 use anyhow::{Context, Result};
 use ipnet::Ipv4Net;
-use keelson_host::{CONFIRM_OWNER, Procedure, step};
 use keelson_model::{
     job::{API_PORT, API_PROXY_PORT, Target, host_and_port},
     mesh::{Mesh, Peer, Route, WIREGUARD_PORT},
     spec::Role,
 };
+use keelson_ssh::{CONFIRM_OWNER, Procedure, step};
 use serde::Serialize;
 use serde_json::json;
 

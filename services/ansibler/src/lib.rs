@@ -10,7 +10,6 @@ mod templates;
 use std::{collections::BTreeMap, path::PathBuf, time::Duration};
 
 use anyhow::{Context, Result};
-use keelson_host::{CONFIRM_OWNER, Connections, Host, Procedure, step};
 use keelson_model::{
     Digest,
     inventory::JumpKey,
@@ -20,6 +19,7 @@ use keelson_model::{
     work::{Subject, Worker},
 };
 use keelson_settings::Downloads;
+use keelson_ssh::{CONFIRM_OWNER, Connections, Host, Procedure, step};
 use keelson_worker::{Handler, Task};
 
 pub use crate::{

@@ -3,11 +3,11 @@
 use std::{collections::BTreeMap, fs, path::Path, time::Duration};
 
 use anyhow::{Result, anyhow, ensure};
-use keelson_host::openssh;
 use keelson_model::{
     job::{Playbooks, Target},
     work::Subject,
 };
+use keelson_ssh::openssh;
 use keelson_worker::{Deadlines, Task, git::Git};
 use serde_json::{Value, json};
 use tokio::process::Command;

@@ -3,7 +3,6 @@
 use std::collections::BTreeSet;
 
 use anyhow::{Context, Result, bail};
-use keelson_host::{Host, Procedure, step};
 use keelson_model::{
     inventory::Proof,
     job::{Target, Trial},
@@ -11,6 +10,7 @@ use keelson_model::{
     report::NodeFinding,
     work::name_some,
 };
+use keelson_ssh::{Host, Procedure, step};
 use keelson_worker::Task;
 
 /// One peer stands for its site.

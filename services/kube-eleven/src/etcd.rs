@@ -3,11 +3,11 @@
 use std::{collections::BTreeSet, net::Ipv4Addr};
 
 use anyhow::{Context, Result};
-use keelson_host::{CONFIRM_OWNER, Host, Procedure, step};
 use keelson_model::{
     job::{Login, Target},
     work::Subject,
 };
+use keelson_ssh::{CONFIRM_OWNER, Host, Procedure, step};
 use keelson_worker::{Blocked, Task};
 use serde::{Deserialize, de::DeserializeOwned};
 

@@ -14,7 +14,6 @@ use std::{collections::BTreeSet, net::Ipv4Addr};
 use anyhow::Result;
 use jiff::Timestamp;
 use keelson_bucket::Bucket;
-use keelson_host::{Facts, Host, Procedure};
 use keelson_model::{
     Digest, Secret,
     care::Certified,
@@ -23,6 +22,7 @@ use keelson_model::{
     spec::Role,
     work::{Subject, Worker},
 };
+use keelson_ssh::{Facts, Host, Procedure};
 use keelson_worker::{Handler, Task};
 
 use crate::{snapshots::Shelf, token::Token};

@@ -2,13 +2,13 @@
 
 use anyhow::{Context, Result};
 use keelson_artifacts::{Image, Images};
-use keelson_host::{CONFIRM_OWNER, Procedure, Step, step};
 use keelson_manifest::{Cni, NodeProfile};
 use keelson_model::{
     Secret,
     job::{ClusterSetup, Target},
     spec::Role,
 };
+use keelson_ssh::{CONFIRM_OWNER, Procedure, Step, step};
 
 use crate::{
     config,

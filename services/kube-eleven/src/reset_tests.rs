@@ -1,7 +1,6 @@
 //! What a reset spares, on a real host.
 
 use anyhow::Result;
-use keelson_host::Host;
 use keelson_manifest::NodeProfile;
 use keelson_model::{
     job::{Login, Target},
@@ -9,6 +8,7 @@ use keelson_model::{
     spec::Role,
     work::Subject,
 };
+use keelson_ssh::Host;
 use keelson_testbed::Node;
 use keelson_worker::Task;
 use tokio_util::sync::CancellationToken;

@@ -4,7 +4,6 @@ use anyhow::{Result, ensure};
 use jiff::Timestamp;
 use keelson_bucket::Bucket;
 use keelson_etcd_snapshots::{Cipher, Folder, PART_BYTES, Part};
-use keelson_host::{CONFIRM_OWNER, Host, Procedure, step};
 use keelson_model::{
     Secret,
     care::Snapshot,
@@ -12,6 +11,7 @@ use keelson_model::{
     report::Finding,
     work::Subject,
 };
+use keelson_ssh::{CONFIRM_OWNER, Host, Procedure, step};
 use keelson_worker::Task;
 
 pub const RESTORE_FOLDER: &str = "/var/lib/keelson/restore";

@@ -4,12 +4,12 @@ use anyhow::{Context, Result};
 use data_encoding::BASE32_NOPAD;
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::core::v1;
-use keelson_cluster_api::explain;
-use keelson_host::Tunnel;
+use keelson_kube_access::explain;
 use keelson_model::{
     Secret,
     job::{Identity, KubeadmJob},
 };
+use keelson_ssh::Tunnel;
 use keelson_worker::Task;
 use kube::Api;
 use serde_json::json;
@@ -25,7 +25,7 @@ pub struct Token {
 
 impl Token {
     pub async fn create(task: &Task, job: &KubeadmJob, user: &Identity) -> Result<Self> {
-        let (config, tunnel) = keelson_cluster_api::connect(&job.gateways, &job.setup.ca_certificate, user).await?;
+        let (config, tunnel) = keelson_kube_access::connect(&job.gateways, &job.setup.ca_certificate, user).await?;
         let secrets = Api::namespaced(config.try_into()?, "kube-system");
         // Kubernetes wants 6 and 16 characters, of digits and lower-case letters.
         let id = keelson_pki::random_hex(3)?;

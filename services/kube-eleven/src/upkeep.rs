@@ -1,11 +1,11 @@
 //! The procedures that keep a member going: certificates and upgrades.
 
 use keelson_artifacts::{Image, Images};
-use keelson_host::{CONFIRM_OWNER, Procedure, Step, step};
 use keelson_model::{
     Digest,
     job::{ClusterSetup, Target},
 };
+use keelson_ssh::{CONFIRM_OWNER, Procedure, Step, step};
 
 use crate::config;
 

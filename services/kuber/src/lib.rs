@@ -18,7 +18,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use backon::{ConstantBuilder, Retryable};
 use k8s_openapi::api::core::v1::Node;
-use keelson_cluster_api::explain;
+use keelson_kube_access::explain;
 use keelson_model::{
     addon::AddonFinding,
     job::{ApiAccess, KuberAction, KuberJob},
@@ -66,11 +66,11 @@ impl Handler for Kuber {
         let access = job.access.as_ref().context("the cluster does not exist yet")?;
         let (mut config, _tunnel) = match access {
             ApiAccess::ThroughSsh { gateways, ca_certificate, client } => {
-                let (config, tunnel) = keelson_cluster_api::connect(gateways, ca_certificate, client).await?;
+                let (config, tunnel) = keelson_kube_access::connect(gateways, ca_certificate, client).await?;
                 (config, Some(tunnel))
             }
             ApiAccess::Gke { endpoint, ca_certificate, key } => {
-                (keelson_cluster_api::dial(endpoint, ca_certificate, &google::token(key).await?).await?, None)
+                (keelson_kube_access::dial(endpoint, ca_certificate, &google::token(key).await?).await?, None)
             }
         };
         if let KuberAction::Addon(job) = &job.action {

@@ -1,14 +1,14 @@
 //! A cluster's record as the manager stores it.
 
 use jiff::Timestamp;
+pub use keelson_cluster_state::{Intent, Milestone, Obstacle, Receipt, Ticket, Timing};
 use keelson_model::names::ManifestKey;
-pub use keelson_record::{Intent, Milestone, Obstacle, Receipt, Ticket, Timing};
 use serde_json::{Value, json};
 
 pub use crate::{bundles::BundleRecord, keys::ClusterKeys, manifests::ManifestRecord};
 use crate::{census::Summary, seal::Sealed, store::Record};
 
-pub type ClusterRecord = keelson_record::ClusterRecord<Sealed<ClusterKeys>>;
+pub type ClusterRecord = keelson_cluster_state::ClusterRecord<Sealed<ClusterKeys>>;
 
 impl Record for ClusterRecord {
     const COLLECTION: &'static str = "clusters";

@@ -4,18 +4,18 @@ use std::{collections::BTreeMap, time::Duration};
 
 use anyhow::Result;
 use k8s_openapi::api::core::v1::ConfigMap;
+use keelson_crds::{
+    outputs::{Output, selector},
+    parts,
+    report::ClusterReport,
+    transfer::RESTORED,
+};
 use keelson_manifest::{FieldPath, Problem, SecretRef, Spec, check_after, check_bundle, check_stored, check_template};
 use keelson_model::{
     names::ManifestKey,
     provider::{Reference, Templates},
 };
 use keelson_planner::preview::{Existing, check_update, preview};
-use keelson_resources::{
-    outputs::{Output, selector},
-    parts,
-    report::ClusterReport,
-    transfer::RESTORED,
-};
 use kube::{
     Api, ResourceExt,
     api::{DynamicObject, ListParams},
@@ -55,7 +55,7 @@ impl Operator {
     pub(crate) async fn admit(&self, request: &AdmissionRequest<DynamicObject>) -> Verdict {
         let [old, new] = [&request.old_object, &request.object]
             .map(|object| object.as_ref().map(|object| object.data["spec"].clone()));
-        let is_manifest = request.kind.kind == keelson_resources::input_manifest().kind;
+        let is_manifest = request.kind.kind == keelson_crds::input_manifest().kind;
         if let Some((old, new)) = request.old_object.as_ref().zip(request.object.as_ref()).filter(|_| is_manifest) {
             let errors = consent::refuse_premature(old, new);
             if !errors.is_empty() {
@@ -66,7 +66,7 @@ impl Operator {
         if old == new {
             return Verdict::default();
         }
-        if request.kind.kind == keelson_resources::bundle::resource().kind {
+        if request.kind.kind == keelson_crds::bundle::resource().kind {
             // With `generateName`, only the object has the name.
             let name = request.object.as_ref().map(ResourceExt::name_any).unwrap_or_default();
             let Some(checked) = new.as_ref().map(|spec| check_bundle(&name, spec)) else { return Verdict::default() };
@@ -140,7 +140,7 @@ impl Operator {
     }
 
     async fn admit_deletion(&self, manifest: &DynamicObject) -> Verdict {
-        if let Some(cascade @ Cascade::With(_)) = self.cascade(manifest, &keelson_resources::input_manifest()).await {
+        if let Some(cascade @ Cascade::With(_)) = self.cascade(manifest, &keelson_crds::input_manifest()).await {
             let warning = format!("the manifest's clusters are kept, since {cascade}");
             return Verdict { errors: Vec::new(), warnings: vec![warning] };
         }

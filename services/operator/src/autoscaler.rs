@@ -6,6 +6,7 @@ use anyhow::{Context, Result};
 use jiff::Timestamp;
 use k8s_openapi::api::{apps::v1::Deployment, core::v1::Secret};
 use keelson_artifacts::Images;
+use keelson_crds::outputs::Output;
 use keelson_manifest::STARTUP_TAINT;
 use keelson_manifest::labels::{POOL, PROVIDER, PROVIDER_INSTANCE};
 use keelson_model::{
@@ -14,7 +15,6 @@ use keelson_model::{
     scaling::AUTOSCALER_NAME_SUFFIX,
     state::{ClusterState, ManifestState},
 };
-use keelson_resources::outputs::Output;
 use kube::{
     Api, ResourceExt,
     api::{ListParams, Patch},

@@ -3,14 +3,14 @@
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use anyhow::{Result, anyhow};
+use keelson_crds::{
+    bundle::{self, BundleStatus, DeliveryStatus, FINALIZER},
+    status::READY,
+};
 use keelson_manifest::{BundleSpec, Problem, check_bundle, check_dependencies};
 use keelson_model::{
     bundle::{BundleSubmission, Delivery, DeliveryState, SourceLogin},
     names::ManifestKey,
-};
-use keelson_resources::{
-    bundle::{self, BundleStatus, DeliveryStatus, FINALIZER},
-    status::READY,
 };
 use kube::{Api, ResourceExt, api::DynamicObject};
 use serde::Deserialize;
@@ -40,7 +40,7 @@ pub async fn control(scope: Scope<'_>) {
 
 impl Operator {
     async fn reconcile_bundle(&self, key: ManifestKey) -> Result<Duration> {
-        let api = keelson_resources::api(&self.client, Some(&key.namespace), &bundle::resource());
+        let api = keelson_crds::api(&self.client, Some(&key.namespace), &bundle::resource());
         let Some(object) = take_hold(&api, &key.name, FINALIZER).await? else { return Ok(RESYNC) };
         let (spec, deleting) = (&object.data["spec"], is_deleting(&object));
         let checked = check_bundle(&key.name, spec);

@@ -2,6 +2,9 @@
 
 use std::collections::BTreeMap;
 
+use keelson_crds::status::{
+    BalancerStatus, ClusterStatus, EventStatus, NodeStatus, PreviousTask, TargetStatus, WaitStatus,
+};
 use keelson_model::{
     blueprint::Fate,
     inventory::Stage,
@@ -9,9 +12,6 @@ use keelson_model::{
     spec::Role,
     state::{AgedWait, ClusterState, FinishedTask, event::Event},
     work::{Step, Subject, Worker},
-};
-use keelson_resources::status::{
-    BalancerStatus, ClusterStatus, EventStatus, NodeStatus, PreviousTask, TargetStatus, WaitStatus,
 };
 
 use crate::status::{list_some, time};

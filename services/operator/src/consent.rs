@@ -4,13 +4,13 @@
 
 use std::collections::BTreeSet;
 
+use keelson_crds::status::{ACCEPTED, DESTRUCTION_HELD, Status};
 use keelson_manifest::{Spec, listed_clusters};
 use keelson_model::{
     consent::{self, Consents, Objection},
     names::ClusterId,
 };
 use keelson_planner::preview::Existing;
-use keelson_resources::status::{ACCEPTED, DESTRUCTION_HELD, Status};
 use kube::{ResourceExt, api::DynamicObject};
 
 use crate::controller::is_deleting;
@@ -81,7 +81,7 @@ pub fn refuse_premature(old: &DynamicObject, new: &DynamicObject) -> Vec<String>
 
 /// A line for each cluster that goes with the manifest.
 pub fn warn_of_deletion(manifest: &DynamicObject) -> Vec<String> {
-    let warning = |(name, cluster): (String, keelson_resources::status::ClusterStatus)| {
+    let warning = |(name, cluster): (String, keelson_crds::status::ClusterStatus)| {
         // The list has nodes that are leaving too, but is cut short.
         let nodes = cluster.nodes.len().max(cluster.wanted_nodes.try_into().unwrap_or_default());
         let plural = if nodes == 1 { "" } else { "s" };
@@ -99,7 +99,7 @@ mod tests {
     const CONSENT: &str = "destroy.keelson.io/prod-abc1234";
 
     fn manifest(cluster: &str, consent: Option<&str>) -> DynamicObject {
-        let shown = keelson_resources::status::ClusterStatus { id: "prod-abc1234".into(), ..Default::default() };
+        let shown = keelson_crds::status::ClusterStatus { id: "prod-abc1234".into(), ..Default::default() };
         let annotations: Value = consent.into_iter().map(|key| (key, "true")).collect();
         let cluster =
             json!({"name": cluster, "version": "1.34", "network": "10.7.0.0/24", "pools": {"control": ["a"]}});

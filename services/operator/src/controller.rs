@@ -49,7 +49,7 @@ impl Scope<'_> {
         Triggers: Stream<Item = ObjectRef<DynamicObject>> + Send + 'static,
         Look: Future<Output = Result<Duration>> + Send + 'static,
     {
-        let api = keelson_resources::api(&self.operator.client, self.namespace, &resource);
+        let api = keelson_crds::api(&self.operator.client, self.namespace, &resource);
         let writer = Writer::new(resource.clone());
         let store = writer.as_reader();
         let objects = rewind::watch(api, watcher::Config::default()).reflect(writer).applied_objects();

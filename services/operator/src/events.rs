@@ -1,7 +1,7 @@
 //! Events for the turning points in a manifest's status. Warnings keep Claudie's reasons and actions.
 
+use keelson_crds::status::{ACCEPTED, READY, Status};
 use keelson_model::state::event::EventReason;
-use keelson_resources::status::{ACCEPTED, READY, Status};
 use kube::{
     Resource,
     api::DynamicObject,
@@ -16,7 +16,7 @@ const LONGEST_NOTE: usize = 1024;
 impl Operator {
     /// A lost event is only logged, since the status says the same.
     pub(crate) async fn publish_events(&self, manifest: &DynamicObject, before: &Status, after: &Status) {
-        let reference = manifest.object_ref(&keelson_resources::input_manifest());
+        let reference = manifest.object_ref(&keelson_crds::input_manifest());
         for event in events(before, after) {
             // A recorder folds events with one reason into a series and keeps the first note, so each gets its own.
             let recorder = kube::runtime::events::Recorder::new(self.client.clone(), "InputManifest".into());

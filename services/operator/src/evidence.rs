@@ -2,11 +2,11 @@
 
 use anyhow::{Context, Result};
 use k8s_openapi::api::core::v1::Secret;
+use keelson_crds::outputs::MANIFEST_LABEL;
 use keelson_model::{
     evidence::{Evidence, Ruling, Sighting, Witness},
     names::ManifestKey,
 };
-use keelson_resources::outputs::MANIFEST_LABEL;
 use kube::{
     Api, ResourceExt,
     api::{DynamicObject, ListParams},

@@ -110,6 +110,6 @@ pub async fn serve(settings: keelson_settings::Operator) -> Result<()> {
 
 impl Operator {
     fn manifests(&self, namespace: Option<&str>) -> Api<DynamicObject> {
-        keelson_resources::manifests(&self.client, namespace)
+        keelson_crds::manifests(&self.client, namespace)
     }
 }

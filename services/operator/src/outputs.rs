@@ -7,16 +7,16 @@ use k8s_openapi::{
     ByteString, NamespaceResourceScope,
     api::core::v1::{ConfigMap, Secret},
 };
+use keelson_crds::{
+    outputs::{Output, is_own_label, selector},
+    parts,
+    report::ClusterReport,
+};
 use keelson_manifest::SecretRef;
 use keelson_model::{
     Digest,
     names::ManifestKey,
     state::{ClusterState, ManifestState},
-};
-use keelson_resources::{
-    outputs::{Output, is_own_label, selector},
-    parts,
-    report::ClusterReport,
 };
 use kube::{
     Api, Resource, ResourceExt,

@@ -3,12 +3,12 @@
 use std::{fmt::Display, sync::Arc, time::Duration};
 
 use anyhow::{Result, anyhow};
+use keelson_crds::{FINALIZER, status::Status};
 use keelson_model::{
     consent,
     names::ManifestKey,
     state::{ManifestState, Submission},
 };
-use keelson_resources::{FINALIZER, status::Status};
 use keelson_telemetry::trace;
 use kube::{Api, ResourceExt, api::DynamicObject};
 use tracing::{Instrument, Span, field::Empty};
@@ -33,7 +33,7 @@ const RECHECK_REFUSED: Duration = Duration::from_secs(15);
 pub async fn control(scope: Scope<'_>) {
     let triggers = |manifests| scope.operator.triggers.subscribe(manifests);
     let look = |operator: Arc<Operator>, key| async move { operator.reconcile(&key).await };
-    scope.control(keelson_resources::input_manifest(), DEBOUNCE, triggers, look).await;
+    scope.control(keelson_crds::input_manifest(), DEBOUNCE, triggers, look).await;
 }
 
 impl Operator {
@@ -169,7 +169,7 @@ impl Operator {
             None if templates.lacks.is_empty() || is_deleting(manifest) => None,
             None => Some(Refusal::new(RefusalReason::TemplatesNotFound, &templates.lacks)),
         };
-        let resource = keelson_resources::input_manifest();
+        let resource = keelson_crds::input_manifest();
         let cascade = if is_deleting(manifest) { self.cascade(manifest, &resource).await } else { None };
         let submission = Submission {
             manifest: key.clone(),
@@ -182,7 +182,7 @@ impl Operator {
             read_after: None,
             credentials: secrets.credentials(&wanted, &uses),
             templates: templates.templates,
-            requests: keelson_resources::requests::read(manifest.annotations()),
+            requests: keelson_crds::requests::read(manifest.annotations()),
             evidence: self.gather_evidence(key, manifest).await?,
         };
         Ok((submission, cascade.map(|cascade| hold_deletion(manifest, cascade)).or(refusal), used))
@@ -201,7 +201,7 @@ impl Operator {
         before: &Status,
         status: Status,
     ) -> Result<()> {
-        if status != *before && write_status(api, &keelson_resources::input_manifest(), manifest, &status).await? {
+        if status != *before && write_status(api, &keelson_crds::input_manifest(), manifest, &status).await? {
             self.publish_events(manifest, before, &status).await;
         }
         Ok(())
@@ -209,7 +209,7 @@ impl Operator {
 }
 
 fn hold_deletion(manifest: &DynamicObject, cause: impl Display) -> Refusal {
-    let way_back = way_back(manifest, &keelson_resources::input_manifest());
+    let way_back = way_back(manifest, &keelson_crds::input_manifest());
     Refusal::new(RefusalReason::DestructionHeld, [format!("the deletion destroys nothing, since {cause}; {way_back}")])
 }
 

@@ -4,12 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result};
 use k8s_openapi::{ByteString, api::core::v1::Secret};
+use keelson_crds::outputs::{Output, SHARED_LABEL};
 use keelson_manifest::SecretRef;
 use keelson_model::{
     names::ManifestKey,
     state::{ClusterState, ManifestState},
 };
-use keelson_resources::outputs::{Output, SHARED_LABEL};
 use kube::{
     Api, ResourceExt,
     api::{ListParams, ObjectMeta, Patch},
@@ -81,7 +81,7 @@ fn copy(manifest: &ManifestKey, cluster: &ClusterState) -> Secret {
     Secret {
         metadata: ObjectMeta {
             name: Some(output.name(id)),
-            labels: Some(keelson_resources::outputs::labels_of_copy(&manifest.cluster(&cluster.spec.name), id)),
+            labels: Some(keelson_crds::outputs::labels_of_copy(&manifest.cluster(&cluster.spec.name), id)),
             annotations: outputs::annotations(cluster),
             ..Default::default()
         },

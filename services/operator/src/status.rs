@@ -4,11 +4,11 @@ use std::fmt::Display;
 
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
+use keelson_crds::status::{ACCEPTED, MANIFEST_BEHIND, READY, Status};
 use keelson_model::{
     state::{ManifestState, Submission},
     work::name_some,
 };
-use keelson_resources::status::{ACCEPTED, MANIFEST_BEHIND, READY, Status};
 
 use crate::cluster_status;
 

@@ -37,7 +37,7 @@ impl Operator {
             let api = Api::<DynamicObject>::namespaced_with(
                 self.client.clone(),
                 namespace,
-                &keelson_resources::template_reference(),
+                &keelson_crds::template_reference(),
             );
             let object = api.get_opt(&reference.name).await;
             let object = object.with_context(|| format!("cannot read TemplateGitReference {reference}"))?;
@@ -60,7 +60,7 @@ impl Operator {
     /// The object only shows the settings. Manifests take them from the operator itself.
     pub(crate) async fn publish_default_templates(&self) {
         let Some(spec) = &self.default_templates else { return };
-        let resource = keelson_resources::template_reference();
+        let resource = keelson_crds::template_reference();
         let api = Api::<DynamicObject>::namespaced_with(self.client.clone(), &self.namespace, &resource);
         let object = Patch::Apply(DynamicObject::new(DEFAULT_TEMPLATES, &resource).data(json!({"spec": spec})));
         while let Err(error) = api.patch(DEFAULT_TEMPLATES, &applying(), &object).await {
@@ -71,7 +71,7 @@ impl Operator {
 
     /// They are few and seldom edited, so every manifest is looked at again.
     pub(crate) async fn follow_templates(&self) {
-        let api = Api::<DynamicObject>::all_with(self.client.clone(), &keelson_resources::template_reference());
+        let api = Api::<DynamicObject>::all_with(self.client.clone(), &keelson_crds::template_reference());
         let mut templates = rewind::watch(api, watcher::Config::default()).default_backoff().touched_objects().boxed();
         while let Some(template) = templates.next().await {
             match template {

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use futures::StreamExt;
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::core::v1::Secret;
-use keelson_resources::transfer::{Answer, LABEL, Refusal, Request, Transfer};
+use keelson_crds::transfer::{Answer, LABEL, Refusal, Request, Transfer};
 use kube::{
     Api, ResourceExt,
     api::{ListParams, PartialObjectMeta, Patch},

@@ -58,7 +58,7 @@ impl Triggers {
     pub fn subscribe(&self, manifests: Store<DynamicObject>) -> impl Stream<Item = ObjectRef<DynamicObject>> + use<> {
         BroadcastStream::new(self.sender.subscribe()).flat_map(move |trigger| {
             let reference = |namespace: &str, name: &str| {
-                ObjectRef::new_with(name, keelson_resources::input_manifest()).within(namespace)
+                ObjectRef::new_with(name, keelson_crds::input_manifest()).within(namespace)
             };
             futures::stream::iter(match trigger {
                 Ok(Trigger::One(key)) => vec![reference(&key.namespace, &key.name)],

@@ -116,7 +116,7 @@ fn leaves(schema: &Value, path: &str) -> Vec<String> {
 #[test]
 fn every_field_of_the_schemas_has_a_case() {
     let mut fields = BTreeSet::new();
-    for crd in keelson_resources::crds() {
+    for crd in keelson_crds::crds() {
         let schema = &json!(crd.spec.versions[0].schema)["openAPIV3Schema"]["properties"]["spec"];
         fields.extend(leaves(schema, &format!("{} spec", crd.spec.names.kind)));
     }

@@ -8,11 +8,11 @@ use serde_json::Value;
 
 use crate::{
     FieldPath, Problem,
-    errors::{
+    findings::Findings,
+    rules::{
         check_namespace, check_object_name,
         placeholders::{PLACEHOLDER, unfilled},
     },
-    findings::Findings,
     spelling,
     structure::Structure,
     yaml::Node,

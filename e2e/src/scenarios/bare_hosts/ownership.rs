@@ -42,7 +42,7 @@ pub async fn stop_at_a_changed_host_key(keelson: &Installation, rig: &Rig, manif
     step("a changed host key stops work on that host, until the manifest names the new one");
     let marked = "ls /srv/edited 2>/dev/null || true";
     rig.older.exec(CHANGE_HOST_KEY).await?;
-    tokio::time::sleep(keelson_host::REUSED_FOR).await;
+    tokio::time::sleep(keelson_ssh::REUSED_FOR).await;
     manifest.static_pool(1)["preBootstrapCommands"] = json!([COMMANDS[0], COMMANDS[1], "touch /srv/edited"]);
     keelson.apply(&manifest.0).await?;
     wait_with(keelson, &["rack-01", "host key"]).await?;

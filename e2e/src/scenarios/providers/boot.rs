@@ -3,10 +3,10 @@
 use std::{fs, path::Path};
 
 use anyhow::{Context, Result, ensure};
-use keelson_host::{Host, Procedure, Step};
 use keelson_local_stack::{Tofu, docker};
 use keelson_manifest::ProviderType;
 use keelson_model::{job::Login, names::ManifestKey, work::Subject};
+use keelson_ssh::{Host, Procedure, Step};
 use keelson_testbed::Node;
 use keelson_worker::Task;
 use serde_json::Value;

@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, ensure};
 use k8s_openapi::api::core::v1::ConfigMap;
-use keelson_resources::report::ClusterReport;
+use keelson_crds::report::ClusterReport;
 use serde_json::{Value, json};
 
 use crate::{

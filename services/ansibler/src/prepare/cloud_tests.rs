@@ -1,12 +1,12 @@
 //! What only a cloud's machine gets, on a real host.
 
 use anyhow::Result;
-use keelson_host::Host;
 use keelson_manifest::{NodeProfile, Protocol};
 use keelson_model::{
     infrastructure::Ingress, job::Target, names::ManifestKey, software::Software, spec::Role, work::Subject,
 };
 use keelson_settings::Settings;
+use keelson_ssh::Host;
 use keelson_testbed::{Network, Node};
 use keelson_worker::Task;
 use tokio_util::sync::CancellationToken;

@@ -5,8 +5,8 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use ipnet::Ipv4Net;
 use jiff::Timestamp;
 use keelson_artifacts::{Architecture, packages};
-use keelson_host::{Facts, Procedure, step};
 use keelson_manifest::KubernetesVersion;
+use keelson_ssh::{Facts, Procedure, step};
 
 /// In base64 it must fit one line of a host's output.
 const LONGEST_CONFIG: usize = 40_000;

@@ -18,7 +18,6 @@ use anyhow::{Result, ensure};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use jiff::Timestamp;
 use keelson_artifacts::{Logins, Overrides};
-use keelson_host::Host;
 use keelson_model::{
     Digest, Secret,
     job::Target,
@@ -29,6 +28,7 @@ use keelson_model::{
     work::Subject,
 };
 use keelson_settings::Downloads;
+use keelson_ssh::Host;
 use keelson_worker::Task;
 
 use self::facts::HostFacts;

@@ -1,8 +1,8 @@
 //! What stands in the way of a new host, on a real one.
 
-use keelson_host::{Host, Procedure, Step, step};
 use keelson_manifest::NodeProfile;
 use keelson_model::{names::ManifestKey, spec::Role, work::Subject};
+use keelson_ssh::{Host, Procedure, Step, step};
 use keelson_testbed::{Debian, Depot, Network, Node};
 use keelson_worker::Task;
 use tokio_util::sync::CancellationToken;

@@ -4,12 +4,12 @@ use std::collections::BTreeSet;
 
 use anyhow::{Context, Result};
 use keelson_artifacts::{Binary, Image, Images, KUBERNETES_REGISTRY, Location, packages};
-use keelson_host::{CONFIRM_OWNER, Procedure, Step, step};
 use keelson_manifest::{Cni, NodeProfile, Storage};
 use keelson_model::{
     addon::{LOCAL_VOLUMES_FOLDER, LOCAL_VOLUMES_PER_NODE},
     spec::Role,
 };
+use keelson_ssh::{CONFIRM_OWNER, Procedure, Step, step};
 use serde_json::json;
 use strum::VariantArray;
 

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use keelson_host::{Connections, Host, Procedure, Step};
 use keelson_model::{Secret, job::Login};
+use keelson_ssh::{Connections, Host, Procedure, Step};
 use keelson_testbed::Node;
 
 use crate::rig::{self, TELL_USER, failure, run};

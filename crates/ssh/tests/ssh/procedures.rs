@@ -1,7 +1,7 @@
 //! What steps get, when they act, and how they fail.
 
-use keelson_host::{Procedure, Step};
 use keelson_model::{report::Report, work::Subject};
+use keelson_ssh::{Procedure, Step};
 
 use crate::rig::{self, failure, run, task};
 

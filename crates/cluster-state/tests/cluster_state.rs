@@ -2,6 +2,7 @@
 #![cfg(test)]
 
 use jiff::{SignedDuration, Timestamp};
+use keelson_cluster_state::{ClusterRecord, Intent, Timing};
 use keelson_model::{
     names::ManifestKey,
     report::{Outcome, Report, TaskRef, TaskResult},
@@ -9,7 +10,6 @@ use keelson_model::{
     work::Step,
 };
 use keelson_planner::{Intervals, rehearsal::success_of};
-use keelson_record::{ClusterRecord, Intent, Timing};
 use serde_json::json;
 
 const SECOND: SignedDuration = SignedDuration::from_secs(1);

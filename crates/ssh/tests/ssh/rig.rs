@@ -1,8 +1,8 @@
 //! A node, and the means to run steps on it.
 
 use anyhow::Result;
-use keelson_host::{Facts, Host, Procedure, Step};
 use keelson_model::{job::Login, names::ManifestKey, work::Subject};
+use keelson_ssh::{Facts, Host, Procedure, Step};
 use keelson_testbed::Node;
 use keelson_worker::{Reports, Task};
 use tokio_util::sync::CancellationToken;

@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow};
 use base64::{Engine, prelude::BASE64_STANDARD};
-use keelson_host::{Host, Tunnel};
 use keelson_model::{
     Secret,
     job::{API_PROXY_PORT, Identity, Login},
 };
+use keelson_ssh::{Host, Tunnel};
 use kube::{Config, config::Kubeconfig};
 use serde_json::{Value, json};
 

@@ -1,7 +1,7 @@
 //! Whatever a login's start-up files print or read stays out of procedures and transfers.
 
 use anyhow::{Result, ensure};
-use keelson_host::{Host, Procedure, Step};
+use keelson_ssh::{Host, Procedure, Step};
 use keelson_testbed::Node;
 
 use crate::rig::{self, TELL_USER, failure, run};
