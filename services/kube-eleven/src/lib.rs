@@ -104,7 +104,7 @@ impl Work<'_> {
             }
             KubeadmAction::Upgrade { is_first, members } => {
                 if is_control {
-                    etcd::require_the_others(task, target, gateways, members).await?;
+                    etcd::require_healthy_peers(task, target, gateways, members).await?;
                 }
                 found(version(&self.run(target, upkeep::upgrade(target, setup, *is_first && is_control)).await?)?);
             }
