@@ -14,6 +14,7 @@ mod lifecycle;
 mod mistakes;
 mod moving;
 mod networks;
+mod overload;
 mod placement;
 mod providers;
 mod recovery;
@@ -74,6 +75,7 @@ static SCENARIOS: &[Scenario] = &[
     Scenario { name: "mistakes-state", core: false, run: |keelson| mistakes::state::run(keelson).boxed_local() },
     Scenario { name: "mistakes-nodes", core: false, run: |keelson| mistakes::nodes::run(keelson).boxed_local() },
     Scenario { name: "mistakes-outage", core: false, run: |keelson| mistakes::outage::run(keelson).boxed_local() },
+    Scenario { name: "overload", core: false, run: |keelson| overload::run(keelson).boxed_local() },
     Scenario { name: "move", core: false, run: |keelson| moving::run(keelson).boxed_local() },
     Scenario { name: "from-release", core: false, run: |keelson| from_release::run(keelson).boxed_local() },
     Scenario { name: "large", core: false, run: |keelson| large::run(keelson).boxed_local() },
