@@ -3,6 +3,7 @@
 //! Like the planner it does no I/O, so the simulator runs the very code that the manager does.
 
 mod history;
+mod renewal;
 mod safekeeping;
 mod task;
 

@@ -53,7 +53,7 @@ impl ManagerClient {
     }
 
     pub async fn submit(&self, submission: &Submission) -> Result<ManifestState, Status> {
-        let mut request = tonic::Request::new(wire::SubmitRequest::try_from(submission)?);
+        let mut request = with_deadline(wire::SubmitRequest::try_from(submission)?);
         if let Some(parent) = trace::current().and_then(|parent| parent.parse().ok()) {
             request.metadata_mut().insert(trace::HEADER, parent);
         }
@@ -62,8 +62,11 @@ impl ManagerClient {
     }
 
     pub async fn submit_bundle(&self, submission: &BundleSubmission) -> Result<Vec<Delivery>, Status> {
-        let response =
-            self.0.clone().submit_bundle(wire::SubmitBundleRequest { submission: to_json(submission)? }).await?;
+        let response = self
+            .0
+            .clone()
+            .submit_bundle(with_deadline(wire::SubmitBundleRequest { submission: to_json(submission)? }))
+            .await?;
         Ok(from_json(&response.get_ref().deliveries)?)
     }
 
@@ -73,16 +76,18 @@ impl ManagerClient {
     }
 
     pub async fn export(&self, manifest: &ManifestKey) -> Result<Secret, Status> {
-        Ok(Secret::new(self.0.clone().export(wire::ManifestKey::from(manifest)).await?.into_inner().json))
+        Ok(Secret::new(
+            self.0.clone().export(with_deadline(wire::ManifestKey::from(manifest))).await?.into_inner().json,
+        ))
     }
 
     pub async fn import(&self, holdings: &Secret) -> Result<(), Status> {
-        self.0.clone().import(wire::Holdings { json: holdings.expose().to_owned() }).await.map(drop)
+        self.0.clone().import(with_deadline(wire::Holdings { json: holdings.expose().to_owned() })).await.map(drop)
     }
 
     pub async fn inquire(&self, inquiry: &Inquiry) -> Result<Secret, Status> {
         let request = wire::InquireRequest { inquiry: to_json(inquiry)? };
-        Ok(Secret::new(self.0.clone().inquire(request).await?.into_inner().json))
+        Ok(Secret::new(self.0.clone().inquire(with_deadline(request)).await?.into_inner().json))
     }
 
     pub async fn claim(&self, task: &TaskRef, worker: Worker, holder: &str) -> Result<Option<Grant>, Status> {
@@ -91,14 +96,21 @@ impl ManagerClient {
             worker: worker.name().to_owned(),
             holder: holder.to_owned(),
         };
-        let response = self.0.clone().claim(request).await?.into_inner();
+        let response = self.0.clone().claim(with_deadline(request)).await?.into_inner();
         Ok(response.grant.map(Grant::try_from).transpose()?)
     }
 
     pub async fn renew(&self, task: &TaskRef, epoch: u64, progress: &[Progress]) -> Result<Verdict, Status> {
         let request = wire::RenewRequest { ticket: Some(task.into()), epoch, progress: to_json(&progress)? };
-        Ok(self.0.clone().renew(request).await?.get_ref().verdict().into())
+        Ok(self.0.clone().renew(with_deadline(request)).await?.get_ref().verdict().into())
     }
+}
+
+/// Tells the manager the deadline, so that it drops the call even if the caller cannot hang up.
+fn with_deadline<T>(message: T) -> tonic::Request<T> {
+    let mut request = tonic::Request::new(message);
+    request.set_timeout(CALL_DEADLINE);
+    request
 }
 
 async fn connect(url: Uri, tls_folder: PathBuf) -> Result<TokioIo<impl AsyncRead + AsyncWrite>, String> {

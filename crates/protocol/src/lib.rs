@@ -3,6 +3,7 @@
 pub mod autoscaler;
 mod client;
 mod convert;
+mod retry;
 mod server;
 
 mod wire {
@@ -22,6 +23,7 @@ use prost::Message;
 pub use client::ManagerClient;
 pub use convert::Malformed;
 pub use keelson_model::state::Verdict;
+pub use retry::{backoff, is_overloaded};
 pub use server::{ManagerApi, service, with_autoscaling};
 
 /// A job for the largest task holds a key for each node and the whole mesh.

@@ -110,6 +110,11 @@ impl<T> Delivery<T> {
         Some(self.message.headers.as_ref()?.get(keelson_telemetry::trace::HEADER)?.as_str())
     }
 
+    /// How often NATS has delivered the message, this time included.
+    pub fn attempts(&self) -> usize {
+        self.message.info().ok().and_then(|info| info.delivered.try_into().ok()).unwrap_or(1)
+    }
+
     pub async fn acknowledge(&self) {
         answer(&self.message, AckKind::Ack).await;
     }

@@ -1,32 +1,58 @@
+//! Keeps a task's lease for as long as the worker works on it.
+
 use std::time::Duration;
 
 use keelson_model::report::TaskRef;
-use keelson_protocol::{ManagerClient, Verdict};
-use tokio::time::{Instant, sleep, timeout, timeout_at};
+use keelson_protocol::{Grant, ManagerClient, Verdict, backoff};
+use tokio::time::{Instant, sleep_until, timeout, timeout_at};
 
 use crate::Task;
 
 /// Each renewal is a database write, so progress is sent no more often than this.
 const SHORTEST_PAUSE: Duration = Duration::from_millis(500);
 
+/// Renews a lease before the work starts, if a slow claim has used up half of it. The task would otherwise stop at once.
+///
+/// Returns the time from which the lease counts, or `None` if it is lost.
+pub async fn refresh(
+    manager: &ManagerClient,
+    reference: &TaskRef,
+    grant: &Grant,
+    claimed_at: Instant,
+) -> Option<Instant> {
+    let asked_at = Instant::now();
+    if asked_at < claimed_at + grant.lease / 2 {
+        return Some(claimed_at);
+    }
+    match timeout(grant.lease / 2, manager.renew(reference, grant.epoch, &[])).await {
+        Ok(Ok(Verdict::Lost)) => None,
+        Ok(Ok(Verdict::Continue)) => Some(asked_at),
+        _ => Some(claimed_at),
+    }
+}
+
 /// Renews the lease until it is lost, and stops the task when the manager says so or stays silent.
 ///
 /// The lease counts from when it was asked for, so it ends here before it ends at the manager.
 pub async fn keep(manager: &ManagerClient, reference: &TaskRef, task: &Task, length: Duration, asked_at: Instant) {
     let mut ends_at = asked_at + length;
-    let mut renewed = true;
+    let (mut pause, mut failures) = (SHORTEST_PAUSE, 0);
     loop {
         task.hold_until(ends_at);
-        let pause = sleep(SHORTEST_PAUSE.min(length / 3));
-        if renewed {
-            let _ = timeout(length / 3, task.progressed()).await;
+        let due_at = ends_at - length + length / 3;
+        if failures == 0 {
+            let earliest = Instant::now() + pause;
+            let _ = timeout_at(due_at, task.progressed()).await;
+            sleep_until(earliest.min(due_at)).await;
+        } else {
+            sleep_until(ends_at.min(Instant::now() + backoff(failures).min(length / 10))).await;
         }
-        pause.await;
         let asked_at = Instant::now();
-        let answer =
-            timeout_at(ends_at.min(asked_at + length / 3), manager.renew(reference, task.epoch, &task.progress()))
-                .await;
-        renewed = matches!(answer, Ok(Ok(_)));
+        // A slow answer is awaited: asking again would only add to the manager's load.
+        let answer = timeout_at(ends_at, manager.renew(reference, task.epoch, &task.progress())).await;
+        // The slower the manager is, the less often it hears of progress.
+        pause = SHORTEST_PAUSE.max(4 * asked_at.elapsed());
+        failures = if matches!(answer, Ok(Ok(_))) { 0 } else { failures + 1 };
         match answer {
             Ok(Ok(Verdict::Continue)) => ends_at = asked_at + length,
             Ok(Ok(Verdict::Cancel)) => {

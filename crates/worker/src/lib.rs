@@ -1,5 +1,6 @@
 //! The loop that every worker runs: pull a ticket, claim it, keep the lease, publish the result.
 
+mod claims;
 pub mod git;
 mod lease;
 mod program;
@@ -8,32 +9,29 @@ mod scrub;
 mod task;
 
 use std::{
-    hash::{BuildHasher, RandomState},
     sync::{Arc, LazyLock},
     time::Duration,
 };
 
 use anyhow::{Context, Result, anyhow};
 use keelson_model::{job::Job, report::TaskRef, work::Worker};
-use keelson_protocol::{Grant, ManagerClient};
+use keelson_protocol::{Grant, ManagerClient, backoff};
 use keelson_queue::{Delivery, Queue};
 use keelson_settings::WorkerLoop;
 use keelson_telemetry::metrics::{DURATION_BUCKETS, register};
 use prometheus::{HistogramVec, histogram_opts};
 use tokio::{sync::Semaphore, time::Instant};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
-use tonic::{Status, service::Routes};
+use tonic::service::Routes;
 use tracing::Instrument;
 
 pub use program::{Deadlines, authorities, way_out};
 pub use task::{Blocked, OverBudget, Reports, Task, Unreachable};
 
-use crate::task::Slot;
+use crate::{claims::Claims, task::Slot};
 
 /// For each slot, this many tasks may [step aside](Task::step_aside). Each still renews a lease.
 const ASIDE_PER_SLOT: usize = 4;
-const CLAIM_RETRIES: usize = 3;
-const CLAIM_PAUSE: Duration = Duration::from_secs(1);
 
 static DURATION: LazyLock<HistogramVec> = LazyLock::new(|| {
     let options =
@@ -78,6 +76,7 @@ pub struct Runner<H> {
     handler: H,
     queue: Queue,
     manager: ManagerClient,
+    claims: Claims,
     slots: usize,
 }
 
@@ -85,7 +84,13 @@ impl<H: Handler> Runner<H> {
     pub async fn connect(settings: &WorkerLoop, handler: H) -> Result<Self> {
         let manager = ManagerClient::new(&settings.manager_url, &settings.telemetry.tls_folder)
             .context("cannot use MANAGER_HOSTNAME")?;
-        Ok(Self { handler, queue: Queue::connect(&settings.queue).await?, manager, slots: settings.slots })
+        Ok(Self {
+            handler,
+            queue: Queue::connect(&settings.queue).await?,
+            manager,
+            claims: Claims::default(),
+            slots: settings.slots,
+        })
     }
 
     /// Works until `stop`, then hands its tasks back so that no lease has to run out.
@@ -111,32 +116,21 @@ impl<H: Handler> Runner<H> {
     }
 
     async fn take(&self, ticket: Delivery<TaskRef>, slot: Slot, stop: CancellationToken) {
-        match stop.run_until_cancelled(self.claim(&ticket.value)).await {
+        match stop.run_until_cancelled(self.claims.claim(&self.manager, &ticket.value, H::WORKER)).await {
             Some(Ok((grant, asked_at))) => {
                 // From here on the lease guards the task, and the sweep issues a new ticket if it runs out.
                 ticket.acknowledge().await;
-                if let Some(grant) = grant {
+                if let Some(grant) = grant
+                    && let Some(asked_at) = lease::refresh(&self.manager, &ticket.value, &grant, asked_at).await
+                {
                     self.work(&ticket.value, grant, asked_at, slot, stop).await;
                 }
             }
             Some(Err(status)) => {
                 tracing::warn!("cannot claim the task: {}", status.message());
-                ticket.retry_after(CLAIM_PAUSE).await;
+                ticket.retry_after(backoff(ticket.attempts())).await;
             }
-            None => ticket.retry_after(CLAIM_PAUSE).await,
-        }
-    }
-
-    /// Repeats as the same holder, since a claim may have been stored although its answer was lost.
-    async fn claim(&self, task: &TaskRef) -> Result<(Option<Grant>, Instant), Status> {
-        let holder = format!("{:016x}", RandomState::new().hash_one(task));
-        let mut retries = 0..CLAIM_RETRIES;
-        loop {
-            let asked_at = Instant::now();
-            match self.manager.claim(task, H::WORKER, &holder).await {
-                Err(_) if retries.next().is_some() => tokio::time::sleep(CLAIM_PAUSE).await,
-                answer => return answer.map(|grant| (grant, asked_at)),
-            }
+            None => ticket.retry_after(backoff(1)).await,
         }
     }
 

@@ -16,19 +16,23 @@ use keelson_model::{
 use keelson_protocol::{Grant, ManagerApi, Verdict};
 use tokio_stream::wrappers::BroadcastStream;
 use tonic::Status;
-use tracing::Instrument;
 
-use crate::{Manager, backup::Incomplete, freshness::Doubt};
+use crate::{
+    Manager,
+    backup::Incomplete,
+    calls::{self, Busy},
+    freshness::Doubt,
+};
 
 pub struct Api(pub Arc<Manager>);
 
 impl ManagerApi for Api {
     async fn submit(&self, submission: Submission) -> Result<ManifestState, Status> {
-        self.finish(async move |manager| manager.submit(&submission).await).await
+        self.limited(async move |manager| manager.submit(&submission).await).await
     }
 
     async fn submit_bundle(&self, submission: BundleSubmission) -> Result<Vec<Delivery>, Status> {
-        self.finish(async move |manager| manager.submit_bundle(&submission).await).await
+        self.limited(async move |manager| manager.submit_bundle(&submission).await).await
     }
 
     fn watch(&self) -> BoxStream<'static, Result<ManifestKey, Status>> {
@@ -36,15 +40,15 @@ impl ManagerApi for Api {
     }
 
     async fn export(&self, manifest: ManifestKey) -> Result<Secret, Status> {
-        self.finish(async move |manager| manager.export(&manifest).await).await
+        self.limited(async move |manager| manager.export(&manifest).await).await
     }
 
     async fn import(&self, holdings: Secret) -> Result<(), Status> {
-        self.finish(async move |manager| manager.import(&holdings).await).await
+        self.limited(async move |manager| manager.import(&holdings).await).await
     }
 
     async fn inquire(&self, inquiry: Inquiry) -> Result<Secret, Status> {
-        self.finish(async move |manager| manager.inquire(&inquiry).await).await
+        self.limited(async move |manager| manager.inquire(&inquiry).await).await
     }
 
     async fn claim(&self, task: TaskRef, worker: Worker, holder: String) -> Result<Option<Grant>, Status> {
@@ -52,23 +56,31 @@ impl ManagerApi for Api {
     }
 
     async fn renew(&self, task: TaskRef, epoch: u64, progress: Vec<Progress>) -> Result<Verdict, Status> {
-        self.finish(async move |manager| manager.renew(&task, epoch, &progress).await).await
+        self.finish(async move |manager| manager.renew(&task, epoch, progress).await).await
     }
 }
 
 impl Api {
-    /// Runs a call to its end even if the caller hangs up, so that what is stored also gets its tickets.
+    /// As [`Self::finish`], within the bound on the operator's calls.
+    async fn limited<T, F>(&self, call: impl FnOnce(Arc<Manager>) -> F) -> Result<T, Status>
+    where
+        T: Send + 'static,
+        F: Future<Output = Result<T>> + Send + 'static,
+    {
+        let call = Box::pin(call(Arc::clone(&self.0)));
+        self.finish(async move |manager| manager.operator_calls.run(call).await).await
+    }
+
+    /// Runs a call as [`calls::run`] describes, and gives its error a status code.
     pub(crate) async fn finish<T, F>(&self, call: impl FnOnce(Arc<Manager>) -> F) -> Result<T, Status>
     where
         T: Send + 'static,
         F: Future<Output = Result<T>> + Send + 'static,
     {
-        let answer = tokio::spawn(call(Arc::clone(&self.0)).in_current_span())
-            .await
-            .map_err(|error| Status::internal(error.to_string()))?;
-        answer.map_err(|error| match error.downcast_ref::<Doubt>() {
+        calls::run(call(Arc::clone(&self.0))).await.map_err(|error| match error.downcast_ref::<Doubt>() {
             Some(doubt) => Status::aborted(doubt.to_string()),
             None if error.is::<Incomplete>() => Status::failed_precondition(format!("{error:#}")),
+            None if error.is::<Busy>() => Status::resource_exhausted(format!("{error:#}")),
             None => unavailable(error),
         })
     }

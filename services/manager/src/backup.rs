@@ -141,6 +141,7 @@ impl Manager {
         let holdings: Value = serde_json::from_str(holdings.expose()).map_err(damaged)?;
         refuse_newer("the backup", holdings["format"].as_i64().unwrap_or_default())?;
         let Holdings { manifest, clusters, .. } = serde_json::from_value(holdings).map_err(damaged)?;
+        crate::calls::commit();
         self.bucket.create_if_missing().await?;
         let mut absent = Vec::new();
         for cluster in clusters {

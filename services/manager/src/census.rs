@@ -61,6 +61,14 @@ impl Summary {
             expiries: record.expiries.clone().into_iter().chain(control_plane).collect(),
         }
     }
+
+    /// `expiries` has one for each task with a lease, in the order of the tasks.
+    pub fn apply_renewals(&mut self, expiries: impl Iterator<Item = Option<Timestamp>>) {
+        let leased = self.tasks.iter_mut().filter(|(_, held_until)| held_until.is_some());
+        for ((_, held_until), renewed) in leased.zip(expiries) {
+            *held_until = renewed.max(*held_until);
+        }
+    }
 }
 
 const STATES: [&str; 3] = ["ready", "converging", "error"];

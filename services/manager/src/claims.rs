@@ -13,6 +13,7 @@ use crate::{
     credentials::Credentials,
     jobs::Jobs,
     keys::ClusterKeys,
+    queues::Priority,
     record::{ClusterRecord, Obstacle},
 };
 
@@ -22,7 +23,7 @@ impl Manager {
         if worker == Worker::Kuber {
             credentials.source = self.login_for(task).await?;
         }
-        let granted = self.update(&task.cluster, |record, now| {
+        let granted = self.enqueue(&task.cluster, Priority::Claim)?.apply(|record, now| {
             let record = record.as_mut()?;
             Some((self.grant(record, task, worker, holder, &credentials, now)?, record.clone()))
         });

@@ -1,25 +1,29 @@
-//! How a cluster's record changes: read, apply the event, plan, store, publish.
+//! How a cluster's record changes: load it, apply a batch of events, plan, store, publish the tickets.
 
-use std::sync::atomic::Ordering;
+use std::sync::{Arc, atomic::Ordering};
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use futures::StreamExt;
 use jiff::Timestamp;
 use keelson_model::{
     names::{ClusterKey, ManifestKey},
     report::TaskRef,
-    state::{Progress, Verdict},
 };
 use keelson_telemetry::trace;
+use tokio::sync::OwnedSemaphorePermit;
 use tracing::{Instrument, field::Empty};
 
 use crate::{
     Manager,
+    blocking::blocking,
     keys::ClusterKeys,
     metrics,
+    queues::{Place, Priority, Waiter},
     record::{ClusterRecord, Ticket},
 };
 
+/// Over all clusters. A batch counts while it loads, plans and stores, and not while it waits for the bucket or NATS.
+pub const BATCHES_AT_ONCE: usize = 8;
 pub const SWAP_ATTEMPTS: usize = 20;
 
 pub fn random_seed() -> Result<u64> {
@@ -33,40 +37,66 @@ impl Manager {
     pub(crate) async fn update<T>(
         &self,
         key: &ClusterKey,
-        mut event: impl FnMut(&mut Option<ClusterRecord>, Timestamp) -> T,
+        event: impl FnMut(&mut Option<ClusterRecord>, Timestamp) -> T,
     ) -> Result<T> {
-        let _turn = self.turns.take(key).await;
+        self.enqueue(key, Priority::Request)?.apply(event).await
+    }
+
+    /// The cluster's writer waits for each place in turn, so [`Place::apply`] must follow at once.
+    pub(crate) fn enqueue(&self, key: &ClusterKey, priority: Priority) -> Result<Place> {
+        let manager = self.this.upgrade().context("the manager is stopping")?;
+        Ok(self.queues.join(key, priority, || drop(tokio::spawn(manager.write_batches(key.clone()))))?)
+    }
+
+    /// The cluster's one writer in this replica, so that only other replicas cause conflicts.
+    async fn write_batches(self: Arc<Self>, key: ClusterKey) {
+        while !self.queues.close_if_empty(&key) {
+            let slot = Arc::clone(&self.batch_slots).acquire_owned().await.ok();
+            let (manager, key, batch) = (Arc::clone(&self), key.clone(), self.queues.take_batch(&key));
+            // In a task of its own, so that a panic fails this batch and leaves the queue its writer.
+            let written = tokio::spawn(async move {
+                let outcome = if batch.is_empty() { Ok(()) } else { manager.write_batch(&key, &batch, slot).await };
+                for waiter in batch {
+                    waiter.finish(&outcome);
+                }
+            });
+            let _ = written.await;
+        }
+    }
+
+    async fn write_batch(
+        &self,
+        key: &ClusterKey,
+        batch: &[Waiter],
+        mut slot: Option<OwnedSemaphorePermit>,
+    ) -> Result<()> {
         for _ in 0..SWAP_ATTEMPTS {
             let (before, version) = self.store.load::<ClusterRecord>(&key.to_string()).await?.unzip();
-            let (mut record, now) = (before.clone(), Timestamp::now());
-            let answer = event(&mut record, now);
-            let Some(mut record) = record else { return Ok(answer) };
-
-            let is_alive = record.replan(self.timing, now, random_seed()?);
-            // First, since a snapshot with no record means a lost cluster.
+            let now = Timestamp::now();
+            let Some((mut record, is_alive)) = self.apply_batch(before.clone(), batch, now).await? else {
+                return Ok(());
+            };
+            // The bucket's copy goes before the record does, since a copy with no record means a lost cluster.
             if let Some(ended) =
                 before.as_ref().filter(|before| !is_alive || before.blueprint.id != record.blueprint.id)
             {
+                drop(slot.take());
                 self.retain_etcd_snapshots(ended, now).await?;
                 self.delete_snapshot(ended).await?;
             }
             let (stored, tickets) = if is_alive {
-                if before.as_ref().is_none_or(|before| before.intent != record.intent) {
-                    record.trace = trace::current();
-                }
-                record.trace.take_if(|_| record.ready);
-                ClusterKeys::provide(&mut record, &self.sealer, &self.spare_keys, now)?;
                 let tickets = record.issue_tickets(self.timing, now);
-                if before.as_ref() == Some(&record) {
-                    return Ok(answer);
+                if let Some(version) = version.as_ref().filter(|_| before.as_ref() == Some(&record)) {
+                    return self.store.reschedule(&record, version).await;
                 }
                 (self.store.save(&record, version.as_ref()).await?, tickets)
             } else {
                 tracing::info!(cluster = %key, "nothing of the cluster is left");
-                let Some(version) = &version else { return Ok(answer) };
+                let Some(version) = &version else { return Ok(()) };
                 (self.store.delete(&record, version).await?, Vec::new())
             };
             if stored {
+                drop(slot);
                 let keys_before = before.as_ref().and_then(|before| before.keys.as_ref());
                 if keys_before.is_some_and(|sealed| !self.sealer.is_current(sealed)) {
                     tracing::info!(cluster = %key, "its secrets are now sealed with the first key");
@@ -76,30 +106,43 @@ impl Manager {
                 if before.is_none_or(|before| !record.is_routine_since(&before)) {
                     self.announce(&key.manifest).await;
                 }
-                return Ok(answer);
+                return Ok(());
             }
         }
         bail!("other manager replicas keep changing cluster {key}")
     }
 
-    /// It changes nothing that the planner looks at, so it needs no plan.
-    pub(crate) async fn renew(&self, task: &TaskRef, epoch: u64, progress: &[Progress]) -> Result<Verdict> {
-        let _turn = self.turns.take(&task.cluster).await;
-        for _ in 0..SWAP_ATTEMPTS {
-            let Some((mut record, version)) = self.store.load::<ClusterRecord>(&task.cluster.to_string()).await? else {
-                return Ok(Verdict::Lost);
-            };
-            let now = Timestamp::now();
-            let shown = |record: &ClusterRecord| Vec::from_iter(record.tasks.iter().map(|task| task.state(now)));
-            let (before, verdict) = (shown(&record), record.renew(&task.id, epoch, progress, self.timing, now));
-            if verdict == Verdict::Lost || self.store.save(&record, Some(&version)).await? {
-                if !record.ready && shown(&record) != before {
-                    self.announce(&task.cluster.manifest).await;
-                }
-                return Ok(verdict);
+    /// Plans after the events of each priority, so that a claim always meets a planned record.
+    ///
+    /// Returns the record, and whether anything of its cluster is left. `None` if there was no record and is none.
+    async fn apply_batch(
+        &self,
+        mut record: Option<ClusterRecord>,
+        batch: &[Waiter],
+        now: Timestamp,
+    ) -> Result<Option<(ClusterRecord, bool)>> {
+        let mut ended = None;
+        for group in Vec::from_iter(batch.chunk_by(|one, next| one.priority == next.priority)) {
+            for waiter in group {
+                record = waiter.lend(record, now).await?;
+            }
+            if let Some(planned) = &mut record
+                && !blocking(|| self.plan(planned, now))?
+            {
+                ended = record.take();
             }
         }
-        bail!("other manager replicas keep changing cluster {}", task.cluster)
+        Ok(record.map(|record| (record, true)).or(ended.map(|record| (record, false))))
+    }
+
+    /// Returns false once nothing of the cluster is left.
+    fn plan(&self, record: &mut ClusterRecord, now: Timestamp) -> Result<bool> {
+        let is_alive = record.replan(self.timing, now, random_seed()?);
+        if is_alive {
+            record.trace.take_if(|_| record.ready);
+            ClusterKeys::provide(record, &self.sealer, &self.spare_keys, now)?;
+        }
+        Ok(is_alive)
     }
 
     async fn publish(&self, cluster: &ClusterKey, tickets: Vec<Ticket>, trace: Option<&str>) {

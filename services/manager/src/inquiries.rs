@@ -7,7 +7,7 @@ use keelson_model::{
 };
 use serde::Serialize;
 
-use crate::{Manager, record::ClusterRecord};
+use crate::{Manager, calls, record::ClusterRecord};
 
 impl Manager {
     pub(crate) async fn inquire(&self, inquiry: &Inquiry) -> Result<Secret> {
@@ -18,7 +18,10 @@ impl Manager {
             }
             Inquiry::Part { owner, snapshot, index } => json(&self.snapshot_part(owner, snapshot, *index).await?),
             Inquiry::Authorities(owner) => json(&self.snapshot_keys(owner).await?.authorities),
-            Inquiry::Purge(owner) => json(&self.purge_snapshots(owner).await?),
+            Inquiry::Purge(owner) => {
+                calls::commit();
+                json(&self.purge_snapshots(owner).await?)
+            }
         }
     }
 

@@ -6,7 +6,9 @@ mod admission;
 mod api;
 mod autoscaling;
 mod backup;
+mod blocking;
 mod bundles;
+mod calls;
 mod census;
 mod claims;
 mod clusters;
@@ -17,27 +19,29 @@ mod freshness;
 mod inquiries;
 mod jobs;
 mod keys;
+mod locks;
 mod lost;
 mod manifests;
 mod metrics;
 mod migration;
 mod outputs;
+mod queues;
 pub mod record;
+mod renewals;
 mod results;
 mod seal;
 mod snapshots;
 mod store;
 mod sweep;
-mod turns;
 
-use std::sync::{Arc, atomic::AtomicBool};
+use std::sync::{Arc, Weak, atomic::AtomicBool};
 
 use anyhow::{Context, Result};
 use keelson_bucket::Bucket;
 use keelson_model::{Secret, names::ManifestKey};
 use keelson_planner::Intervals;
 use keelson_queue::Queue;
-use tokio::sync::broadcast;
+use tokio::sync::{Semaphore, broadcast};
 use tokio_util::sync::CancellationToken;
 use tonic::service::Routes;
 
@@ -45,7 +49,6 @@ use crate::{
     record::{ClusterRecord, Timing},
     seal::Sealer,
     store::Store,
-    turns::Turns,
 };
 
 /// An operator that falls further behind is told to start over.
@@ -75,6 +78,8 @@ pub async fn stored_clusters(database_url: &Secret, sealing_keys: &[Secret]) -> 
 }
 
 pub struct Manager {
+    /// For the tasks that it spawns.
+    this: Weak<Self>,
     store: Store,
     bucket: Bucket,
     queue: Queue,
@@ -82,8 +87,10 @@ pub struct Manager {
     spare_keys: keys::SpareKeys,
     timing: Timing,
     policy: admission::Policy,
-    turns: Turns,
-    snapshot_turns: Turns,
+    queues: queues::Queues,
+    batch_slots: Arc<Semaphore>,
+    operator_calls: calls::Limit,
+    snapshot_locks: locks::ClusterLocks,
     saved: snapshots::Saved,
     recent_groups: autoscaling::RecentGroups,
     changes: broadcast::Sender<ManifestKey>,
@@ -100,16 +107,23 @@ impl Manager {
             refresh: settings.refresh.try_into()?,
             repair: settings.repair.try_into()?,
         };
-        Ok(Arc::new(Self {
-            store: Store::connect(&settings.database_url, Sealer::new(&settings.sealing_keys)?).await?,
+        let timing = Timing { lease: settings.lease.try_into()?, intervals };
+        let store = Store::connect(&settings.database_url, Sealer::new(&settings.sealing_keys)?).await?;
+        let queue = Queue::connect(&settings.queue).await?;
+        let (sealer, spare_keys) = (Sealer::new(&settings.sealing_keys)?, keys::SpareKeys::start()?);
+        Ok(Arc::new_cyclic(|this| Self {
+            this: Weak::clone(this),
+            store,
             bucket: Bucket::new(&settings.bucket),
-            queue: Queue::connect(&settings.queue).await?,
-            sealer: Sealer::new(&settings.sealing_keys)?,
-            spare_keys: keys::SpareKeys::start()?,
-            timing: Timing { lease: settings.lease.try_into()?, intervals },
+            queue,
+            sealer,
+            spare_keys,
+            timing,
             policy: admission::Policy { docker_provider: settings.docker_provider, prereleases: settings.use_alpha },
-            turns: Turns::default(),
-            snapshot_turns: Turns::default(),
+            queues: Default::default(),
+            batch_slots: Arc::new(Semaphore::new(clusters::BATCHES_AT_ONCE)),
+            operator_calls: Default::default(),
+            snapshot_locks: Default::default(),
             saved: Default::default(),
             recent_groups: Default::default(),
             changes: broadcast::Sender::new(CHANGE_BACKLOG),
@@ -123,7 +137,7 @@ impl Manager {
     }
 
     /// Takes results and sweeps until `stop`.
-    pub async fn run(&self, stop: CancellationToken) {
+    pub async fn run(self: &Arc<Self>, stop: CancellationToken) {
         tokio::join!(
             self.take_results(&stop),
             stop.run_until_cancelled(self.take_census()),

@@ -18,6 +18,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Manager, admission,
+    blocking::blocking,
     clusters::{SWAP_ATTEMPTS, random_seed},
     consent::{self, Listing},
     credentials::Credentials,
@@ -78,7 +79,8 @@ impl Manager {
     fn open_credentials(&self, record: Option<&ManifestRecord>) -> Result<Credentials> {
         let mut credentials = Credentials::default();
         if let Some(record) = record {
-            credentials.extend(self.sealer.open(&record.credentials, &record.id())?, record.templates.clone());
+            let secrets = blocking(|| self.sealer.open(&record.credentials, &record.id()))?;
+            credentials.extend(secrets, record.templates.clone());
         }
         Ok(credentials)
     }
@@ -150,7 +152,7 @@ impl Manager {
         credentials.extend(submission.credentials.clone(), submission.templates.clone());
         let mut admitted = None;
         if let Some(submitted) = &submission.spec {
-            let mut admission = admission::admit(submitted, in_force, clusters, self.policy, &credentials);
+            let mut admission = blocking(|| admission::admit(submitted, in_force, clusters, self.policy, &credentials));
             if let Some(spec) = admission.spec.as_ref().filter(|spec| Some(*spec) != in_force) {
                 let endpoints = admission::new_hosts(spec, clusters).map(|(_, host)| host.ssh.endpoint);
                 let others = self.store.clusters_with_hosts(endpoints.collect(), &submission.manifest).await?;

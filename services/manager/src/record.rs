@@ -2,11 +2,15 @@
 
 use jiff::Timestamp;
 pub use keelson_cluster_state::{Intent, Milestone, Obstacle, Receipt, Ticket, Timing};
-use keelson_model::names::ManifestKey;
+use keelson_model::{names::ManifestKey, state::Progress};
 use serde_json::{Value, json};
 
 pub use crate::{bundles::BundleRecord, keys::ClusterKeys, manifests::ManifestRecord};
-use crate::{census::Summary, seal::Sealed, store::Record};
+use crate::{
+    census::Summary,
+    seal::Sealed,
+    store::{LeaseOutline, Record},
+};
 
 pub type ClusterRecord = keelson_cluster_state::ClusterRecord<Sealed<ClusterKeys>>;
 
@@ -36,5 +40,22 @@ impl Record for ClusterRecord {
 
     fn due_at(&self) -> Option<Timestamp> {
         Self::due_at(self)
+    }
+
+    fn leases(&self) -> Vec<LeaseOutline> {
+        let outlines = self.tasks.iter().filter_map(|task| {
+            Some(LeaseOutline {
+                task: task.id.clone(),
+                epoch: task.lease.as_ref()?.epoch,
+                until: task.held_until()?.as_millisecond(),
+                is_cancelled: task.cancelled,
+                is_in_status: !self.ready,
+            })
+        });
+        outlines.collect()
+    }
+
+    fn apply_renewal(&mut self, epoch: u64, until: Timestamp, progress: Vec<Progress>) {
+        Self::apply_renewal(self, epoch, until, progress);
     }
 }

@@ -2,56 +2,66 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use futures::StreamExt;
+use anyhow::Result;
 use keelson_model::{names::ClusterKey, report::TaskResult};
 use keelson_queue::Delivery;
-use tokio_util::sync::CancellationToken;
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
-use crate::{Manager, metrics, record::Receipt};
+use crate::{
+    Manager, metrics,
+    queues::{Place, Priority},
+    record::Receipt,
+};
 
-const LARGEST_BATCH: usize = 256;
-const CLUSTERS_AT_ONCE: usize = 16;
+const LARGEST_PULL: usize = 256;
 const RETRY_PAUSE: Duration = Duration::from_millis(500);
 
 impl Manager {
+    /// The next pull waits for no cluster. NATS bounds the messages in flight, with its limit on unacknowledged ones.
     pub(crate) async fn take_results(&self, stop: &CancellationToken) {
-        let mut inbox = self.queue.results();
-        while let Some(deliveries) = stop.run_until_cancelled(inbox.receive(LARGEST_BATCH)).await {
-            // All of a cluster's messages in a batch cost one plan and one write.
+        let (mut inbox, storing) = (self.queue.results(), TaskTracker::new());
+        while let Some(deliveries) = stop.run_until_cancelled(inbox.receive(LARGEST_PULL)).await {
             let mut by_cluster = BTreeMap::<ClusterKey, Vec<_>>::new();
             for delivery in deliveries {
                 by_cluster.entry(delivery.value.task.cluster.clone()).or_default().push(delivery);
             }
-            let stores = futures::stream::iter(by_cluster);
-            stores
-                .for_each_concurrent(CLUSTERS_AT_ONCE, |(cluster, deliveries)| self.store_results(cluster, deliveries))
-                .await;
+            for (cluster, deliveries) in by_cluster {
+                // Before the spawn, so that the messages of a result keep their order.
+                let place = self.enqueue(&cluster, Priority::Result);
+                storing.spawn(store(cluster, place, deliveries));
+            }
         }
+        storing.close();
+        storing.wait().await;
     }
+}
 
-    async fn store_results(&self, cluster: ClusterKey, mut deliveries: Vec<Delivery<TaskResult>>) {
-        deliveries.sort_by_key(|delivery| (delivery.value.epoch, delivery.value.sequence));
-        let stored = self.update(&cluster, |record, now| {
-            metrics::UNKNOWN.inc_by(deliveries.iter().map(|_| u64::from(record.is_none())).sum());
-            let receive = |delivery: &Delivery<TaskResult>| {
-                record.as_mut().map_or(Receipt::Stale, |record| record.receive(&delivery.value, now))
-            };
-            deliveries.iter().map(receive).collect()
-        });
-        let receipts: Vec<Receipt> = stored.await.unwrap_or_else(|error| {
-            tracing::warn!(%cluster, "cannot store a result, and will try again: {error:#}");
-            vec![Receipt::Early; deliveries.len()]
-        });
-        for (delivery, receipt) in deliveries.iter().zip(receipts) {
-            match receipt {
-                Receipt::Stored => metrics::count_stored(&delivery.value),
-                Receipt::Stale => metrics::DUPLICATE.inc(),
-                Receipt::Early => metrics::UNACKNOWLEDGED.inc(),
-            }
-            match receipt {
-                Receipt::Stored | Receipt::Stale => delivery.acknowledge().await,
-                Receipt::Early => delivery.retry_after(RETRY_PAUSE).await,
-            }
+async fn store(cluster: ClusterKey, place: Result<Place>, mut deliveries: Vec<Delivery<TaskResult>>) {
+    deliveries.sort_by_key(|delivery| (delivery.value.epoch, delivery.value.sequence));
+    let receipts = receive(place, &deliveries).await.unwrap_or_else(|error| {
+        tracing::warn!(%cluster, "cannot store a result, and will try again: {error:#}");
+        vec![Receipt::Early; deliveries.len()]
+    });
+    for (delivery, receipt) in deliveries.iter().zip(receipts) {
+        match receipt {
+            Receipt::Stored => metrics::count_stored(&delivery.value),
+            Receipt::Stale => metrics::DUPLICATE.inc(),
+            Receipt::Early => metrics::UNACKNOWLEDGED.inc(),
+        }
+        match receipt {
+            Receipt::Stored | Receipt::Stale => delivery.acknowledge().await,
+            Receipt::Early => delivery.retry_after(RETRY_PAUSE).await,
         }
     }
+}
+
+async fn receive(place: Result<Place>, deliveries: &[Delivery<TaskResult>]) -> Result<Vec<Receipt>> {
+    let stored = place?.apply(|record, now| {
+        metrics::UNKNOWN.inc_by(deliveries.iter().map(|_| u64::from(record.is_none())).sum());
+        let receive = |delivery: &Delivery<TaskResult>| {
+            record.as_mut().map_or(Receipt::Stale, |record| record.receive(&delivery.value, now))
+        };
+        deliveries.iter().map(receive).collect()
+    });
+    stored.await
 }

@@ -17,6 +17,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Manager,
+    blocking::blocking,
     clusters::SWAP_ATTEMPTS,
     manifests::ManifestRecord,
     record::{ClusterRecord, Milestone, Obstacle},
@@ -25,7 +26,7 @@ use crate::{
 };
 
 pub const NAME: &str = "record";
-/// Well within a worker's patience with its claim.
+/// Well within the deadline of a worker's claim.
 const DEADLINE: Duration = Duration::from_secs(15);
 
 #[derive(Serialize, Deserialize)]
@@ -71,7 +72,7 @@ impl Manager {
         }
         let write = async {
             // Claims that come together share one snapshot, of the latest of them.
-            let (_turn, has_waited) = self.snapshot_turns.take_noting_wait(&record.key).await;
+            let (_lock, has_waited) = self.snapshot_locks.lock(&record.key).await;
             let latest = if has_waited { self.store.cluster_with_id(id).await? } else { None };
             let record = latest.as_ref().filter(|latest| latest.milestone.follows(&record.milestone)).unwrap_or(record);
             let obstacle = if is_saved(record) { None } else { self.advance_snapshot(record).await? };
@@ -143,8 +144,8 @@ impl Manager {
         let snapshot = Snapshot {
             format: FORMAT,
             milestone: record.milestone.clone(),
-            record: self.sealer.seal(record, &key)?,
-            manifest: self.sealer.seal(&manifest, &key)?,
+            record: blocking(|| self.sealer.seal(record, &key))?,
+            manifest: blocking(|| self.sealer.seal(&manifest, &key))?,
         };
         Ok(self.bucket.put_if(&key, serde_json::to_vec(&snapshot)?, expected).await?.is_some())
     }

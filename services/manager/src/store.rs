@@ -2,6 +2,9 @@
 //!
 //! Each record is sealed whole, since any text of a user's may hold a secret. Only its outline lies plain.
 
+mod cache;
+mod leases;
+
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
@@ -10,17 +13,20 @@ use jiff::Timestamp;
 use keelson_model::{
     Digest, Secret,
     names::{ClusterId, ClusterKey, ManifestKey},
+    state::Progress,
 };
 use mongodb::{
     Client, Collection, Database, IndexModel,
-    bson::{self, Binary, Document, RawDocumentBuf, doc, spec::BinarySubtype},
+    bson::{self, Binary, Bson, Document, RawDocumentBuf, doc, spec::BinarySubtype},
     error::{ErrorKind, WriteFailure},
     options::{ClientOptions, WriteConcern},
 };
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
-use crate::{census::Summary, record::ClusterRecord, seal::Sealer};
+pub use self::leases::LeaseOutline;
+use self::{cache::Cache, leases::LeaseFields};
+use crate::{blocking::blocking, calls, census::Summary, record::ClusterRecord, seal::Sealer};
 
 /// Of records, wherever they are kept: here, in a snapshot or in a backup.
 pub const FORMAT: i32 = 2;
@@ -31,8 +37,10 @@ const NAMESPACE: &str = "record.key.manifest.namespace";
 const CLUSTER_ID: &str = "record.blueprint.id";
 const LARGEST_DOCUMENT: usize = 16 << 20;
 const DUPLICATE_KEY: i32 = 11000;
+/// More than the batches and the operator's calls that run at once, so that a renewal does not wait for a connection.
+const CONNECTIONS: u32 = 64;
 
-pub trait Record: Serialize + DeserializeOwned + Send + Sync {
+pub trait Record: Serialize + DeserializeOwned + Clone + Send + Sync + 'static {
     const COLLECTION: &'static str;
 
     fn id(&self) -> String;
@@ -52,12 +60,26 @@ pub trait Record: Serialize + DeserializeOwned + Send + Sync {
     fn due_at(&self) -> Option<Timestamp> {
         None
     }
+
+    fn leases(&self) -> Vec<LeaseOutline> {
+        Vec::new()
+    }
+
+    fn apply_renewal(&mut self, _epoch: u64, _until: Timestamp, _progress: Vec<Progress>) {}
 }
 
-/// Random and not counted, so that a document that is deleted and made again matches no old one.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+/// What a read saw of a document, and so what a write may replace.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(transparent)]
-pub struct Version(String);
+pub struct Version {
+    /// Random and not counted, so that a document that is deleted and made again matches no old one.
+    tag: String,
+    /// With their renewals, which do not change the tag.
+    #[serde(skip)]
+    leases: Vec<LeaseOutline>,
+    #[serde(skip)]
+    due_at: Option<i64>,
+}
 
 #[derive(Serialize, Deserialize)]
 struct Envelope {
@@ -69,6 +91,8 @@ struct Envelope {
     due_at: Option<i64>,
     #[serde(default)]
     summary: Value,
+    #[serde(default)]
+    leases: Vec<LeaseOutline>,
     /// The record's outline. In format 1 it is the whole record.
     record: Value,
     /// Format 1 has none.
@@ -85,6 +109,7 @@ struct SealedRecord {
 pub struct Store {
     database: Database,
     sealer: Sealer,
+    cache: Cache,
 }
 
 impl Store {
@@ -93,11 +118,12 @@ impl Store {
         let mut options =
             ClientOptions::parse(url.expose()).await.map_err(|_| anyhow!("DATABASE_URL is no valid MongoDB URL"))?;
         options.server_selection_timeout.get_or_insert(DEADLINE / 2);
+        options.max_pool_size.get_or_insert(CONNECTIONS);
         // A side effect follows each write, so the write must outlive a crash of the server.
         options.write_concern.get_or_insert_with(|| {
             WriteConcern::builder().w(mongodb::options::Acknowledgment::Majority).journal(true).build()
         });
-        Ok(Self { database: Client::with_options(options)?.database("keelson"), sealer })
+        Ok(Self { database: Client::with_options(options)?.database("keelson"), sealer, cache: Cache::default() })
     }
 
     fn collection<R: Record>(&self) -> Collection<RawDocumentBuf> {
@@ -115,7 +141,7 @@ impl Store {
     }
 
     pub async fn load<R: Record>(&self, id: &str) -> Result<Option<(R, Version)>> {
-        call(self.collection::<R>().find_one(doc! {"_id": id})).await?.map(|document| self.open(&document)).transpose()
+        call(self.collection::<R>().find_one(doc! {"_id": id})).await?.map(|document| self.read(&document)).transpose()
     }
 
     pub async fn all_clusters(&self) -> Result<Vec<ClusterRecord>> {
@@ -148,7 +174,7 @@ impl Store {
 
     async fn clusters(&self, filter: Document) -> Result<Vec<ClusterRecord>> {
         let find = async { self.collection::<ClusterRecord>().find(filter).await?.try_collect::<Vec<_>>().await };
-        call(find).await?.iter().map(|document| Ok(self.open(document)?.0)).collect()
+        call(find).await?.iter().map(|document| Ok(self.read(document)?.0)).collect()
     }
 
     pub async fn clusters_due(&self, now: Timestamp) -> Result<Vec<ClusterKey>> {
@@ -164,7 +190,18 @@ impl Store {
     }
 
     pub async fn summaries(&self) -> Result<Vec<Summary>> {
-        self.parts::<ClusterRecord, _>(doc! {}, "$summary").await
+        #[derive(Deserialize)]
+        struct Part {
+            summary: Summary,
+            #[serde(flatten)]
+            leases: LeaseFields,
+        }
+        let part = doc! {"summary": "$summary", "leases": "$leases", "renewals": "$renewals"};
+        let renewed = |Part { mut summary, leases }| {
+            summary.apply_renewals(leases.expiries());
+            summary
+        };
+        Ok(self.parts::<ClusterRecord, _>(doc! {}, part).await?.into_iter().map(renewed).collect())
     }
 
     async fn cluster_keys(&self, filter: Document) -> Result<Vec<ClusterKey>> {
@@ -179,23 +216,26 @@ impl Store {
     }
 
     /// One part of each matching record. A record in which it cannot be read is left out.
-    async fn parts<R: Record, T: DeserializeOwned>(&self, filter: Document, part: &str) -> Result<Vec<T>> {
+    async fn parts<R: Record, T: DeserializeOwned>(&self, filter: Document, part: impl Into<Bson>) -> Result<Vec<T>> {
         let records = self.collection::<R>().clone_with_type::<Value>();
-        let find = async { records.find(filter).projection(doc! {"part": part}).await?.try_collect::<Vec<_>>().await };
+        let projection = doc! {"part": part.into()};
+        let find = async { records.find(filter).projection(projection).await?.try_collect::<Vec<_>>().await };
         Ok(call(find).await?.iter().filter_map(|document| T::deserialize(&document["part"]).ok()).collect())
     }
 
     /// Writes over `expected`, or where nothing is yet. Returns false if someone else wrote first.
     pub async fn save<R: Record>(&self, record: &R, expected: Option<&Version>) -> Result<bool> {
+        let (tag, leases) = (keelson_pki::random_hex(12)?, record.leases());
         let document = bson::serialize_to_raw_document_buf(&Envelope {
             id: record.id(),
             format: FORMAT,
-            version: Version(keelson_pki::random_hex(12)?),
+            version: Version { tag: tag.clone(), ..Version::default() },
             manifest: record.manifest().to_string(),
             due_at: record.due_at().map(Timestamp::as_millisecond),
             summary: serde_json::to_value(record.summary())?,
+            leases: leases.clone(),
             record: record.outline(),
-            sealed: Some(self.seal(record)?),
+            sealed: Some(blocking(|| self.seal(record))?),
         })?;
         let bytes = document.as_bytes().len();
         ensure!(
@@ -203,28 +243,53 @@ impl Store {
             "the record of {} takes {bytes} bytes, and MongoDB allows 16 MiB; split the manifest, or use shorter keys",
             record.id()
         );
-        let collection = self.collection::<R>();
-        call(async {
-            match expected {
-                Some(version) => Ok(collection
-                    .replace_one(doc! {"_id": record.id(), "version": &version.0}, document)
-                    .await?
-                    .matched_count
-                    == 1),
-                None => match collection.insert_one(document).await {
-                    Err(error) if is_duplicate(&error) => Ok(false),
-                    inserted => inserted.map(|_| true),
-                },
+        // Before the write, since a read may see the new version before the write is answered.
+        self.cache.insert(record, &tag, bytes);
+        calls::commit();
+        let (id, collection) = (record.id(), self.collection::<R>());
+        let is_stored = match expected {
+            Some(version) => {
+                let update = version.update(document.try_into()?, &leases);
+                call(collection.update_one(version.filter(&id), update)).await?.matched_count == 1
             }
-        })
-        .await
+            None => {
+                let insert = async {
+                    match collection.insert_one(document).await {
+                        Err(error) if is_duplicate(&error) => Ok(false),
+                        inserted => inserted.map(|_| true),
+                    }
+                };
+                call(insert).await?
+            }
+        };
+        match expected {
+            _ if !is_stored => self.cache.remove(&id, &tag),
+            Some(replaced) => self.cache.remove(&id, &replaced.tag),
+            None => {}
+        }
+        Ok(is_stored)
     }
 
     pub async fn delete<R: Record>(&self, record: &R, expected: &Version) -> Result<bool> {
-        Ok(call(self.collection::<R>().delete_one(doc! {"_id": record.id(), "version": &expected.0}))
-            .await?
-            .deleted_count
-            == 1)
+        calls::commit();
+        Ok(call(self.collection::<R>().delete_one(expected.filter(&record.id()))).await?.deleted_count == 1)
+    }
+
+    /// The document's record, with the renewals that lie beside it applied.
+    fn read<R: Record>(&self, document: &RawDocumentBuf) -> Result<(R, Version)> {
+        let [id, tag] = ["_id", "version"].map(|field| document.get_str(field).unwrap_or_default());
+        let is_current = document.get_i32("format").is_ok_and(|format| format == FORMAT);
+        let (mut record, version) = match self.cache.get::<R>(id, tag).filter(|_| is_current) {
+            Some(cached) => (R::clone(&cached), Version { tag: tag.to_owned(), ..Version::default() }),
+            None => {
+                let (record, version) = blocking(|| self.open::<R>(document))?;
+                self.cache.insert(&record, tag, document.as_bytes().len());
+                (record, version)
+            }
+        };
+        self.apply_renewals(&mut record, document)?;
+        let version = Version { leases: record.leases(), due_at: document.get_i64("due_at").ok(), ..version };
+        Ok((record, version))
     }
 
     fn seal<R: Record>(&self, record: &R) -> Result<SealedRecord> {

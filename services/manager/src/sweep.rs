@@ -1,41 +1,71 @@
 //! Everything that waits for time to pass: lost tickets, expired leases, back-off and drift checks.
 
-use std::{sync::atomic::Ordering, time::Duration};
+use std::{
+    collections::HashMap,
+    pin::pin,
+    sync::{Arc, atomic::Ordering},
+    time::Duration,
+};
 
 use anyhow::Result;
-use futures::StreamExt;
 use jiff::Timestamp;
 use keelson_model::names::ClusterKey;
 use keelson_queue::Incarnation;
+use tokio::{
+    sync::Semaphore,
+    task::{self, JoinSet},
+    time::{sleep, timeout},
+};
 
-use crate::Manager;
+use crate::{Manager, queues::Priority};
 
 const PERIOD: Duration = Duration::from_secs(1);
-const CLUSTERS_AT_ONCE: usize = 8;
+/// Fewer than the batches that run at once, so that many due clusters leave room for claims and results.
+const CLUSTERS_AT_ONCE: usize = 4;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Purpose {
+    Replan,
+    /// And publish the tickets of all unclaimed tasks again.
+    Republish,
+}
+
+/// The visits to clusters that are under way. The sweep waits for none of them.
+struct Visits {
+    manager: Arc<Manager>,
+    slots: Arc<Semaphore>,
+    running: JoinSet<Result<()>>,
+    clusters: HashMap<task::Id, ClusterKey>,
+    /// So that a failure which lasts is logged once.
+    failures: HashMap<ClusterKey, String>,
+}
 
 impl Manager {
-    pub(crate) async fn sweep(&self) {
+    pub(crate) async fn sweep(self: &Arc<Self>) {
         let (mut stream, mut has_indexes, mut last_failure) = (None, false, None);
+        let mut visits = Visits::new(Arc::clone(self));
         loop {
-            let queue = self.mend_queue(&mut stream).await;
+            let queue = self.restore_stream(&mut stream, &mut visits).await;
             let swept = async {
                 if !has_indexes {
                     self.store.create_indexes().await?;
                     has_indexes = true;
                 }
-                self.revisit(self.store.clusters_due(Timestamp::now()).await?, false).await
+                visits.collect_ended();
+                visits.start(self.store.clusters_due(Timestamp::now()).await?, Purpose::Replan);
+                anyhow::Ok(())
             };
             let failure = swept.await.and(queue).err().map(|error| format!("{error:#}"));
             if let Some(failure) = failure.as_ref().filter(|_| failure != last_failure) {
                 tracing::warn!("the sweep will try again: {failure}");
             }
             last_failure = failure;
-            tokio::time::sleep(PERIOD).await;
+            sleep(PERIOD).await;
         }
     }
 
     /// Recreates a missing stream, and with it the tickets that it held.
-    async fn mend_queue(&self, known: &mut Option<Incarnation>) -> Result<()> {
+    async fn restore_stream(&self, known: &mut Option<Incarnation>, visits: &mut Visits) -> Result<()> {
         let stream = self.queue.ensure_stream().await?;
         let is_new = known.replace(stream) != Some(stream);
         if self.tickets_in_doubt.swap(false, Ordering::Relaxed) || is_new {
@@ -44,21 +74,60 @@ impl Manager {
                 .clusters_with_tasks()
                 .await
                 .inspect_err(|_| self.tickets_in_doubt.store(true, Ordering::Relaxed))?;
-            self.revisit(clusters, true).await?;
+            visits.start(clusters, Purpose::Republish);
         }
         Ok(())
     }
 
-    /// One cluster's failure does not keep the others from their turn.
-    async fn revisit(&self, clusters: Vec<ClusterKey>, doubt_tickets: bool) -> Result<()> {
-        let revisit = async |cluster: ClusterKey| {
-            self.update(&cluster, |record, now| {
-                record.iter_mut().filter(|_| doubt_tickets).for_each(|record| record.doubt_tickets(now))
-            })
-            .await
-        };
-        let outcomes: Vec<Result<()>> =
-            futures::stream::iter(clusters).map(revisit).buffer_unordered(CLUSTERS_AT_ONCE).collect().await;
-        outcomes.into_iter().collect()
+    async fn visit(&self, cluster: &ClusterKey, purpose: Purpose, slots: &Semaphore) -> Result<()> {
+        let slot = slots.acquire().await?;
+        let mut visit = pin!(self.enqueue(cluster, Priority::Result)?.apply(|record, now| {
+            if let Some(record) = record.as_mut().filter(|_| purpose == Purpose::Republish) {
+                record.doubt_tickets(now);
+            }
+        }));
+        if let Ok(outcome) = timeout(PERIOD, &mut visit).await {
+            return outcome;
+        }
+        // A slow cluster gives its slot to the next one.
+        drop(slot);
+        visit.await
+    }
+}
+
+impl Visits {
+    fn new(manager: Arc<Manager>) -> Self {
+        Self {
+            manager,
+            slots: Arc::new(Semaphore::new(CLUSTERS_AT_ONCE)),
+            running: JoinSet::new(),
+            clusters: HashMap::new(),
+            failures: HashMap::new(),
+        }
+    }
+
+    fn start(&mut self, clusters: Vec<ClusterKey>, purpose: Purpose) {
+        for cluster in clusters {
+            if purpose == Purpose::Replan && self.clusters.values().any(|visited| *visited == cluster) {
+                continue;
+            }
+            let (manager, slots, key) = (Arc::clone(&self.manager), Arc::clone(&self.slots), cluster.clone());
+            let visit = self.running.spawn(async move { manager.visit(&key, purpose, &slots).await });
+            self.clusters.insert(visit.id(), cluster);
+        }
+    }
+
+    fn collect_ended(&mut self) {
+        while let Some(ended) = self.running.try_join_next_with_id() {
+            let (id, outcome) = ended.unwrap_or_else(|error| (error.id(), Err(error.into())));
+            let Some(cluster) = self.clusters.remove(&id) else { continue };
+            let earlier = self.failures.remove(&cluster);
+            if let Err(failure) = outcome.map_err(|error| format!("{error:#}")) {
+                if earlier.as_ref() != Some(&failure) {
+                    tracing::warn!(%cluster, "the sweep will try again: {failure}");
+                }
+                self.failures.insert(cluster, failure);
+            }
+        }
     }
 }

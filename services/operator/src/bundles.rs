@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 use keelson_crds::{
     bundle::{self, BundleStatus, DeliveryStatus, FINALIZER},
     status::READY,
@@ -20,6 +20,7 @@ use crate::{
     cascade::way_back,
     controller::{Scope, hold, is_deleting, take_hold, write_status},
     credentials::{Secrets, keys_of},
+    retries::ManagerError,
     rewind,
     status::condition,
 };
@@ -34,8 +35,8 @@ const REFUSED: &str = "Refused";
 
 pub async fn control(scope: Scope<'_>) {
     let triggers = |bundles| scope.operator.triggers.subscribe_neighbours(bundles, bundle::resource());
-    let look = |operator: Arc<Operator>, key| async move { operator.reconcile_bundle(key).await };
-    scope.control(bundle::resource(), DEBOUNCE, triggers, look).await;
+    let reconcile = |operator: Arc<Operator>, key| async move { operator.reconcile_bundle(key).await };
+    scope.control(bundle::resource(), DEBOUNCE, triggers, reconcile).await;
 }
 
 impl Operator {
@@ -82,7 +83,7 @@ impl Operator {
             }
             answer = self.manager.submit_bundle(&submission).await;
         }
-        let deliveries = answer.map_err(|error| anyhow!("the manager cannot take the Bundle: {}", error.message()))?;
+        let deliveries = answer.map_err(|status| ManagerError { action: "take the Bundle", status })?;
         if deleting && deliveries.is_empty() {
             return hold(&api, object, FINALIZER, false).await.map(|_| RESYNC);
         }

@@ -19,10 +19,9 @@ use serde::Serialize;
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
-use crate::{Operator, rewind};
+use crate::{Operator, retries::Retries, rewind};
 
 const DEADLINE: Duration = Duration::from_mins(2);
-const RETRY: Duration = Duration::from_secs(3);
 
 #[derive(Debug, thiserror::Error)]
 #[error("{0:#}")]
@@ -38,31 +37,38 @@ pub struct Scope<'a> {
 }
 
 impl Scope<'_> {
-    /// `look` returns when to look again.
-    pub async fn control<Triggers, Look>(
+    /// `reconcile` returns when to run it again.
+    pub async fn control<Triggers, Reconciling>(
         self,
         resource: ApiResource,
         debounce: Duration,
         triggers: impl FnOnce(Store<DynamicObject>) -> Triggers,
-        look: fn(Arc<Operator>, ManifestKey) -> Look,
+        reconcile: fn(Arc<Operator>, ManifestKey) -> Reconciling,
     ) where
         Triggers: Stream<Item = ObjectRef<DynamicObject>> + Send + 'static,
-        Look: Future<Output = Result<Duration>> + Send + 'static,
+        Reconciling: Future<Output = Result<Duration>> + Send + 'static,
     {
         let api = keelson_crds::api(&self.operator.client, self.namespace, &resource);
         let writer = Writer::new(resource.clone());
         let store = writer.as_reader();
         let objects = rewind::watch(api, watcher::Config::default()).reflect(writer).applied_objects();
         let controller = Controller::for_stream_with(objects, store, resource.clone());
+        let retries = Arc::new(Retries::default());
         let reconcile = |cached: Arc<DynamicObject>, operator| {
-            let looking = tokio::time::timeout(DEADLINE, look(operator, key_of(&cached)));
-            async {
-                looking.await.context("the API server is too slow").flatten().map(Action::requeue).map_err(Failure)
+            let (key, retries) = (key_of(&cached), Arc::clone(&retries));
+            let reconciling = tokio::time::timeout(DEADLINE, reconcile(operator, key.clone()));
+            async move {
+                if let Some(remaining) = retries.remaining(&key) {
+                    return Ok(Action::requeue(remaining));
+                }
+                let pause = reconciling.await.context("the API server is too slow").flatten().map_err(Failure)?;
+                retries.note_success(&key);
+                Ok(Action::requeue(pause))
             }
         };
         let on_error = |object: Arc<DynamicObject>, failure: &Failure, _| {
             tracing::warn!(manifest = %key_of(&object), "{failure}");
-            Action::requeue(RETRY)
+            Action::requeue(retries.note_failure(&key_of(&object), &failure.0))
         };
         let triggers = triggers(controller.store());
         controller
@@ -124,7 +130,7 @@ pub async fn hold(
         .context("cannot change the finalizers")
 }
 
-/// Returns false if the object has changed since it was read, which brings another look.
+/// Returns false if the object has changed since it was read, which triggers another reconciliation.
 ///
 /// A slow replica would otherwise put a deleted cluster back into the status, where it is a sign of a lost record.
 pub async fn write_status(

@@ -14,6 +14,7 @@ mod installation;
 mod outputs;
 mod published;
 mod reconcile;
+mod retries;
 mod rewind;
 mod secret_access;
 mod secret_cache;

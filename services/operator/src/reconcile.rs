@@ -2,7 +2,7 @@
 
 use std::{fmt::Display, sync::Arc, time::Duration};
 
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 use keelson_crds::{FINALIZER, status::Status};
 use keelson_model::{
     consent,
@@ -18,6 +18,7 @@ use crate::{
     cascade::way_back,
     controller::{Scope, hold, is_deleting, take_hold, write_status},
     credentials::{Secrets, keys_of, merge},
+    retries::ManagerError,
     rewind,
     status::{self, Refusal, RefusalReason},
     triggers::SecretKeys,
@@ -103,7 +104,7 @@ impl Operator {
         answer: Result<ManifestState, tonic::Status>,
         used: SecretKeys,
     ) -> Result<(ManifestState, bool)> {
-        let mut state = answer.map_err(|error| anyhow!("the manager cannot take the manifest: {}", error.message()))?;
+        let mut state = answer.map_err(|status| ManagerError { action: "take the manifest", status })?;
         self.watch_secrets(&submission.manifest, used, &state);
         // A manager that knows nothing of the manifest is no proof that its clusters are gone.
         if state.accepted.is_none() && !is_gone(submission, &state) {

@@ -34,6 +34,7 @@ pub struct Script {
     pub renewal: Answer,
     /// This many claims fail before one is answered.
     pub lost_claims: usize,
+    pub claim_takes: Duration,
     /// The holder of each claim so far.
     pub holders: Vec<String>,
     pub progress: Vec<Progress>,
@@ -46,6 +47,7 @@ impl Default for Script {
             job: serde_json::json!({"password": PASSWORD}).to_string(),
             renewal: Answer::With(Verdict::Continue),
             lost_claims: 0,
+            claim_takes: Duration::ZERO,
             holders: Vec::new(),
             progress: Vec::new(),
         }
@@ -80,6 +82,8 @@ impl ManagerApi for Manager {
     }
 
     async fn claim(&self, _: TaskRef, _: Worker, holder: String) -> Result<Option<Grant>, Status> {
+        let delay = self.0.lock().unwrap().claim_takes;
+        tokio::time::sleep(delay).await;
         let mut script = self.0.lock().unwrap();
         script.holders.push(holder);
         if script.holders.len() <= script.lost_claims {

@@ -53,3 +53,12 @@ async fn a_claim_whose_answer_was_lost_is_repeated_as_the_same_holder() {
     assert_eq!(holders[0], holders[1]);
     assert_ne!(holders[1], holders[2]);
 }
+
+#[tokio::test]
+async fn a_ticket_that_was_handed_back_unanswered_is_claimed_as_the_same_holder_again() {
+    let mut rig = Rig::start(Script { lost_claims: 4, ..Script::default() }).await;
+    let _running = rig.start_task().await;
+
+    let holders = rig.script().holders.clone();
+    assert_eq!(holders, [holders[0].as_str(); 5]);
+}

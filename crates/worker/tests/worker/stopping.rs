@@ -79,3 +79,13 @@ async fn a_stopping_service_hands_its_task_back_with_what_it_found() {
     soon("the loop to end", &mut rig.worker).await.unwrap();
     assert_eq!(rig.result().await, [Report::Found(Finding::Initialised)]);
 }
+
+#[tokio::test]
+async fn a_claim_that_took_a_whole_lease_does_not_stop_its_task() {
+    let lease = 2 * SHORT_LEASE;
+    let mut rig = Rig::start(Script { lease, claim_takes: lease, ..Script::default() }).await;
+    let running = rig.start_task().await;
+
+    sleep(SHORT_LEASE).await;
+    assert!(!running.task.is_stopped());
+}

@@ -6,7 +6,7 @@ use async_nats::jetstream::{self, consumer};
 use futures::TryStreamExt;
 use keelson_bucket::Bucket;
 use keelson_manager::record::ClusterRecord;
-use keelson_model::{report::TaskRef, work::Worker};
+use keelson_model::{Secret, names::ClusterKey, report::TaskRef, work::Worker};
 use keelson_queue::{Inbox, Queue};
 use keelson_settings::Settings;
 use keelson_testbed::{Authority, EVERY_SERVICE, Minio, Mongo, Nats};
@@ -16,9 +16,11 @@ use mongodb::{
 };
 use tokio::time::{sleep, timeout};
 
-use crate::{replica::Replica, stored};
+use crate::{gate::Gate, replica::Replica, stored};
 
 const PATIENCE: Duration = Duration::from_secs(60);
+/// Only a request to MongoDB that stores a record has a field of this name.
+pub const RECORD_WRITE: &[u8] = b"sealed\0";
 
 pub struct Rig {
     /// What the next replica starts with. Its lease outlasts any test.
@@ -75,6 +77,13 @@ impl Rig {
         replica
     }
 
+    /// Replicas that start from now on reach MongoDB through the gate.
+    pub async fn gate_the_database(&mut self) -> Gate {
+        let gate = Gate::before(self.settings.database_url.expose()).await;
+        self.settings.database_url = Secret::new(&*gate.url);
+        gate
+    }
+
     /// Every document, as MongoDB holds it.
     pub async fn documents(&self) -> Vec<Document> {
         let mut names = self.database.list_collection_names().await.unwrap();
@@ -88,7 +97,15 @@ impl Rig {
     }
 
     pub async fn record(&self) -> Option<ClusterRecord> {
-        let document = self.database.collection::<Document>("clusters").find_one(doc! {}).await.unwrap()?;
+        self.find_record(doc! {}).await
+    }
+
+    pub async fn record_of(&self, cluster: &ClusterKey) -> Option<ClusterRecord> {
+        self.find_record(doc! {"_id": cluster.to_string()}).await
+    }
+
+    async fn find_record(&self, filter: Document) -> Option<ClusterRecord> {
+        let document = self.database.collection::<Document>("clusters").find_one(filter).await.unwrap()?;
         let record = stored::record_under(&self.settings.sealing_keys[0], &stored::to_json(document));
         Some(serde_json::from_value(record).unwrap())
     }
