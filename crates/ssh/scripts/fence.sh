@@ -10,5 +10,5 @@ newest=0
 ((EPOCH >= newest)) || fail "a newer task (epoch $newest) has taken this host over from epoch $EPOCH"
 printf '%s\n' "$EPOCH" >"$epoch_file"
 
-# A kubeadm that an earlier attempt started ends first, and the steps then find what it did.
+# Waits for a kubeadm that an earlier attempt left running, so that the steps see its result.
 while [[ -e /run/systemd/transient/keelson-kubeadm.service ]]; do sleep 0.2; done

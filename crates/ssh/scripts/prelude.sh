@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# What every step can use. A step defines is_done and act.
+# What every step can use.
 set -euo pipefail
 export PATH=/opt/keelson/kubernetes/current/bin:/opt/keelson/etcd:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin
 export PATH=$PATH:/opt/keelson/containerd/bin LC_ALL=C
@@ -11,6 +11,8 @@ fail() {
   printf '%s\n' "$*"
   exit 1
 }
+
+fail_recheck() { fail $'\n'"the step ran without an error, but its check still fails; see whether something on the host undoes it"; }
 
 # has_content PATH TEXT
 has_content() { [[ -f $1 && $(<"$1") == "${2%$'\n'}" ]]; }

@@ -17,7 +17,7 @@ use tokio::{
     io::{AsyncRead, AsyncWrite},
     net::TcpStream,
     sync::Semaphore,
-    time::{Instant, timeout},
+    time::{Instant, error::Elapsed, timeout},
 };
 
 const DIAL_DEADLINE: Duration = Duration::from_secs(5);
@@ -79,7 +79,10 @@ impl Host {
                     Some(russh::Error::ChannelOpenFailure(ChannelOpenFailure::ConnectFailed)) | None => {
                         Unreachable(login.node.clone(), format!("{failure}; check that the host is up")).into()
                     }
-                    Some(_) => anyhow!("{failure}; check that the jump host has AllowTcpForwarding"),
+                    Some(russh::Error::ChannelOpenFailure(_)) => {
+                        anyhow!("{failure}; check that the jump host has AllowTcpForwarding")
+                    }
+                    Some(_) => anyhow!("{failure}; check the connection to the jump host"),
                 }
             })?;
         let host = Self::log_in_within_deadline(channel.into_stream(), login).await?;
@@ -198,13 +201,31 @@ impl Host {
     }
 
     pub(crate) async fn dial_loopback(&self, port: u16) -> Result<Channel<Msg>> {
-        let opened = self.dial("127.0.0.1", port).await;
-        opened.with_context(|| format!("cannot reach port {port} through SSH; sshd needs AllowTcpForwarding"))
+        self.dial("127.0.0.1", port)
+            .await
+            .map_err(|error| anyhow!("cannot reach port {port} through SSH: {}", explain_forwarding(&error)))
     }
 
     async fn dial(&self, address: &str, port: u16) -> Result<Channel<Msg>> {
         Ok(timeout(DIAL_DEADLINE, self.session.channel_open_direct_tcpip(address, port.into(), "127.0.0.1", 0))
             .await??)
+    }
+}
+
+/// The cause and remedy of a failure of `Host::dial` to the host's own loopback.
+fn explain_forwarding(error: &anyhow::Error) -> String {
+    match error.downcast_ref() {
+        Some(russh::Error::ChannelOpenFailure(ChannelOpenFailure::AdministrativelyProhibited)) => {
+            "sshd forbids it; set AllowTcpForwarding there".to_owned()
+        }
+        Some(russh::Error::ChannelOpenFailure(ChannelOpenFailure::ConnectFailed)) => {
+            "nothing on the host listens there; see `systemctl --failed` on it".to_owned()
+        }
+        _ if error.is::<Elapsed>() => format!(
+            "sshd gave no answer within {} s; check the host's load and the network to it",
+            DIAL_DEADLINE.as_secs()
+        ),
+        _ => format!("the connection failed ({error}); check that the host is up"),
     }
 }
 

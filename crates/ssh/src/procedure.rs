@@ -1,6 +1,8 @@
+//! Sends steps to a host as one script, and reads what they report.
+
 use std::{
     collections::{BTreeMap, VecDeque},
-    fmt::{Display, Write},
+    fmt::Display,
     str::FromStr,
     time::Duration,
 };
@@ -9,34 +11,16 @@ use anyhow::{Context, Result, bail, ensure};
 use keelson_model::{Secret, job::Target, work::Subject};
 use keelson_worker::Task;
 
-use crate::Host;
+use crate::{Host, Step, inputs::Inputs, scripts};
 
 const DEADLINE: Duration = Duration::from_mins(20);
 const KEPT_LINES: usize = 200;
 const QUOTED_LINES: usize = 4;
 
-/// A check and an action: its script defines the shell functions `is_done` and `act`.
-#[derive(Debug, Clone, Copy)]
-pub struct Step {
-    pub verb: &'static str,
-    pub script: &'static str,
-}
-
-/// A step from the calling crate's `scripts` folder. Earlier files define what the last one calls.
-#[macro_export]
-macro_rules! step {
-    ($verb:literal, $($file:literal),+) => {
-        $crate::Step { verb: $verb, script: concat!($(include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/", $file))),+) }
-    };
-}
-
-pub const CONFIRM_OWNER: Step = step!("confirm the host's cluster", "confirm_owner.sh");
-
-/// Steps in order, and the values that they read. It reaches the host as one script.
+/// Steps in order, and the values that all of them can read. It reaches the host as one script.
 pub struct Procedure {
     steps: Vec<Step>,
-    values: BTreeMap<&'static str, Secret>,
-    lists: BTreeMap<&'static str, Vec<Secret>>,
+    inputs: Inputs,
     fenced: bool,
 }
 
@@ -61,15 +45,15 @@ impl Facts {
 impl Procedure {
     /// For a host that the task holds. It takes the host's lock, and is refused under an old epoch.
     pub fn fenced(steps: impl IntoIterator<Item = Step>) -> Self {
-        Self { steps: steps.into_iter().collect(), values: BTreeMap::new(), lists: BTreeMap::new(), fenced: true }
+        Self { steps: steps.into_iter().collect(), inputs: Inputs::new(), fenced: true }
     }
 
-    /// For the host of a node, whose steps can then tell whether it is still that node's.
+    /// As `fenced`, with the node's incarnation and role. `is_ours` then tells whether the host still belongs to it.
     pub fn on(target: &Target, steps: impl IntoIterator<Item = Step>) -> Self {
         Self::fenced(steps).with("INCARNATION", &target.incarnation).with("ROLE", target.role)
     }
 
-    /// For a control node that only serves as the way to the cluster, and that other tasks may hold.
+    /// For a host that another task may hold, such as a control node that only serves as the gateway to the cluster.
     pub fn unfenced(steps: impl IntoIterator<Item = Step>) -> Self {
         Self { fenced: false, ..Self::fenced(steps) }
     }
@@ -79,56 +63,34 @@ impl Procedure {
     }
 
     pub fn with_secret(mut self, name: &'static str, value: &Secret) -> Self {
-        self.values.insert(name, value.clone());
+        self.inputs.set_text(name, value.expose());
         self
     }
 
     /// The steps see a bash array.
     pub fn with_list(mut self, name: &'static str, items: impl IntoIterator<Item = impl Display>) -> Self {
-        self.lists.insert(name, items.into_iter().map(|item| Secret::new(item.to_string())).collect());
+        self.inputs.set_list(name, items);
         self
     }
 
     /// The steps and values in the clear, for tests that pin what a host gets.
     pub fn expose(&self) -> String {
-        let steps = self.steps.iter().map(|step| format!("step: {}\n", step.verb));
-        let values = self.values.iter().map(|(name, value)| format!("{name}={}\n", value.expose()));
-        let items = self
-            .lists
-            .iter()
-            .flat_map(|(name, items)| items.iter().map(move |item| format!("{name}+={}\n", item.expose())));
-        steps.chain(values).chain(items).collect()
+        let steps = self.steps.iter().map(|step| format!("step: {}\n{}", step.verb, step.inputs.expose()));
+        steps.chain([self.inputs.expose()]).collect()
     }
 
     fn script(&self, task: &Task) -> Result<String> {
+        let mut inputs = self.inputs.clone();
+        inputs.set_text("CLUSTER_ID", task.cluster_id.to_string());
+        inputs.set_text("EPOCH", task.epoch.to_string());
         // Bash reads a whole function before it runs any of it, so a cut connection runs nothing.
-        let mut script = String::from("main() {\n");
-        let (cluster, epoch) = (task.cluster_id.to_string(), task.epoch.to_string());
-        let values = self.values.iter().map(|(name, value)| (*name, value.expose()));
-        for (name, value) in values.chain([("CLUSTER_ID", &*cluster), ("EPOCH", &*epoch)]) {
-            writeln!(
-                script,
-                "{name}={}",
-                shlex::try_quote(value).with_context(|| format!("{name} holds a NUL byte"))?
-            )?;
-        }
-        for (name, items) in &self.lists {
-            let items = shlex::try_join(items.iter().map(Secret::expose));
-            writeln!(script, "{name}=({})", items.with_context(|| format!("{name} holds a NUL byte"))?)?;
-        }
-        script.push_str(include_str!("../scripts/prelude.sh"));
+        let mut script = format!("main() {{\n{}{}", inputs.to_shell()?, scripts!("prelude.sh", "cleanup.sh"));
         if self.fenced {
             script.push_str("echo ::step lock the host\n");
-            script.push_str(include_str!("../scripts/fence.sh"));
+            script.push_str(scripts!("fence.sh", "upgrade_ledger.sh"));
         }
         for step in &self.steps {
-            // A bare `echo` ends any line that a tool left open, which would hide the marker after it.
-            writeln!(
-                script,
-                "echo; echo ::step {}\n(\n{}\nif ! is_done; then echo; echo ::act; act; fi\n)",
-                shlex::try_quote(step.verb)?,
-                step.script
-            )?;
+            script.push_str(&step.to_shell()?);
         }
         script.push_str("}\nmain </dev/null 2>&1\n");
         Ok(script)

@@ -7,7 +7,7 @@ use std::{
 
 use anyhow::{Result, ensure};
 use futures::future::try_join_all;
-use keelson_ansibler::{CLAIM_HOST, MAKE_WIREGUARD_KEY, connection};
+use keelson_ansibler::{CLAIM_HOST, MAKE_WIREGUARD_KEY, READ_WIREGUARD_KEY, connection};
 use keelson_local_stack::docker;
 use keelson_manifest::NodeProfile;
 use keelson_model::{
@@ -142,7 +142,8 @@ impl Rig {
         let mut targets =
             self.hosts.iter().zip(1..).map(|(host, number)| self.target(host, number)).collect::<Result<Vec<_>>>()?;
         let peers = try_join_all(targets.iter_mut().map(async |target| {
-            let keying = Procedure::on(target, [CLAIM_HOST, MAKE_WIREGUARD_KEY]).with("EARLIER_INCARNATION", "");
+            let keying = Procedure::on(target, [CLAIM_HOST, MAKE_WIREGUARD_KEY, READ_WIREGUARD_KEY])
+                .with("EARLIER_INCARNATION", "");
             let facts = run(target, keying).await?;
             anyhow::Ok(peer(target, facts.get("wireguard_key")?))
         }))

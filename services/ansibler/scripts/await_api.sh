@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# The next control node is changed only after this one serves again.
+# After a restart, the preparation ends only once the API server is ready, so the next control node waits for that.
 is_done() { [[ ! -e /var/lib/keelson/restarted ]]; }
 
 act() {

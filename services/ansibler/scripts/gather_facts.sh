@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Changes nothing, and needs only what every Debian and Ubuntu has.
+# Runs before anything is installed, so it needs only what every Debian and Ubuntu has.
 existing() {
   local path
   for path in "$@"; do
@@ -18,14 +18,14 @@ holds() { if "$@"; then echo true; else echo false; fi; }
 
 has_kernel_wireguard() { [[ -d /sys/module/wireguard ]] || grep -qs /wireguard.ko "/lib/modules/$(uname -r)"/modules.{dep,builtin}; }
 
-is_done() {
+query() {
   local program missing='' containerd
   for program in "${PROGRAMS[@]}"; do
     command -v "$program" >/dev/null || [[ $program == /* && -e $program ]] || missing+="$program "
   done
-  # A package that came later must not take the place of the one that runs the pods.
+  # Keelson's own containerd runs the pods, even if a containerd package was installed after it.
   containerd=/opt/keelson/containerd/bin/containerd
-  [[ -e $containerd && -e /var/lib/keelson/files/%etc%systemd%system%containerd.service ]] || containerd=$(command -v containerd)
+  [[ -e $containerd && -e /var/lib/keelson/files/%etc%systemd%system%containerd.service ]] || containerd=$(command -v containerd || true)
   fact time "$(date +%s)"
   fact system "$(release ID)"
   fact release "$(release VERSION_ID)"

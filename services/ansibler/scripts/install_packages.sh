@@ -1,5 +1,11 @@
 # shellcheck shell=bash
-is_done() { ((${#PACKAGES[@]} == 0)); }
+is_done() {
+  local package
+  for package in "${PACKAGES[@]}"; do
+    # shellcheck disable=SC2016
+    [[ $(dpkg-query --show --showformat '${db:Status-Status}' "$package" 2>/dev/null) == installed* ]] || return
+  done
+}
 
 # Never killed, since dpkg may be writing. apt's own time-outs end a download that hangs.
 apt_get() {
@@ -20,12 +26,12 @@ apt_in_turn() {
 
 act() {
   local complaint server
-  # A broken source of the user's may not matter; the installation tells.
+  # A broken apt source matters only if the installation then fails.
   apt_in_turn update || true
   complaint=$(grep -m 1 -E '^(W|E): Failed' /run/keelson/apt.log || true)
   apt_in_turn install --yes --no-install-recommends --no-remove "${PACKAGES[@]}" ||
     fail "$(tail -n 2 /run/keelson/apt.log)"$'\n'"$complaint"$'\n'"check the host's apt sources and the proxy"
-  # These start servers of their own. Keelson runs the programs under other units.
+  # These packages enable units of their own, and Keelson runs the programs under its units.
   for server in haproxy nginx prometheus-node-exporter; do
     [[ " ${PACKAGES[*]} " != *" $server "* ]] || systemctl disable --quiet --now $server
   done

@@ -10,10 +10,13 @@ is_done() { version_is_linked && plugins_are_linked && [[ -e /usr/local/bin/kube
 
 act() {
   local program
+  note_cleanup path $current
   version_is_linked || ln -sfn "$VERSION" $current
   plugins_are_linked || { mkdir -p /opt/cni/bin && ln -sf /usr/lib/cni/{loopback,host-local,portmap,bridge} /opt/cni/bin/; }
-  # For people. A program of their own stays.
+  # For people who log in. A program that is there already stays.
   for program in /opt/keelson/{containerd/bin/ctr,etcd/etcdctl} $current/bin/{kubectl,kubeadm}; do
-    [[ ! -e $program || -e /usr/local/bin/${program##*/} ]] || ln -sf "$program" /usr/local/bin/
+    [[ -e $program && ! -e /usr/local/bin/${program##*/} ]] || continue
+    note_cleanup link "/usr/local/bin/${program##*/}"
+    ln -sf "$program" /usr/local/bin/
   done
 }

@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 is_done() { ls -d "${VOLUMES[@]}" &>/dev/null; }
 
-# Any pod may write to its own, and nobody on the host can reach them.
+# The volumes are open to all, so that a pod of any user can write. Their parent keeps the host's users out.
 act() {
   install -d -m 700 "${VOLUMES[0]%/*}"
   (umask 0 && mkdir -p "${VOLUMES[@]}")

@@ -1,6 +1,6 @@
 # shellcheck shell=bash
 # A registry that refuses the host would otherwise show only as pods that never start.
-is_done() { has_joined; }
+is_needed() { ! has_joined; }
 
 act() {
   local answer

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# A kubelet registers its Node only when it starts. Its containers run on meanwhile.
-is_done() { ! has_joined; }
+# A kubelet registers its Node only when it starts. Its containers keep running through the restart.
+is_needed() { has_joined; }
 
 act() { systemctl restart kubelet; }

@@ -1,29 +1,33 @@
-# shellcheck shell=bash disable=SC2154 # The ledger's paths come from owned_files.sh.
-# Undoes the set-up. Packages, downloads, images and users' data stay.
+# shellcheck shell=bash disable=SC2154,SC2034 # cleanup.sh sets cleanup_list, and ledger.sh reads LEDGER.
+# Undoes what the ledgers and the cleanup list record. Packages, downloads, images and users' data stay.
 is_done() { ! is_ours; }
 
+each_ledger() {
+  local LEDGER
+  for LEDGER in /var/lib/keelson /var/lib/keelson/ledgers/*; do
+    "$@"
+  done
+}
+
+remove_interface() { [[ ! -e /sys/class/net/$1 ]] || ip link delete "$1"; }
+
+# The user may have put a program of their own in its place.
+remove_link() { [[ $(readlink "$1") != /opt/keelson/* ]] || rm "$1"; }
+
+# A unit that goes on running must read the files that were put back.
+restart_if_pending() { ! is_pending "$1" || ! is_active "$1" || systemctl restart "$1"; }
+
 act() {
-  local units=(kubelet keelson-{api-proxy,balancer,udp-balancer,node-exporter} wg-quick@wg0) unit link path
-  [[ ! -e $ledger/%etc%systemd%system%containerd.service ]] || units+=(containerd)
-  for unit in "${units[@]}"; do
-    ! systemctl is-enabled --quiet "$unit" 2>/dev/null || systemctl disable --quiet --no-reload --now "$unit"
-  done
-  for link in wg0 cni0; do
-    [[ ! -e /sys/class/net/$link ]] || ip link delete "$link"
-  done
-  open_api_port
-  for path in $(owned_files); do
-    disown_file "$path"
-  done
-  set_environment
-  find /usr/local/bin -maxdepth 1 -lname '/opt/keelson/*' -delete
-  rm -f /etc/wireguard/{wg0.conf,wg0.conf.pending,privatekey,publickey} /etc/cni/net.d/{0*,10-*}.{conf,conflist,json} \
-    /etc/systemd/system/keelson-{api-proxy,balancer,udp-balancer,node-exporter}.service /opt/keelson/kubernetes/current
-  rm -rf --one-file-system /var/lib/cni/networks/keelson-mesh /etc/keelson /var/cache/keelson
+  each_noted unit stop_unit
+  each_noted interface remove_interface
+  each_noted chain remove_chain
+  each_ledger each_listed_file disown_file
+  each_noted block set_block
+  each_noted link remove_link
+  each_noted path remove_paths
+  each_noted membership remove_paths
   systemctl daemon-reload
-  if [[ -e $pending/containerd ]] && systemctl is-active --quiet containerd; then
-    systemctl restart containerd
-  fi
-  rm -rf --one-file-system "$ledger" "$originals" "$pending"
-  rm -f /var/lib/keelson/{control-plane-proxy,restarted,cluster,incarnation}
+  each_ledger each_noted shared-unit restart_if_pending
+  rm -rf --one-file-system /var/lib/keelson/{files,originals,pending,ledgers}
+  rm -f /var/lib/keelson/{cluster,incarnation} "$cleanup_list"
 }

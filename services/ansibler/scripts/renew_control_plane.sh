@@ -1,9 +1,13 @@
 # shellcheck shell=bash
-# kubeadm copies the proxy variables into the pods that it writes.
+# kubeadm copies the proxy variables into the control plane's static pods, so a new proxy restarts them.
 marker=/var/lib/keelson/control-plane-proxy
 wanted=$(printf '%s\n' "${PROXY[@]}" | sha256sum)
 
-is_done() { has_content $marker "$wanted"; }
+is_deferred() { [[ $MAY_RESTART == false ]] && has_joined && ! has_content $marker "$wanted"; }
+
+is_done() { has_content $marker "$wanted" || is_deferred; }
+
+query() { if is_deferred; then fact deferred_pods control-plane; else fact deferred_pods ''; fi; }
 
 # A kubelet that has just started needs two minutes to give up a pod whose volumes it has yet to mount.
 await_mounts() {
@@ -18,7 +22,9 @@ await_mounts() {
 }
 
 act() {
+  note_cleanup path $marker
   if has_joined; then
+    note_cleanup membership /var/lib/keelson/restarted
     await_mounts
     touch /var/lib/keelson/restarted
     durable_kubeadm '' upgrade node phase control-plane --certificate-renewal=false --etcd-upgrade=false \

@@ -1,6 +1,4 @@
 # shellcheck shell=bash
-is_done() { false; }
-
 # passes HOST SIZE: whether a packet of that size gets there and back without being split.
 passes() {
   local family=-4 headers=28

@@ -1,6 +1,6 @@
 # shellcheck shell=bash
-# It installs packages and rewrites the network while sshd already answers.
-is_done() { [[ ! -d /run/cloud-init || -e /run/cloud-init/disabled || -e /run/cloud-init/result.json ]] || ! command -v cloud-init >/dev/null; }
+# cloud-init installs packages and rewrites the network while sshd already answers.
+is_needed() { [[ -d /run/cloud-init && ! -e /run/cloud-init/disabled && ! -e /run/cloud-init/result.json ]] && command -v cloud-init >/dev/null; }
 
 act() {
   local status=0

@@ -10,11 +10,19 @@ use keelson_model::{
     report::{Finding, NodeFinding},
     work::Subject,
 };
-use keelson_ssh::{CONFIRM_OWNER, Host, Procedure, step};
+use keelson_ssh::{CONFIRM_OWNER, Host, Procedure, query};
 use keelson_worker::{Blocked, Task, Unreachable};
 use serde_json::json;
 
-use crate::templates::render;
+use crate::{
+    host_config::{BOOT_SCRIPTS, File, Group, HostConfig, Unit},
+    templates::render,
+};
+
+// On a reload the old processes finish their connections, and the new ones take over the sockets.
+const TCP_BALANCER: Unit = Unit { check: "serves_listeners", ..Unit::reloaded("keelson-balancer") };
+const UDP_BALANCER: Unit = Unit::reloaded("keelson-udp-balancer");
+const NODE_EXPORTER: Unit = Unit::restarted("keelson-node-exporter");
 
 const HAPROXY: [&str; 9] = [
     "Type=notify",
@@ -50,29 +58,28 @@ pub fn procedure(target: &Target, listeners: &[Listener]) -> Result<Procedure> {
     });
     let exporter =
         format!("ExecStart=/usr/bin/prometheus-node-exporter --web.listen-address={address}:{HOST_METRICS_PORT}");
-    let servers = [
-        ["balancer".to_owned(), unit("Keelson's TCP load balancer", &HAPROXY)?, render!("balancer.cfg", haproxy)?],
-        [
-            "udp-balancer".to_owned(),
-            if udp.is_empty() { String::new() } else { unit("Keelson's UDP load balancer", &NGINX)? },
-            render!("udp-balancer.conf", json!({"listeners": udp}))?,
+    let mut config = HostConfig {
+        folders: vec![BOOT_SCRIPTS],
+        files: vec![
+            File::new("/etc/keelson/balancer.conf", render!("balancer.cfg", haproxy)?).refreshes(TCP_BALANCER),
+            TCP_BALANCER.file(unit("Keelson's TCP load balancer", &HAPROXY)?),
+            NODE_EXPORTER.file(unit("Metrics of a load balancer's host", &["User=nobody", &exporter])?),
         ],
-        [
-            "node-exporter".to_owned(),
-            unit("Metrics of a load balancer's host", &["User=nobody", &exporter])?,
-            String::new(),
-        ],
-    ];
-    Ok(Procedure::on(
-        target,
-        [CONFIRM_OWNER, step!("configure the load balancer", "ask_health.sh", "configure_balancer.sh")],
-    )
-    .with("HEALTH_PORT", HEALTH_PORT)
-    .with("DIGEST", digest)
-    .with_list("SERVERS", servers.as_flattened()))
+        units: vec![TCP_BALANCER, NODE_EXPORTER],
+        ..HostConfig::new(Group::Balancer)
+    };
+    if !udp.is_empty() {
+        let nginx = render!("udp-balancer.conf", json!({"listeners": udp}))?;
+        config.files.push(File::new("/etc/keelson/udp-balancer.conf", nginx).refreshes(UDP_BALANCER));
+        config.files.push(UDP_BALANCER.file(unit("Keelson's UDP load balancer", &NGINX)?));
+        config.units.push(UDP_BALANCER);
+    }
+    let apply = config.apply("configure the load balancer").with("HEALTH_PORT", HEALTH_PORT).with("DIGEST", digest);
+    Ok(Procedure::on(target, [CONFIRM_OWNER, apply]))
 }
 
-/// A node that answers and cannot be asked may well be serving, so what is known of it stays, and the wait names it.
+/// Asks each load balancer node for its health. One that is reachable but refuses the login may still be serving, so
+/// it keeps its last known health, and the task waits with its name.
 pub async fn probe(task: &Task, targets: &[Target], at_once: usize) {
     let probes: Vec<_> = targets.iter().map(|target| probe_one(task, target)).collect();
     let outcomes: Vec<Result<()>> = futures::stream::iter(probes).buffered(at_once).collect().await;
@@ -84,8 +91,8 @@ pub async fn probe(task: &Task, targets: &[Target], at_once: usize) {
 #[tracing::instrument(name = "probe", skip_all)]
 async fn probe_one(task: &Task, target: &Target) -> Result<()> {
     let node = &target.login.node;
-    let procedure =
-        Procedure::unfenced([step!("probe", "ask_health.sh", "probe_balancer.sh")]).with("HEALTH_PORT", HEALTH_PORT);
+    let procedure = Procedure::unfenced([query!("probe", "units/balancer.sh", "probe_balancer.sh")])
+        .with("HEALTH_PORT", HEALTH_PORT);
     let ask = async { Host::connect(&target.login).await?.run(task, &node.into(), &procedure).await?.parse("healthy") };
     let finding = match ask.await {
         Ok(is_healthy) => NodeFinding::Ready(is_healthy),

@@ -9,20 +9,41 @@ use keelson_model::{
     mesh::{Mesh, Peer, Route, WIREGUARD_PORT},
     spec::Role,
 };
-use keelson_ssh::{CONFIRM_OWNER, Procedure, step};
+use keelson_ssh::{CONFIRM_OWNER, Procedure};
 use serde::Serialize;
 use serde_json::json;
 
-use crate::templates::render;
+use crate::{
+    host_config::{File, Group, HostConfig, Leftover, Unit},
+    templates::render,
+};
+
+const WIREGUARD: Unit = Unit { check: "wireguard_is_up", refresh: "sync_wireguard", ..Unit::restarted("wg-quick@wg0") };
+const API_PROXY: Unit = Unit::reloaded("keelson-api-proxy");
 
 pub fn procedure(target: &Target, mesh: &Mesh) -> Result<Procedure> {
     let own = mesh.peer(&target.login.node).context("the node is not on the mesh")?;
-    let steps = [
-        Some(CONFIRM_OWNER),
-        Some(step!("configure WireGuard", "configure_wireguard.sh")),
-        own.pod_range.map(|_| step!("configure the pod network", "configure_pod_network.sh")),
-        (target.role != Role::Balancer).then_some(step!("configure the API proxy", "configure_api_proxy.sh")),
-    ];
+    let mut steps = vec![CONFIRM_OWNER, wireguard(own, mesh)?.apply("configure WireGuard").with("MTU", mesh.mtu)];
+    if let Some(range) = own.pod_range {
+        steps.push(pod_network(range, mesh.mtu).apply("configure the pod network"));
+    }
+    if target.role != Role::Balancer {
+        steps.push(api_proxy(own, mesh)?.apply("configure the API proxy"));
+    }
+    Ok(Procedure::on(target, steps))
+}
+
+fn wireguard(own: &Peer, mesh: &Mesh) -> Result<HostConfig> {
+    let file = File::new("/etc/wireguard/wg0.conf", wireguard_config(own, mesh)?);
+    Ok(HostConfig {
+        files: vec![file.private().completed_by("complete_wireguard_config").refreshes(WIREGUARD)],
+        units: vec![WIREGUARD],
+        leftovers: vec![Leftover::Interface("wg0")],
+        ..HostConfig::new(Group::Wireguard)
+    })
+}
+
+fn api_proxy(own: &Peer, mesh: &Mesh) -> Result<HostConfig> {
     let proxy = json!({
         "proxy_port": API_PROXY_PORT,
         "api_port": API_PORT,
@@ -30,12 +51,14 @@ pub fn procedure(target: &Target, mesh: &Mesh) -> Result<Procedure> {
         // Each check costs an API server a TLS handshake, so in a large cluster they are rarer.
         "check_seconds": if mesh.peers.len() <= 100 { 3 } else { 15 },
     });
-    Ok(Procedure::on(target, steps.into_iter().flatten())
-        .with("MTU", mesh.mtu)
-        .with("WIREGUARD_CONFIG", wireguard_config(own, mesh)?)
-        .with("CNI_CONFIG", own.pod_range.map(|range| pod_network(range, mesh.mtu)).unwrap_or_default())
-        .with("API_PROXY_CONFIG", render!("api-proxy.cfg", proxy)?)
-        .with("API_PROXY_UNIT", include_str!("../templates/keelson-api-proxy.service")))
+    Ok(HostConfig {
+        files: vec![
+            File::new("/etc/keelson/api-proxy.cfg", render!("api-proxy.cfg", proxy)?).refreshes(API_PROXY),
+            API_PROXY.file(include_str!("../templates/keelson-api-proxy.service")),
+        ],
+        units: vec![API_PROXY],
+        ..HostConfig::new(Group::ApiProxy)
+    })
 }
 
 #[derive(Serialize)]
@@ -88,7 +111,7 @@ fn api_servers(own: &Peer, mesh: &Mesh) -> Vec<Ipv4Addr> {
     servers
 }
 
-fn pod_network(range: Ipv4Net, mtu: u16) -> String {
+fn pod_network(range: Ipv4Net, mtu: u16) -> HostConfig {
     let bridge = json!({
         "type": "bridge",
         "bridge": "cni0",
@@ -99,7 +122,12 @@ fn pod_network(range: Ipv4Net, mtu: u16) -> String {
     });
     let portmap = json!({"type": "portmap", "capabilities": {"portMappings": true}});
     // The newest format that Ubuntu 22.04's own plugins read.
-    json!({"cniVersion": "0.4.0", "name": "keelson-mesh", "plugins": [bridge, portmap]}).to_string()
+    let network = json!({"cniVersion": "0.4.0", "name": "keelson-mesh", "plugins": [bridge, portmap]});
+    HostConfig {
+        files: vec![File::new("/etc/cni/net.d/10-keelson-mesh.conflist", network.to_string())],
+        leftovers: vec![Leftover::Interface("cni0"), Leftover::Path("/var/lib/cni/networks/keelson-mesh")],
+        ..HostConfig::new(Group::PodNetwork)
+    }
 }
 
 #[cfg(test)]

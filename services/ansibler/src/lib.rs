@@ -2,6 +2,7 @@
 
 mod balance;
 mod connect;
+mod host_config;
 mod playbooks;
 mod prepare;
 mod prove;
@@ -19,16 +20,17 @@ use keelson_model::{
     work::{Subject, Worker},
 };
 use keelson_settings::Downloads;
-use keelson_ssh::{CONFIRM_OWNER, Connections, Host, Procedure, step};
+use keelson_ssh::{CONFIRM_OWNER, Connections, Host, Procedure, Step, action, step};
 use keelson_worker::{Handler, Task};
 
 pub use crate::{
     connect::procedure as connection,
-    prepare::{CLAIM_HOST, MAKE_WIREGUARD_KEY},
+    prepare::{CLAIM_HOST, MAKE_WIREGUARD_KEY, READ_WIREGUARD_KEY},
 };
 
 /// How long a machine that was never reached may take to open its SSH port.
 const BOOT_PATIENCE: Duration = Duration::from_secs(60);
+const RELEASE: Step = step!("clean the host", "ledger.sh", "chains.sh", "blocks.sh", "release_host.sh");
 
 pub async fn serve(settings: keelson_settings::Ansibler) -> Result<()> {
     let keelson_settings::Ansibler { worker, forks, probes_at_once, downloads, git_ca_file } = settings;
@@ -81,7 +83,7 @@ impl Ansibler {
             HostAction::Prepare { software, static_nodes, unregistered } => {
                 // First, since Kubernetes deletes the pods of a Node that stays missing.
                 if unregistered.contains(node) {
-                    let steps = [CONFIRM_OWNER, step!("register the node again", "register_node.sh")];
+                    let steps = [CONFIRM_OWNER, action!("register the node again", "register_node.sh")];
                     host.run(task, &node.into(), &Procedure::on(target, steps)).await?;
                 }
                 let software = software.get(&target.pool).context("the job does not say what its pool runs")?;
@@ -94,10 +96,7 @@ impl Ansibler {
                 (balance::procedure(target, listeners)?, NodeFinding::Balanced(Digest::of(listeners)))
             }
             HostAction::Connect(mesh) => (connect::procedure(target, mesh)?, NodeFinding::Connected(mesh.revision)),
-            HostAction::Release => (
-                Procedure::on(target, [step!("clean the host", "owned_files.sh", "release_host.sh")]),
-                NodeFinding::Released,
-            ),
+            HostAction::Release => (Procedure::on(target, [RELEASE]), NodeFinding::Released),
         };
         host.run(task, &node.into(), &procedure).await?;
         task.found_on(node, finding);

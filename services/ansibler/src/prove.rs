@@ -10,10 +10,10 @@ use keelson_model::{
     report::NodeFinding,
     work::name_some,
 };
-use keelson_ssh::{Host, Procedure, step};
+use keelson_ssh::{Host, Procedure, action};
 use keelson_worker::Task;
 
-/// One peer stands for its site.
+/// The path MTU is measured to one peer of each site, for at most this many sites.
 const MEASURED_SITES: usize = 16;
 const LISTED_PEERS: usize = 10;
 
@@ -28,7 +28,7 @@ pub async fn prove(task: &Task, host: &Host, target: &Target, trial: &Trial) -> 
         Route::Direct { endpoint, .. } => endpoint.filter(|_| sites.insert(peer.site.to_string())),
         Route::Relayed => None,
     });
-    let procedure = Procedure::unfenced([step!("try the peers", "try_peers.sh")])
+    let procedure = Procedure::unfenced([action!("try the peers", "try_peers.sh")])
         .with("MTU", mesh.mtu)
         .with("MTU_IS_FIXED", trial.mtu_is_fixed)
         .with("OVERHEAD", TUNNEL_OVERHEAD)

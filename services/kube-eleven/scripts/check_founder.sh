@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Apart from the rest of `kubeadm init`, since it fetches etcd's image and wants etcd's folder empty.
-is_done() { has_joined; }
+# kubeadm's preflight checks run before found_etcd.sh, since they pull etcd's image and need its data folder empty.
+is_needed() { ! has_joined; }
 
 act() { configured_kubeadm '' init phase preflight; }

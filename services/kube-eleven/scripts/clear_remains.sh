@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# They come from an attempt that failed, or from a node that was given up while its host was down.
+# Resets what is left of a join that failed, or of a node that was given up while its host was down.
 is_done() { has_joined || [[ ! -e /var/lib/keelson/kubeadm.yaml ]]; }
 
 act() {

@@ -1,8 +1,7 @@
 # shellcheck shell=bash
-# Their Nodes would keep them from joining again, and their pods would name etcd members that are gone.
+# After a restore, the other control nodes' Node objects would keep them from joining again, and their mirror pods would
+# name etcd members that are gone.
 kube() { kubectl --kubeconfig /etc/kubernetes/admin.conf --namespace kube-system --request-timeout 30s "$@"; }
-
-is_done() { false; }
 
 act() {
   kube delete nodes --selector node-role.kubernetes.io/control-plane --field-selector "metadata.name!=$NODE"

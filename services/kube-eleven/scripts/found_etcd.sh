@@ -1,10 +1,11 @@
 # shellcheck shell=bash
-# No member's pod may start an empty etcd, or one that has lost its data would. So the first data comes from this one run.
+# Every etcd pod has initial-cluster-state=existing, so that a member that loses its data cannot start an empty cluster.
+# The first member's data therefore comes from this one run of etcd, outside any pod.
 container=keelson-first-etcd
-# From a snapshot the pod's etcd knows at once that it is alone, and does not wait for an election.
+# With a Raft snapshot in its data, the pod's etcd knows at once that it is alone, and does not wait for an election.
 early_snapshot=ETCD_SNAPSHOT_COUNT=1
 
-is_done() { has_joined; }
+is_needed() { ! has_joined; }
 
 remove_container() {
   ctr --namespace k8s.io tasks delete --force $container &>/dev/null || true
@@ -15,7 +16,7 @@ act() {
   local line last='' url=https://$MESH_ADDRESS:2380
   remove_container
   install -d -m 700 /var/lib/etcd
-  # It has a network of its own, so nothing can reach it. With this line, its membership is on the disk.
+  # The container has a network of its own, so nothing can reach it. Once etcd logs that it is ready, the data is on disk.
   while read -r -t 120 line; do
     last=$line
     [[ $line != *'ready to serve client requests'* ]] || break

@@ -6,6 +6,7 @@ draft=/var/lib/keelson/new-pki
 is_done() { [[ -s $pki/apiserver.crt ]] && has_content /var/lib/keelson/api-names "$API_NAMES"; }
 
 act() {
+  note_cleanup membership $draft /var/lib/keelson/api-names
   rm -rf --one-file-system $draft /var/lib/keelson/api-names
   put_file $draft/kubeadm.yaml 600 "$CERTIFICATE_CONFIG"
   ln -s $pki/ca.{crt,key} $draft

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-is_done() { has_joined; }
+is_needed() { ! has_joined; }
 
 act() {
   rm -rf --one-file-system /var/lib/etcd/member

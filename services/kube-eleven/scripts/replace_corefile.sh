@@ -6,5 +6,6 @@ is_done() { [[ -e /var/lib/keelson/corefile-replaced ]]; }
 
 act() {
   kube patch configmap coredns --type merge --patch "$COREFILE_PATCH"
+  note_cleanup membership /var/lib/keelson/corefile-replaced
   touch /var/lib/keelson/corefile-replaced
 }

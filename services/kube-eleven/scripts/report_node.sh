@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 certificates() {
   local file
-  # Those that kubeadm renews.
+  # The certificates that kubeadm renews.
   cat /etc/kubernetes/pki/{apiserver{,-etcd-client,-kubelet-client},front-proxy-client,etcd/{server,peer,healthcheck-client}}.crt
   for file in /etc/kubernetes/{admin,controller-manager,scheduler}.conf; do
     sed -n 's/^ *client-certificate-data: //p' "$file" | base64 --decode
@@ -13,9 +13,8 @@ expiries() {
   certificates | openssl crl2pkcs7 -nocrl -certfile /dev/stdin | openssl pkcs7 -print_certs -text -noout |
     sed -n 's/^ *Not After *: //p' | date -f - +%s
 }
-is_done() {
+
+query() {
   fact version "$(readlink /opt/keelson/kubernetes/current)"
   [[ $ROLE != control ]] || fact expires "$(expiries | sort -n | sed -n 1p)"
 }
-
-act() { :; }

@@ -4,5 +4,5 @@ reset_kubeadm() {
   # The member has left etcd by now, or all of them are going, so kubeadm need not ask the API.
   rm -f /etc/kubernetes/admin.conf /var/lib/keelson/joined
   durable_kubeadm '' reset --force --cleanup-tmp-dir --skip-phases remove-etcd-member --cri-socket unix:///run/containerd/containerd.sock
-  rm -rf --one-file-system /var/lib/keelson/{discovery.conf,patches,upgrade-patches,upgraded-*,corefile-replaced,api-names,renewal,snapshots,restarted}
+  each_noted membership remove_paths
 }

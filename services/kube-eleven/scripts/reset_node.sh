@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-is_done() { ! is_ours || [[ ! -e /opt/keelson/kubernetes/current ]]; }
+is_needed() { is_ours && [[ -e /opt/keelson/kubernetes/current ]]; }
 
 act() {
   reset_kubeadm

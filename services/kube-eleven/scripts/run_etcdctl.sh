@@ -1,6 +1,4 @@
 # shellcheck shell=bash
-is_done() { false; }
-
 act() {
   local words answer
   read -ra words <<<"$ARGUMENTS"

@@ -8,6 +8,7 @@ is_done() { [[ -e $marker ]]; }
 act() {
   # CreateJob needs a free node, which a drain may have taken away.
   local arguments=(--patches "$patches" '--ignore-preflight-errors=CreateJob,SystemVerification')
+  note_cleanup membership $patches '/var/lib/keelson/upgraded-*'
   rm -f /var/lib/keelson/upgraded-*
   put_file $patches/corednsdeployment+strategic.json 644 "$COREDNS_PATCH"
   if [[ $ROLE == control ]]; then
@@ -15,7 +16,6 @@ act() {
     ! grep -q "/etcd:$ETCD_TAG\$" /etc/kubernetes/manifests/etcd.yaml || arguments+=(--etcd-upgrade=false)
   fi
   if [[ $IS_FIRST == true ]]; then
-    edit_kubeadm_config "s/(imageTag: )v[0-9].*/\1$COREDNS_TAG/; s/(imageTag: )[0-9].*/\1$ETCD_TAG/"
     durable_kubeadm "$marker" upgrade apply "$VERSION" --yes --allow-experimental-upgrades "${arguments[@]}"
   else
     durable_kubeadm "$marker" upgrade node "${arguments[@]}"

@@ -1,8 +1,7 @@
 # shellcheck shell=bash
-is_done() { false; }
-
 act() {
   local database=${FILE%.gz} recorded checksum
+  note_cleanup membership "$FOLDER"
   rm -rf --one-file-system "$FOLDER"
   install -d -m 700 "$FOLDER"
   # A member that is cut off would give old data.

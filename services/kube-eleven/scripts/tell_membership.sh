@@ -1,4 +1,2 @@
 # shellcheck shell=bash
-is_done() { if has_joined; then fact joined true; else fact joined false; fi; }
-
-act() { :; }
+query() { if has_joined; then fact joined true; else fact joined false; fi; }

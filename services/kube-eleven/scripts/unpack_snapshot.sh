@@ -1,6 +1,4 @@
 # shellcheck shell=bash
-is_done() { false; }
-
 act() {
   local peer=https://$MESH_ADDRESS:2380
   # 2 is gunzip's warning of text after the end, which a login may have added before snapshots were verified.

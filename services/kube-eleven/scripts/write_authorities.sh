@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-is_done() { has_joined; }
+is_needed() { ! has_joined; }
 
 act() {
   local pki=/etc/kubernetes/pki

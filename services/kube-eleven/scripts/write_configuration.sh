@@ -1,7 +1,8 @@
 # shellcheck shell=bash
-is_done() { has_joined; }
+is_needed() { ! has_joined; }
 
 act() {
+  note_cleanup membership /var/lib/keelson/{patches,discovery.conf,renewal}
   rm -rf --one-file-system /var/lib/keelson/patches
   mkdir -p /var/lib/keelson/patches
   put_file /var/lib/keelson/patches/corednsdeployment+strategic.json 644 "$COREDNS_PATCH"

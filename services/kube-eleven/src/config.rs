@@ -30,7 +30,7 @@ pub fn api_names<'a>(target: &'a Target, setup: &'a ClusterSetup) -> Vec<&'a str
     [&target.login.address].into_iter().chain(&setup.certification.names).map(String::as_str).collect()
 }
 
-pub fn certificate_lifetime(setup: &ClusterSetup) -> String {
+fn certificate_lifetime(setup: &ClusterSetup) -> String {
     format!("{}s", setup.certification.lifetime.as_secs())
 }
 

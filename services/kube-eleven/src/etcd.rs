@@ -8,7 +8,7 @@ use keelson_model::{
     job::{Login, Target},
     work::Subject,
 };
-use keelson_ssh::{CONFIRM_OWNER, Host, Procedure, step};
+use keelson_ssh::{CONFIRM_OWNER, Host, Procedure, action, query, step};
 use keelson_worker::{Blocked, Task};
 use serde::{Deserialize, de::DeserializeOwned};
 
@@ -67,7 +67,7 @@ pub async fn remove_member(task: &Task, target: &Target, gateways: &[Login]) -> 
 ///
 /// Returns false if the target is a member already.
 pub async fn make_room(task: &Task, target: &Target, gateways: &[Login], known: &BTreeSet<Ipv4Addr>) -> Result<bool> {
-    let ask = Procedure::on(target, [CONFIRM_OWNER, step!("look for an earlier join", "tell_membership.sh")]);
+    let ask = Procedure::on(target, [CONFIRM_OWNER, query!("look for an earlier join", "tell_membership.sh")]);
     let host = Host::connect(&target.login).await?;
     let has_joined: bool = host.run(task, &(&target.login.node).into(), &ask).await?.parse("joined")?;
     // A target that has joined may be the only member that is still alive.
@@ -158,7 +158,7 @@ impl<'a> Etcd<'a> {
 
     async fn run(&self, arguments: &str) -> Result<String> {
         let procedure =
-            Procedure::unfenced([step!("run etcdctl", "etcdctl.sh", "run_etcdctl.sh")]).with("ARGUMENTS", arguments);
+            Procedure::unfenced([action!("run etcdctl", "etcdctl.sh", "run_etcdctl.sh")]).with("ARGUMENTS", arguments);
         Ok(self.gateway.run(self.task, &self.subject, &procedure).await?.get("answer")?.to_owned())
     }
 

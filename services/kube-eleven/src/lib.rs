@@ -1,5 +1,6 @@
 //! Runs kubeadm and etcd's tools on hosts: init, join, upgrades, certificates, snapshots, and their undoing.
 
+mod cluster_configuration;
 mod config;
 mod etcd;
 mod membership;
@@ -25,7 +26,7 @@ use keelson_model::{
 use keelson_ssh::{Facts, Host, Procedure};
 use keelson_worker::{Handler, Task};
 
-use crate::{snapshots::Shelf, token::Token};
+use crate::{cluster_configuration::Edit, snapshots::Shelf, token::Token};
 
 /// More joins than this at once only queue up at the API server.
 const HOSTS_AT_ONCE: usize = 32;
@@ -89,7 +90,7 @@ impl Work<'_> {
         let found = |finding| task.found_on(&target.login.node, finding);
         let is_control = target.role == Role::Control;
         match action {
-            // In this order, a result that is cut between the two never shows a cluster without its founder.
+            // The node's findings go first, so a result that is cut short never shows a cluster with no first node.
             KubeadmAction::Init => {
                 self.make_member(target, membership::init(target, setup)?).await?;
                 task.found(Finding::Initialised);
@@ -100,13 +101,21 @@ impl Work<'_> {
             }
             KubeadmAction::Join { .. } => self.make_member(target, membership::join(target, setup, token)?).await?,
             KubeadmAction::Certify { is_due } => {
-                found(self.certified(&self.run(target, upkeep::certify(target, setup, *is_due)).await?)?)
+                let facts = self.run(target, upkeep::certify(target, setup, *is_due)).await?;
+                // For the control nodes that join later.
+                let lifetime = Edit::CertificateLifetime(setup.certification.lifetime);
+                cluster_configuration::edit(task, target, setup, &lifetime).await?;
+                found(self.certified(&facts)?);
             }
             KubeadmAction::Upgrade { is_first, members } => {
                 if is_control {
                     etcd::require_healthy_peers(task, target, gateways, members).await?;
                 }
-                found(version(&self.run(target, upkeep::upgrade(target, setup, *is_first && is_control)).await?)?);
+                let is_first = *is_first && is_control;
+                if is_first {
+                    cluster_configuration::edit(task, target, setup, &upkeep::image_tags(target, setup)).await?;
+                }
+                found(version(&self.run(target, upkeep::upgrade(target, setup, is_first)).await?)?);
             }
             KubeadmAction::LeaveEtcd => {
                 etcd::remove_member(task, target, gateways).await.map(|()| found(NodeFinding::LeftEtcd))?

@@ -8,7 +8,7 @@ use keelson_model::{
     job::{ClusterSetup, Target},
     spec::Role,
 };
-use keelson_ssh::{CONFIRM_OWNER, Procedure, Step, step};
+use keelson_ssh::{CONFIRM_OWNER, Procedure, Step, action, step};
 
 use crate::{
     config,
@@ -18,16 +18,24 @@ use crate::{
 
 const CLEAR: Step =
     step!("clear the remains of an earlier join", "unmount_volumes.sh", "reset_kubeadm.sh", "clear_remains.sh");
-const CONFIGURE: Step = step!("write kubeadm's configuration", "write_configuration.sh");
-const AUTHORITIES: Step = step!("write the certificate authorities", "write_authorities.sh");
+const CONFIGURE: Step = action!("write kubeadm's configuration", "write_configuration.sh");
+const AUTHORITIES: Step = action!("write the certificate authorities", "write_authorities.sh");
 const INIT: Step = step!("run kubeadm init", "configured_kubeadm.sh", "run_kubeadm.sh");
 
 pub fn init(target: &Target, setup: &ClusterSetup) -> Result<Procedure> {
     let is_container = setup.profile == NodeProfile::Container;
     let corefile = is_container.then_some(step!("replace the Corefile", "replace_corefile.sh"));
-    let check = step!("run kubeadm's checks", "configured_kubeadm.sh", "check_founder.sh");
-    let steps =
-        [CONFIRM_OWNER, CLEAR, CONFIGURE, AUTHORITIES, CERTIFICATE, check, step!("found etcd", "found_etcd.sh"), INIT];
+    let check = action!("run kubeadm's checks", "configured_kubeadm.sh", "check_founder.sh");
+    let steps = [
+        CONFIRM_OWNER,
+        CLEAR,
+        CONFIGURE,
+        AUTHORITIES,
+        CERTIFICATE,
+        check,
+        action!("found etcd", "found_etcd.sh"),
+        INIT,
+    ];
     let mut procedure = Procedure::on(target, steps.into_iter().chain(corefile).chain([REPORT]))
         .with("ETCD_IMAGE", Images { version: &setup.version, profile: setup.profile }.pinned(Image::Etcd));
     if is_container {
@@ -39,8 +47,8 @@ pub fn init(target: &Target, setup: &ClusterSetup) -> Result<Procedure> {
 
 /// Starts a control plane on restored data, which already has all that kubeadm would put into the cluster.
 pub fn refound(target: &Target, setup: &ClusterSetup) -> Result<Procedure> {
-    let place = step!("put the snapshot in place", "place_snapshot.sh");
-    let forget = step!("forget the other control nodes", "forget_control_nodes.sh");
+    let place = action!("put the snapshot in place", "place_snapshot.sh");
+    let forget = action!("forget the other control nodes", "forget_control_nodes.sh");
     let command = [
         "init",
         "--skip-phases=upload-config,bootstrap-token,addon,show-join-command",
@@ -74,7 +82,7 @@ pub fn join(target: &Target, setup: &ClusterSetup, token: &Secret) -> Result<Pro
 }
 
 pub fn reset(target: &Target) -> Procedure {
-    Procedure::on(target, [step!("run kubeadm reset", "unmount_volumes.sh", "reset_kubeadm.sh", "reset_node.sh")])
+    Procedure::on(target, [action!("run kubeadm reset", "unmount_volumes.sh", "reset_kubeadm.sh", "reset_node.sh")])
 }
 
 /// As a reset, but etcd's data is put aside.

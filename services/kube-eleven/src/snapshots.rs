@@ -11,7 +11,7 @@ use keelson_model::{
     report::Finding,
     work::Subject,
 };
-use keelson_ssh::{CONFIRM_OWNER, Host, Procedure, step};
+use keelson_ssh::{CONFIRM_OWNER, Host, Procedure, action};
 use keelson_worker::Task;
 
 pub const RESTORE_FOLDER: &str = "/var/lib/keelson/restore";
@@ -37,7 +37,7 @@ impl<'a> Shelf<'a> {
         self.bucket.create_if_missing().await?;
         let host = Host::connect_to_any(gateways).await?;
         let taken = self.take(&host, &new.name).await;
-        let tidy = Procedure::unfenced([step!("remove the host's copy", "empty_folder.sh")]);
+        let tidy = Procedure::unfenced([action!("remove the host's copy", "empty_folder.sh")]);
         // The next snapshot removes it too.
         if let Err(error) = host.run(self.task, &Subject::Cluster, &tidy.with("FOLDER", SAVE_FOLDER)).await {
             tracing::warn!("{error:#}");
@@ -52,7 +52,7 @@ impl<'a> Shelf<'a> {
     /// Returns the size as stored.
     async fn take(&self, host: &Host, name: &str) -> Result<u64> {
         let file = format!("{SAVE_FOLDER}/{}.db.gz", self.task.epoch);
-        let save = step!("save a snapshot", "etcdctl.sh", "etcdutl.sh", "save_snapshot.sh");
+        let save = action!("save a snapshot", "etcdctl.sh", "etcdutl.sh", "save_snapshot.sh");
         let save = Procedure::unfenced([save]).with("FOLDER", SAVE_FOLDER).with("FILE", &file);
         let facts = host.run(self.task, &Subject::Cluster, &save).await?;
         let mut bytes = 0;
@@ -88,7 +88,7 @@ impl<'a> Shelf<'a> {
     pub async fn stage(&self, target: &Target, name: &str) -> Result<()> {
         let (host, subject) = (Host::connect(&target.login).await?, Subject::from(&target.login.node));
         let procedure = |step| Procedure::on(target, [CONFIRM_OWNER, step]).with("FOLDER", RESTORE_FOLDER);
-        host.run(self.task, &subject, &procedure(step!("make room for the snapshot", "empty_folder.sh"))).await?;
+        host.run(self.task, &subject, &procedure(action!("make room for the snapshot", "empty_folder.sh"))).await?;
         self.task.doing(&subject, "fetch the snapshot");
         for index in 0.. {
             let part = self.folder.read(&self.cipher, name, index).await?;
@@ -98,7 +98,7 @@ impl<'a> Shelf<'a> {
                 break;
             }
         }
-        let unpack = procedure(step!("unpack the snapshot", "etcdutl.sh", "unpack_snapshot.sh"))
+        let unpack = procedure(action!("unpack the snapshot", "etcdutl.sh", "unpack_snapshot.sh"))
             .with("NODE", &target.login.node)
             .with("MESH_ADDRESS", target.mesh_address)
             // By the clock, so that a second restore of one snapshot jumps past the first.

@@ -1,35 +1,35 @@
-//! The procedures that keep a member going: certificates and upgrades.
+//! The procedures that renew a node's certificates and upgrade it.
 
 use keelson_artifacts::{Image, Images};
 use keelson_model::{
     Digest,
     job::{ClusterSetup, Target},
 };
-use keelson_ssh::{CONFIRM_OWNER, Procedure, Step, step};
+use keelson_ssh::{CONFIRM_OWNER, Procedure, Step, action, query, step};
 
-use crate::config;
+use crate::{cluster_configuration::Edit, config};
 
 pub const CERTIFICATE: Step = step!("issue the API server's certificate", "issue_api_certificate.sh");
 /// Gives the node's version, and on a control node when its certificates expire.
-pub const REPORT: Step = step!("look at the result", "report_node.sh");
+pub const REPORT: Step = query!("look at the result", "report_node.sh");
 
 pub fn certify(target: &Target, setup: &ClusterSetup, is_due: bool) -> Procedure {
     let steps = [
         CONFIRM_OWNER,
         CERTIFICATE,
-        step!("renew the certificates", "edit_kubeadm_config.sh", "renew_certificates.sh"),
+        action!("renew the certificates", "restart_static_pod.sh", "renew_certificates.sh"),
         step!("check what is served", "check_served.sh"),
         REPORT,
     ];
     with_api_names(Procedure::on(target, steps), target, setup)
         .with("MESH_ADDRESS", target.mesh_address)
         .with("IS_DUE", is_due)
-        .with("LIFETIME", config::certificate_lifetime(setup))
+        .with("NODE", &target.login.node)
         .with("RENEWAL", renewal(setup))
         .with("RENEWAL_CONFIG", config::init(target, setup))
 }
 
-/// A host notes this, and renews its certificates when it changes.
+/// A host stores this digest, and renews its certificates when it changes.
 pub fn renewal(setup: &ClusterSetup) -> Digest {
     Digest::of(&(setup.certification.lifetime, setup.certification.request))
 }
@@ -40,11 +40,17 @@ pub fn with_api_names(procedure: Procedure, target: &Target, setup: &ClusterSetu
         .with("API_NAMES", config::api_names(target, setup).join(" "))
 }
 
+/// `kubeadm upgrade apply` takes these from the cluster's configuration, so they are set before the first node's upgrade.
+pub fn image_tags(target: &Target, setup: &ClusterSetup) -> Edit {
+    let images = Images { version: &target.version, profile: setup.profile };
+    Edit::ImageTags { etcd: images.tag(Image::Etcd), coredns: images.tag(Image::Coredns) }
+}
+
 pub fn upgrade(target: &Target, setup: &ClusterSetup, is_first: bool) -> Procedure {
     let images = Images { version: &target.version, profile: setup.profile };
     let steps = [
         CONFIRM_OWNER,
-        step!("run kubeadm upgrade", "edit_kubeadm_config.sh", "run_upgrade.sh"),
+        step!("run kubeadm upgrade", "run_upgrade.sh"),
         step!("restart the kubelet", "switch_kubelet.sh"),
         REPORT,
     ];
@@ -54,7 +60,6 @@ pub fn upgrade(target: &Target, setup: &ClusterSetup, is_first: bool) -> Procedu
         .with("NODE", &target.login.node)
         .with("MESH_ADDRESS", target.mesh_address)
         .with("ETCD_TAG", images.tag(Image::Etcd))
-        .with("COREDNS_TAG", images.tag(Image::Coredns))
         .with("COREDNS_PATCH", config::coredns_patch())
 }
 

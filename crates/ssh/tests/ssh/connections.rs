@@ -91,7 +91,7 @@ async fn another_user_runs_steps_as_root_through_sudo() {
 
 #[tokio::test]
 async fn the_tunnel_carries_bytes_both_ways() {
-    const MEASURE: Step = Step { verb: "measure", script: r#"is_done() { false; }; act() { fact size "${#TEXT}"; }"# };
+    const MEASURE: Step = Step::query("measure", r#"query() { fact size "${#TEXT}"; }"#);
     let (_node, login) = rig::node().await;
     let host = Host::connect(&login).await.unwrap();
 
@@ -102,9 +102,24 @@ async fn the_tunnel_carries_bytes_both_ways() {
     let inner = Host::connect(&Login { address, port, host_key: Some(host.key.clone()), ..login }).await.unwrap();
     let facts = run(&inner, &Procedure::unfenced([MEASURE]).with("TEXT", "x".repeat(200_000))).await.unwrap();
     assert_eq!(facts.get("size").unwrap(), "200000");
+}
 
+#[tokio::test]
+async fn a_tunnel_that_fails_blames_sshds_settings_only_if_they_forbid_it() {
+    let (node, login) = rig::node().await;
+    let host = Host::connect(&login).await.unwrap();
     let closed = failure(host.tunnel(6443).await);
-    assert!(closed.contains("cannot reach port 6443"), "{closed}");
+    assert!(closed.starts_with("cannot reach port 6443 through SSH: nothing on the host listens"), "{closed}");
+
+    node.exec("systemctl kill --signal STOP ssh").await.unwrap();
+    let silent = failure(host.tunnel(22).await);
+    assert!(silent.contains("no answer within 5 s") && !silent.contains("AllowTcpForwarding"), "{silent}");
+
+    let forbid = "systemctl kill --signal CONT ssh
+        echo 'AllowTcpForwarding no' >/etc/ssh/sshd_config.d/00-forwarding.conf; systemctl restart ssh";
+    node.exec(forbid).await.unwrap();
+    let forbidden = failure(Host::connect(&login).await.unwrap().tunnel(22).await);
+    assert!(forbidden.contains("set AllowTcpForwarding"), "{forbidden}");
 }
 
 #[tokio::test]
@@ -125,8 +140,7 @@ async fn a_jump_host_leads_to_the_host_and_its_own_key_is_checked_too() {
 
 #[tokio::test]
 async fn a_kept_connection_serves_only_the_same_login_and_only_while_it_lives() {
-    const TELL_PORT: Step =
-        Step { verb: "tell the port", script: r#"is_done() { fact connection "$SSH_CONNECTION"; }"# };
+    const TELL_PORT: Step = Step::query("tell the port", r#"query() { fact connection "$SSH_CONNECTION"; }"#);
     let ((node, mut login), connections) = (rig::node().await, Connections::default());
     let connection = async |login: &Login| {
         let host = connections.take(login, Duration::ZERO).await?;

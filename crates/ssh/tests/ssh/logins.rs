@@ -6,7 +6,7 @@ use keelson_testbed::Node;
 
 use crate::rig::{self, TELL_USER, failure, run};
 
-const FAIL: Step = Step { verb: "give up", script: "is_done() { false; }; act() { fail no way; }" };
+const FAIL: Step = Step::action("give up", "act() { fail no way; }");
 
 async fn set_bashrc(node: &Node, text: &str) {
     node.exec(&format!("cat >/root/.bashrc <<'END'\n{text}\nEND\nrm -f /tmp/file")).await.unwrap();

@@ -41,5 +41,4 @@ pub fn failure<T>(outcome: Result<T>) -> String {
     format!("{:#}", outcome.err().expect("it succeeded"))
 }
 
-pub const TELL_USER: Step =
-    Step { verb: "tell the user", script: r#"is_done() { false; }; act() { fact user "$(id -un)"; }"# };
+pub const TELL_USER: Step = Step::query("tell the user", r#"query() { fact user "$(id -un)"; }"#);

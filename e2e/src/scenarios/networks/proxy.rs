@@ -70,9 +70,9 @@ async fn check_environment(host: &Host, programs: &[&str], proxy: &str) -> Resul
     Ok(())
 }
 
-/// From the first change on a control node to the start of its new API server, in seconds of the one kernel's clock.
+/// From the change of the variables that a control node's units read to the start of its new API server, in seconds of the one kernel's clock.
 async fn turn(host: &Host) -> Result<(u64, u64)> {
-    let began = host.exec(&format!("stat --format %Y {} | sort | sed -n 1p", FILES.join(" "))).await?;
+    let began = host.exec("stat --format %Y /etc/keelson/proxy.env").await?;
     let ended = host.exec(r#"date --date "$(ps -o lstart= "$(pgrep -nx kube-apiserver)")" +%s"#).await?;
     Ok((began.parse()?, ended.parse()?))
 }

@@ -26,8 +26,7 @@ const LOCK: &str = r#"sed -i 's/^/command="echo Log in as ubuntu; exit 142" /' /
 const ORACLES_RULES: &str = "mkdir -p /etc/iptables
     for chain in INPUT FORWARD; do iptables -A $chain -j REJECT --reject-with icmp-host-prohibited; done
     iptables-save >/etc/iptables/rules.v4";
-const TELL_USER: Step =
-    Step { verb: "tell the user", script: r#"is_done() { false; }; act() { fact user "$(id -un)"; }"# };
+const TELL_USER: Step = Step::query("tell the user", r#"query() { fact user "$(id -un)"; }"#);
 
 pub async fn check(tofu: &Tofu, root: &Path, provider_type: ProviderType) -> Result<()> {
     let key = keelson_pki::ssh_key()?;

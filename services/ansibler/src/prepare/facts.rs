@@ -6,9 +6,9 @@ use ipnet::Ipv4Net;
 use jiff::Timestamp;
 use keelson_artifacts::{Architecture, packages};
 use keelson_manifest::KubernetesVersion;
-use keelson_ssh::{Facts, Procedure, step};
+use keelson_ssh::{Facts, Procedure, action, query};
 
-/// In base64 it must fit one line of a host's output.
+/// The limit on containerd's config.toml, which in base64 must fit one line of a host's output.
 const LONGEST_CONFIG: usize = 40_000;
 
 pub const SYSTEMD: &str = "/run/systemd/system";
@@ -28,7 +28,7 @@ pub const REMAINS: [&str; 8] = [
     "/var/lib/rancher/k3s/agent",
     "/var/lib/rancher/rke2/agent",
 ];
-/// It would replace the command of Keelson's kubelet unit.
+/// The kubeadm package's drop-in, which would replace the command of Keelson's kubelet unit.
 pub const PACKAGED_KUBELET: [&str; 2] = [
     "/usr/lib/systemd/system/kubelet.service.d/10-kubeadm.conf",
     "/etc/systemd/system/kubelet.service.d/10-kubeadm.conf",
@@ -45,18 +45,19 @@ pub struct HostFacts {
     pub has_swap: bool,
     pub tcp_ports: Vec<u16>,
     pub udp_ports: Vec<u16>,
-    /// These two are empty on a host that no cluster has claimed.
+    /// Empty on a host that no cluster has claimed.
     pub cluster: String,
+    /// Of the node that has claimed the host, or empty.
     pub incarnation: String,
     pub missing_programs: Vec<String>,
     pub paths: Vec<String>,
     pub cni_configs: Vec<String>,
-    /// Those that the host is attached to.
+    /// The subnets that the host is attached to.
     pub subnets: Vec<Ipv4Net>,
     pub kernel_wireguard: bool,
     pub containerd: Option<Containerd>,
     pub containerd_config: String,
-    /// Those for which Keelson has put a login into that configuration.
+    /// The registries for which Keelson has put a login into containerd's configuration.
     pub registries: Vec<String>,
 }
 
@@ -71,7 +72,7 @@ pub fn in_release(version: &KubernetesVersion, path: &str) -> String {
 }
 
 pub fn procedure(version: &KubernetesVersion) -> Procedure {
-    let steps = [step!("wait for cloud-init", "wait_for_cloud_init.sh"), step!("gather facts", "gather_facts.sh")];
+    let steps = [action!("wait for cloud-init", "wait_for_cloud_init.sh"), query!("gather facts", "gather_facts.sh")];
     let fixed =
         [SYSTEMD, CGROUP_V2, RESOLVED, ETCD_DATA].into_iter().chain(CNI_PLUGINS).chain(REMAINS).chain(PACKAGED_KUBELET);
     let of_release = ["bin/kubeadm", "bin/kubelet", "bin/kubectl", "images"].map(|path| in_release(version, path));

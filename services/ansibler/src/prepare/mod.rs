@@ -2,17 +2,23 @@
 
 #[cfg(test)]
 mod cloud_tests;
+mod config;
 mod containerd;
+mod downloads;
 mod facts;
-mod files;
 mod needs;
 #[cfg(test)]
 mod obstacle_tests;
 mod procedure;
 #[cfg(test)]
+mod restart_tests;
+#[cfg(test)]
 mod sample;
 
-use std::{collections::BTreeMap, net::IpAddr};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    net::IpAddr,
+};
 
 use anyhow::{Result, ensure};
 use base64::{Engine, prelude::BASE64_STANDARD};
@@ -32,7 +38,7 @@ use keelson_ssh::Host;
 use keelson_worker::Task;
 
 use self::facts::HostFacts;
-pub use self::procedure::{CLAIM_HOST, MAKE_WIREGUARD_KEY};
+pub use self::procedure::{CLAIM_HOST, MAKE_WIREGUARD_KEY, READ_WIREGUARD_KEY};
 
 struct Preparation<'a> {
     target: &'a Target,
@@ -40,6 +46,7 @@ struct Preparation<'a> {
     host: &'a HostFacts,
     overrides: &'a Overrides,
     logins: &'a Logins,
+    may_restart: bool,
 }
 
 pub async fn prepare(
@@ -50,27 +57,47 @@ pub async fn prepare(
     static_nodes: &BTreeMap<String, NodeName>,
     downloads: &Downloads,
 ) -> Result<()> {
+    let may_restart = true;
+    let _deferred = prepare_host(task, host, target, software, static_nodes, downloads, may_restart).await?;
+    task.found_on(&target.login.node, NodeFinding::Prepared(Digest::of(software)));
+    Ok(())
+}
+
+/// Without `may_restart`, a change that would restart a running part of a joined node is left out, files and all.
+///
+/// Returns those parts: `containerd`, `kubelet`, and `control-plane` for a control node's static pods. A unit that has
+/// stopped or failed is always started.
+async fn prepare_host(
+    task: &Task,
+    host: &Host,
+    target: &Target,
+    software: &Software,
+    static_nodes: &BTreeMap<String, NodeName>,
+    downloads: &Downloads,
+    may_restart: bool,
+) -> Result<BTreeSet<String>> {
     let (node, subject) = (&target.login.node, Subject::from(&target.login.node));
     let logins = Logins::read(downloads.docker_config.as_deref())?;
     logins.secrets().for_each(|secret| task.keep_secret(&secret));
     software.proxy.iter().filter_map(Proxy::password).for_each(|password| task.keep_secret(&password));
-    // The shell quotes a command that it cannot parse.
+    // A command may hold a secret, and the shell's error repeats a command that it cannot parse.
     software.pre_bootstrap_commands.iter().for_each(|command| task.keep_secret(&Secret::new(command)));
     let facts =
         HostFacts::read(&host.run(task, &subject, &facts::procedure(&software.version)).await?, Timestamp::now())?;
-    // A member is past these, and must stay manageable whatever has become of it.
+    // A node that has joined is not checked again: it must stay manageable even if its host no longer meets a need.
     if !target.joined {
         let needs = needs::unmet(&facts, target, software, &task.cluster_id, static_nodes);
         ensure!(needs.is_empty(), "host {} is not fit to be a node: {}", target.login.address, needs.join("; "));
     }
 
-    let preparation = Preparation { target, software, host: &facts, overrides: &downloads.overrides, logins: &logins };
+    let preparation =
+        Preparation { target, software, host: &facts, overrides: &downloads.overrides, logins: &logins, may_restart };
     let finding = |name: &str, value: &str| match name {
         "link" => link(value, host.address).map(NodeFinding::Link),
         "wireguard_key" => is_public_key(value).then(|| NodeFinding::WireguardKey(value.to_owned())),
         _ => None,
     };
-    // They go out at once, so the other nodes can list this one while it is still being prepared.
+    // These findings are sent at once, so the other nodes can add this one as a peer while it is still being prepared.
     let on_fact =
         |name: &str, value: &str| finding(name, value).into_iter().for_each(|finding| task.found_on(node, finding));
     let reported = host.run_noting(task, &subject, &preparation.procedure()?, on_fact).await?;
@@ -79,8 +106,8 @@ pub async fn prepare(
         is_public_key(reported.get("wireguard_key")?),
         "/etc/wireguard/publickey holds no WireGuard key; delete the file and it is made again"
     );
-    task.found_on(node, NodeFinding::Prepared(Digest::of(software)));
-    Ok(())
+    // Each fact comes only from a procedure that can defer such a restart.
+    Ok(["deferred", "deferred_pods"].into_iter().flat_map(|fact| reported.words(fact).unwrap_or_default()).collect())
 }
 
 /// One host's key goes into every other host's configuration, so it must be a key and nothing more.
@@ -88,7 +115,7 @@ fn is_public_key(text: &str) -> bool {
     BASE64_STANDARD.decode(text).is_ok_and(|key| key.len() == 32)
 }
 
-/// From the MTU, the address, the router, and then every address of the host.
+/// Parses what `describe_link.sh` reports.
 fn link(fact: &str, dialled: Option<IpAddr>) -> Option<Link> {
     let mut words = fact.split_whitespace();
     Some(Link {

@@ -2,16 +2,16 @@
 
 use keelson_manifest::NodeProfile;
 use keelson_model::{names::ManifestKey, spec::Role, work::Subject};
-use keelson_ssh::{Host, Procedure, Step, step};
+use keelson_ssh::{Host, Procedure, Step, action, step};
 use keelson_testbed::{Debian, Depot, Network, Node};
 use keelson_worker::Task;
 use tokio_util::sync::CancellationToken;
 
 use super::sample;
 
-const CLOUD_INIT: Step = step!("wait for cloud-init", "wait_for_cloud_init.sh");
+const CLOUD_INIT: Step = action!("wait for cloud-init", "wait_for_cloud_init.sh");
 const INSTALL: Step = step!("install packages", "install_packages.sh");
-const REGISTRY: Step = step!("reach the registry", "reach_registry.sh");
+const REGISTRY: Step = action!("reach the registry", "reach_registry.sh");
 
 /// With these in front, a step reaches its real deadline in seconds.
 const FAST_CLOCK: &str = r#"
@@ -48,8 +48,9 @@ fn only(step: Step) -> Procedure {
     Procedure::fenced([step]).with_list("PACKAGES", ["curl"]).with_list("PROXY", [""; 0])
 }
 
-fn hurried(step: Step) -> Procedure {
-    only(Step { script: [FAST_CLOCK, step.script].concat().leak(), ..step })
+fn hurried(mut step: Step) -> Procedure {
+    step.script = [FAST_CLOCK, step.script].concat().leak();
+    only(step)
 }
 
 async fn run(host: &Host, procedure: Procedure) -> Result<(), String> {

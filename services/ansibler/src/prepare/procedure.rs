@@ -3,80 +3,106 @@
 use std::collections::BTreeSet;
 
 use anyhow::{Context, Result};
-use keelson_artifacts::{Binary, Image, Images, KUBERNETES_REGISTRY, Location, packages};
-use keelson_manifest::{Cni, NodeProfile, Storage};
+use keelson_artifacts::{Image, Images, KUBERNETES_REGISTRY, Location, packages};
+use keelson_manifest::{NodeProfile, Storage};
 use keelson_model::{
     addon::{LOCAL_VOLUMES_FOLDER, LOCAL_VOLUMES_PER_NODE},
     spec::Role,
 };
-use keelson_ssh::{CONFIRM_OWNER, Procedure, Step, step};
+use keelson_ssh::{CONFIRM_OWNER, Procedure, Record, Step, action, query, step};
 use serde_json::json;
 use strum::VariantArray;
 
 use super::{
-    Preparation, containerd,
-    facts::{CNI_PLUGINS, in_release},
-    files::{File, proxy_variables},
+    Preparation,
+    config::{host_firewall, proxy_variables},
+    containerd,
+    facts::in_release,
 };
-use crate::templates::render;
+use crate::{
+    host_config::{Group, HostConfig, Phase},
+    templates::render,
+};
 
 pub const CLAIM_HOST: Step = step!("claim the host", "claim_host.sh");
 pub const MAKE_WIREGUARD_KEY: Step = step!("make the WireGuard key", "make_wireguard_key.sh");
+pub const READ_WIREGUARD_KEY: Step = query!("read the WireGuard key", "read_wireguard_key.sh");
 
 impl Preparation<'_> {
     pub(super) fn procedure(&self) -> Result<Procedure> {
-        let first_steps = [
-            Some(if self.target.joined { CONFIRM_OWNER } else { CLAIM_HOST }),
-            Some(step!("write the configuration", "owned_files.sh", "write_files.sh")),
-            Some(step!("run preBootstrapCommands", "run_commands.sh")),
-            Some(step!("install packages", "install_packages.sh")),
-            self.software.ingress.as_ref().map(|_| step!("close the other ports", "close_ports.sh")),
-            self.has_data_disk().then_some(step!("mount the data disk", "mount_data_disk.sh")),
-            Some(step!("look at the network", "describe_link.sh")),
-            Some(MAKE_WIREGUARD_KEY),
-        ];
-        let first_steps: Vec<Step> = first_steps.into_iter().flatten().collect();
-        let procedure = match self.target.role {
-            Role::Balancer => Procedure::on(self.target, first_steps)
-                .with_list("FILES", [""; 0])
-                .with_list("PACKAGES", self.packages(false)),
-            _ => self.for_kubernetes(&first_steps)?,
+        let steps = match self.target.role {
+            Role::Balancer => self.first_steps(&HostConfig::new(Group::Node), false)?,
+            _ => self.kubernetes_steps()?,
         };
-        Ok(procedure
-            .with("EARLIER_INCARNATION", &self.host.incarnation)
-            .with("HOST_FIREWALL", self.host_firewall()?)
-            .with_list("DATA_DISK", &self.target.data_disk)
-            .with("COMMANDS", self.commands()?)
-            .with_list("PROXY", proxy_variables(self.software)))
+        Ok(Procedure::on(self.target, steps).with_list("PROXY", proxy_variables(self.software)))
     }
 
-    fn for_kubernetes(&self, first_steps: &[Step]) -> Result<Procedure> {
-        let (downloads, replacements) = (self.downloads()?, self.replacements());
-        let has_images = self.is_container() && self.host.has(&in_release(&self.software.version, "images"));
-        let steps = [
-            (!has_images).then_some(step!("reach the registry", "reach_registry.sh")),
-            Some(step!("download binaries", "download_binaries.sh")),
-            Some(step!("link the binaries", "link_binaries.sh")),
-            Some(step!("start the services", "owned_files.sh", "start_services.sh")),
-            self.has_storage(Storage::Longhorn).then_some(step!("prepare for Longhorn", "prepare_longhorn.sh")),
-            self.has_storage(Storage::Local).then_some(step!("make the volumes' folders", "make_volumes.sh")),
-            has_images.then_some(step!("load the images", "load_images.sh")),
-            (!replacements.is_empty()).then_some(step!("pull the replaced images", "pull_replacements.sh")),
-            self.is_control().then_some(step!("renew the control plane's pods", "renew_control_plane.sh")),
-            self.is_control().then_some(step!("wait for the API server", "await_api.sh")),
+    /// Those that every host gets. The files come early, since apt needs its proxy.
+    fn first_steps(&self, config: &HostConfig, needs_curl: bool) -> Result<Vec<Step>> {
+        let claim = CLAIM_HOST.with("EARLIER_INCARNATION", &self.host.incarnation);
+        let mut steps = vec![
+            if self.target.joined { CONFIRM_OWNER } else { claim },
+            config.apply_phase("write the configuration", Phase::Files),
+            step!("set the proxy variables", "blocks.sh", "set_proxy_variables.sh"),
+            step!("run preBootstrapCommands", "run_commands.sh").with("COMMANDS", self.commands()?),
+            step!("install packages", "install_packages.sh").with_list("PACKAGES", self.packages(needs_curl)),
         ];
-        Ok(Procedure::on(self.target, first_steps.iter().copied().chain(steps.into_iter().flatten()))
-            .with("CLUSTER_VERSION", &self.software.cluster_version)
-            .with("VERSION", &self.software.version)
-            .with("CNI", self.software.cni)
-            .with("MESH_ADDRESS", self.target.mesh_address)
-            .with("NODE", &self.target.login.node)
-            .with("REGISTRY", self.registry())
-            .with_list("FILES", self.files()?.iter().flat_map(File::items))
-            .with_list("PACKAGES", self.packages(!has_images || !downloads.is_empty()))
-            .with_list("VOLUMES", self.volumes())
-            .with_list("DOWNLOADS", downloads)
-            .with_list("REPLACEMENTS", replacements))
+        if let Some(ingress) = &self.software.ingress {
+            steps.push(host_firewall(ingress)?.apply("close the other ports"));
+        }
+        if self.has_data_disk() {
+            steps.push(
+                step!("mount the data disk", "mount_data_disk.sh").with_list("DATA_DISK", &self.target.data_disk),
+            );
+        }
+        steps.extend([query!("look at the network", "describe_link.sh"), MAKE_WIREGUARD_KEY, READ_WIREGUARD_KEY]);
+        Ok(steps)
+    }
+
+    fn kubernetes_steps(&self) -> Result<Vec<Step>> {
+        let (config, replacements) = (self.kubernetes_config()?, self.replacements());
+        let version = &self.software.version;
+        let has_images = self.is_container() && self.host.has(&in_release(version, "images"));
+        let mut steps = self.first_steps(&config, !has_images || !config.downloads.is_empty())?;
+        if !has_images {
+            steps.push(action!("reach the registry", "reach_registry.sh").with("REGISTRY", self.registry()));
+        }
+        steps.extend([
+            config.apply_phase("download binaries", Phase::Downloads),
+            step!("link the binaries", "link_binaries.sh").with("VERSION", version).with("CNI", self.software.cni),
+            config.apply_phase("start the services", Phase::Units),
+        ]);
+        if self.has_storage(Storage::Longhorn) {
+            steps.push(step!("prepare for Longhorn", "prepare_longhorn.sh"));
+        }
+        if self.has_storage(Storage::Local) {
+            steps.push(step!("make the volumes' folders", "make_volumes.sh").with_list("VOLUMES", self.volumes()));
+        }
+        if has_images {
+            let load = step!("load the images", "load_images.sh");
+            steps.push(load.with("VERSION", version).with("CLUSTER_VERSION", &self.software.cluster_version));
+        }
+        if !replacements.is_empty() {
+            let pull = step!("pull the replaced images", "pull_replacements.sh");
+            steps.push(pull.with_records("each_replacement", replacements));
+        }
+        if self.is_control() {
+            steps.extend(self.control_plane_steps());
+        }
+        if !self.may_restart {
+            steps.push(config.list_deferred());
+        }
+        Ok(steps)
+    }
+
+    fn control_plane_steps(&self) -> [Step; 3] {
+        [
+            step!("renew the control plane's pods", "renew_control_plane.sh")
+                .with("MAY_RESTART", self.may_restart)
+                .with("NODE", &self.target.login.node),
+            query!("check the control plane's pods", "renew_control_plane.sh").with("MAY_RESTART", self.may_restart),
+            step!("wait for the API server", "await_api.sh").with("MESH_ADDRESS", self.target.mesh_address),
+        ]
     }
 
     pub(super) fn is_container(&self) -> bool {
@@ -91,18 +117,12 @@ impl Preparation<'_> {
         !self.target.data_disk.is_empty()
     }
 
-    fn host_firewall(&self) -> Result<String> {
-        let script =
-            self.software.ingress.as_ref().map(|ingress| render!("host-firewall", json!({"ingress": ingress})));
-        Ok(script.transpose()?.unwrap_or_default())
-    }
-
     fn volumes(&self) -> impl Iterator<Item = String> {
-        let numbers = (1..=LOCAL_VOLUMES_PER_NODE).filter(|_| self.has_storage(Storage::Local));
+        let numbers = 1..=LOCAL_VOLUMES_PER_NODE;
         numbers.map(|number| format!("{LOCAL_VOLUMES_FOLDER}/{}/{number}", self.target.incarnation))
     }
 
-    fn is_control(&self) -> bool {
+    pub(super) fn is_control(&self) -> bool {
         self.target.role == Role::Control
     }
 
@@ -110,10 +130,10 @@ impl Preparation<'_> {
         Images { version: &self.software.version, profile: self.software.cluster_profile }
     }
 
-    fn packages(&self, downloads: bool) -> impl Iterator<Item = &'static str> {
+    fn packages(&self, needs_curl: bool) -> impl Iterator<Item = &'static str> {
         let needed = packages::ALWAYS
             .into_iter()
-            .chain(packages::FOR_DOWNLOADS.into_iter().filter(move |_| downloads))
+            .chain(packages::FOR_DOWNLOADS.into_iter().filter(move |_| needs_curl))
             .chain(packages::FOR_BALANCERS.into_iter().filter(|_| self.target.role == Role::Balancer))
             .chain(packages::FOR_LONGHORN.into_iter().filter(|_| self.has_storage(Storage::Longhorn)))
             .chain(self.is_control().then_some(packages::FOR_CONTROL_NODES))
@@ -123,43 +143,20 @@ impl Preparation<'_> {
         needed.filter(|(program, _)| self.host.lacks(program)).map(|(_, package)| package)
     }
 
-    /// What a host has is kept, so a new release of Keelson replaces nothing on a running node.
-    fn downloads(&self) -> Result<Vec<String>> {
-        let (host, version) = (self.host, &self.software.version);
-        let architecture =
-            host.architecture().with_context(|| format!("there are no binaries for {}", host.machine))?;
-        let is_missing = |binary: &&Binary| match binary {
-            Binary::Kubeadm | Binary::Kubelet | Binary::Kubectl => {
-                !host.has(&in_release(version, &format!("bin/{binary}")))
-            }
-            Binary::Containerd => host.containerd.is_none(),
-            Binary::Runc => host.lacks("runc"),
-            Binary::Cni => self.software.cni == Cni::Mesh && !CNI_PLUGINS.iter().any(|path| host.has(path)),
-            Binary::Etcd => self.is_control() && host.lacks("etcdctl"),
-        };
-        let items = |binary: &Binary| {
-            let pinned = binary.pinned(version, architecture);
-            let source = self.overrides.download(&pinned);
-            let [login, checksums_login] =
-                [&source.url, &source.checksums].map(|url| self.logins.for_curl(url).expose().to_owned());
-            [binary.to_string(), source.url, login, source.checksums, checksums_login, pinned.file_name().to_owned()]
-        };
-        Ok(Binary::VARIANTS.iter().filter(is_missing).flat_map(items).collect())
-    }
-
-    fn replacements(&self) -> Vec<String> {
+    fn replacements(&self) -> Vec<Record> {
         let needed = Image::VARIANTS.iter().filter(|image| self.is_control() || !image.is_for_control_nodes());
         // kube-proxy and CoreDNS are upgraded with the control plane, before the node itself.
         let newest = Images { version: &self.software.cluster_version, ..self.images() };
         let names: BTreeSet<String> =
             needed.flat_map(|image| [self.images(), newest].map(|images| images.pinned(*image))).collect();
-        let items = |pinned: String| {
+        let record = |pinned: String| {
             let source = self.overrides.replaced_image(&pinned)?;
             let server = Location { path: String::new(), ..source.clone() };
             let hosts_file = containerd::hosts_file(&server, self.logins.encoded(&server.host));
-            Some([pinned, source.image(), server.host, hosts_file.expose().to_owned()])
+            let record = Record::default().with("PINNED_IMAGE", pinned).with("SOURCE_IMAGE", source.image());
+            Some(record.with("SOURCE_REGISTRY", server.host).with_secret("HOSTS_FILE", &hosts_file))
         };
-        names.into_iter().filter_map(items).flatten().collect()
+        names.into_iter().filter_map(record).collect()
     }
 
     fn registry(&self) -> String {
@@ -177,7 +174,7 @@ impl Preparation<'_> {
 
 #[cfg(test)]
 mod tests {
-    use keelson_artifacts::Overrides;
+    use keelson_artifacts::{Binary, Overrides};
     use keelson_model::software::{Proxy, Software};
 
     use super::super::{Logins, sample};
@@ -185,7 +182,7 @@ mod tests {
 
     fn exposed(software: &Software, overrides: &Overrides, logins: &Logins) -> String {
         let (target, host) = (&sample::target(Role::Control, software.profile), &sample::bare());
-        Preparation { target, software, host, overrides, logins }.procedure().unwrap().expose()
+        Preparation { target, software, host, overrides, logins, may_restart: true }.procedure().unwrap().expose()
     }
 
     fn plain(profile: NodeProfile) -> String {

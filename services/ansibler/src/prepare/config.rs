@@ -1,11 +1,13 @@
-//! The files that Keelson owns on a prepared host.
+//! The files and units of a prepared host.
+
+use std::collections::BTreeMap;
 
 use anyhow::Result;
 use ipnet::IpNet;
 use keelson_artifacts::{Binary, Image, Location};
 use keelson_manifest::Storage;
 use keelson_model::{
-    Secret,
+    infrastructure::Ingress,
     job::{API_PORT, API_PROXY_PORT},
     software::Software,
 };
@@ -16,69 +18,98 @@ use super::{
     facts::{CGROUP_V2, RESOLVED, leading_numbers},
     needs::OLDEST_CONTAINERD,
 };
-use crate::templates::render;
+use crate::{
+    host_config::{BOOT_SCRIPTS, File, Group, Handler, HostConfig, Leftover, Unit},
+    templates::render,
+};
 
-pub struct File {
-    path: String,
-    mode: &'static str,
-    /// What `start_services.sh` sees to when the file changes.
-    restarts: &'static str,
-    text: Secret,
-}
+// Their functions are in `scripts/units`.
+const CONTAINERD: Unit = Unit { refresh: "restart_node_unit", is_shared: true, ..Unit::restarted("containerd") };
+const KUBELET: Unit = Unit { check: "kubelet_is_up", refresh: "restart_kubelet", ..Unit::restarted("kubelet") };
+const HOST_FIREWALL: Unit = Unit { check: "host_firewall_is_up", ..Unit::restarted("keelson-firewall") };
+const MODULES: Handler = Handler::new("modules", "load_modules");
+const SYSCTL: Handler = Handler::new("sysctl", "load_sysctl");
+const MULTIPATH: Handler = Handler::new("multipath", "reload_multipath");
+const API_FIREWALL: Handler = Handler { name: "firewall", check: "api_firewall_is_up", refresh: "load_api_firewall" };
 
-impl File {
-    fn new(path: impl Into<String>, restarts: &'static str, text: impl Into<String>) -> Self {
-        Self { path: path.into(), mode: "644", restarts, text: Secret::new(text) }
-    }
+/// What a pod network such as Cilium writes. A host that has one of these is refused, so they are never the user's.
+const CNI_CONFIGS: [&str; 6] = [
+    "/etc/cni/net.d/0*.conf",
+    "/etc/cni/net.d/0*.conflist",
+    "/etc/cni/net.d/0*.json",
+    "/etc/cni/net.d/10-*.conf",
+    "/etc/cni/net.d/10-*.conflist",
+    "/etc/cni/net.d/10-*.json",
+];
 
-    /// As the scripts take it.
-    pub fn items(&self) -> [&str; 4] {
-        [&self.path, self.mode, self.restarts, self.text.expose()]
-    }
+/// For a machine on a cloud that has no firewall of its own.
+pub fn host_firewall(ingress: &[Ingress]) -> Result<HostConfig> {
+    let script = render!("host-firewall", json!({"ingress": ingress}))?;
+    Ok(HostConfig {
+        files: vec![
+            File::new("/etc/keelson/host-firewall", script).executable().refreshes(HOST_FIREWALL),
+            HOST_FIREWALL.file(include_str!("../../templates/keelson-firewall.service")),
+        ],
+        units: vec![HOST_FIREWALL],
+        leftovers: vec![Leftover::Chain("mangle/KEELSON-OUTSIDE")],
+        ..HostConfig::new(Group::HostFirewall)
+    })
 }
 
 impl Preparation<'_> {
-    pub(super) fn files(&self) -> Result<Vec<File>> {
+    pub(super) fn kubernetes_config(&self) -> Result<HostConfig> {
+        Ok(HostConfig {
+            group: Group::Node,
+            folders: vec![BOOT_SCRIPTS],
+            files: self.files()?,
+            downloads: self.downloads()?,
+            handlers: vec![MODULES, SYSCTL, MULTIPATH, API_FIREWALL],
+            units: vec![CONTAINERD, KUBELET],
+            leftovers: CNI_CONFIGS
+                .map(Leftover::Path)
+                .into_iter()
+                .chain([Leftover::Chain("filter/KEELSON-API")])
+                .collect(),
+            gated: if self.may_restart { Vec::new() } else { vec![CONTAINERD, KUBELET] },
+        })
+    }
+
+    fn files(&self) -> Result<Vec<File>> {
         let values = json!({"container": self.is_container(), "api_port": API_PORT, "proxy_port": API_PROXY_PORT});
+        let kubelet_settings = format!("{:#}", self.kubelet_settings());
         let mut files = vec![
-            File::new("/etc/sysctl.d/90-keelson.conf", "sysctl", render!("sysctl.conf", values)?),
-            File::new("/etc/systemd/system/kubelet.service", "kubelet", render!("kubelet.service", values)?),
-            File::new("/etc/keelson/kubelet.d/50-keelson.conf", "kubelet", format!("{:#}", self.kubelet_settings())),
+            File::new("/etc/sysctl.d/90-keelson.conf", render!("sysctl.conf", values)?).runs(SYSCTL),
+            KUBELET.file(render!("kubelet.service", values)?),
+            File::new("/etc/keelson/kubelet.d/50-keelson.conf", kubelet_settings).refreshes(KUBELET),
         ];
         if !self.is_container() {
-            files.push(File::new("/etc/modules-load.d/keelson.conf", "modules", "overlay\nbr_netfilter"));
+            files.push(File::new("/etc/modules-load.d/keelson.conf", "overlay\nbr_netfilter").runs(MODULES));
         }
         if self.has_storage(Storage::Longhorn) && !self.is_container() {
-            files.push(File::new("/etc/modules-load.d/keelson-longhorn.conf", "", "iscsi_tcp"));
+            files.push(File::new("/etc/modules-load.d/keelson-longhorn.conf", "iscsi_tcp"));
             // multipathd would claim Longhorn's devices, which then cannot be mounted. Its other disks are left to it.
             let blacklist =
                 "blacklist {\n    device {\n        vendor \"IET\"\n        product \"VIRTUAL-DISK\"\n    }\n}";
-            files.push(File::new("/etc/multipath/conf.d/keelson-longhorn.conf", "multipath", blacklist));
+            files.push(File::new("/etc/multipath/conf.d/keelson-longhorn.conf", blacklist).runs(MULTIPATH));
         }
         if self.host.containerd.as_ref().is_none_or(|containerd| containerd.is_keelsons) {
-            files.push(File::new(
-                "/etc/systemd/system/containerd.service",
-                "containerd",
-                render!("containerd.service", values)?,
-            ));
+            files.push(CONTAINERD.file(render!("containerd.service", values)?));
         }
         if !self.software.pre_bootstrap_commands.is_empty() {
             // A command may mount containerd's folder. If it fails, the kubelet's unit tries again.
             let drop_in = "[Service]\nExecStartPre=-/bin/run-parts --exit-on-error /etc/keelson/before-kubelet.d\nTimeoutStartSec=15min";
-            files.push(File::new("/etc/systemd/system/containerd.service.d/keelson-commands.conf", "reload", drop_in));
+            files.push(File::new("/etc/systemd/system/containerd.service.d/keelson-commands.conf", drop_in));
         }
         if let Some(clients) = &self.software.api_clients {
             let sources = clients.iter().copied().chain([self.software.ranges.pods.into()]);
-            let (old, new): (Vec<IpNet>, _) = sources.partition(|range| matches!(range, IpNet::V4(_)));
-            let script = render!("firewall", json!({"families": [["iptables", old], ["ip6tables", new]]}))?;
-            files.push(File {
-                mode: "755",
-                ..File::new("/etc/keelson/before-kubelet.d/10-firewall", "firewall", script)
-            });
+            let (v4, v6): (Vec<IpNet>, _) = sources.partition(|range| matches!(range, IpNet::V4(_)));
+            let script = render!("firewall", json!({"families": [["iptables", v4], ["ip6tables", v6]]}))?;
+            files.push(File::new(format!("{BOOT_SCRIPTS}/10-firewall"), script).executable().runs(API_FIREWALL));
         }
-        files.extend(
-            self.software.restored.map(|request| File::new("/etc/keelson/restored", "kubelet", request.to_string())),
-        );
+        if let Some(request) = self.software.restored {
+            // Nothing reads this file. Its change restarts the kubelet, whose caches are newer than the restored etcd.
+            files.push(File::new("/etc/keelson/restored", request.to_string()).refreshes(KUBELET));
+        }
         files.extend(self.containerd_files()?);
         files.extend(proxy_files(self.software));
         Ok(files)
@@ -89,7 +120,7 @@ impl Preparation<'_> {
         let mut settings = json!({
             "apiVersion": "kubelet.config.k8s.io/v1beta1",
             "kind": "KubeletConfiguration",
-            // kuber approves it, and the kubelet renews it.
+            // kuber approves the request for a serving certificate, and the kubelet renews it.
             "serverTLSBootstrap": true,
             "maxPods": self.software.max_pods,
             // With systemd-resolved, the usual file names an address that pods cannot reach.
@@ -109,7 +140,8 @@ impl Preparation<'_> {
         settings
     }
 
-    /// The configuration is written before the download. Every later version reads that of the oldest.
+    /// The version to write the configuration for, before containerd is downloaded. A download that the user has
+    /// replaced has an unknown version, and gets the oldest format, which all versions read.
     fn containerd_version(&self) -> (u32, u32) {
         let pinned = self.host.architecture().map(|chip| Binary::Containerd.pinned(&self.software.version, chip));
         match &self.host.containerd {
@@ -132,19 +164,22 @@ impl Preparation<'_> {
             earlier_logins: &self.host.registries,
         };
         let config = containerd::configure(&self.host.containerd_config, &wanted)?;
-        let mut files =
-            vec![File { mode: "600", ..File::new("/etc/containerd/config.toml", "containerd", config.expose()) }];
+        let mut files = vec![File::new("/etc/containerd/config.toml", config.expose()).private().refreshes(CONTAINERD)];
         // For pods that name a mirror itself, which containerd would ask over HTTPS.
         let plain = mirrors.values().filter(|mirror| mirror.scheme == "http");
-        let mut servers: std::collections::BTreeMap<_, _> =
+        let mut servers: BTreeMap<_, _> =
             plain.map(|mirror| (&mirror.host, Location { path: String::new(), ..mirror.clone() })).collect();
         servers.extend(mirrors.iter().map(|(host, mirror)| (host, mirror.clone())));
         for (host, server) in servers {
             let path = format!("{}/{host}/hosts.toml", containerd::HOSTS_FOLDER);
-            files.push(File::new(path, "", containerd::hosts_file(&server, None).expose()));
+            // A new mirror may need a login from config.toml.
+            files.push(File::new(path, containerd::hosts_file(&server, None).expose()).deferred_with(CONTAINERD));
         }
         let hosts: Vec<&str> = self.logins.hosts().collect();
-        files.extend((!hosts.is_empty()).then(|| File::new("/etc/keelson/registries", "", hosts.join(" "))));
+        if !hosts.is_empty() {
+            // It tells a later run which logins in config.toml are Keelson's.
+            files.push(File::new("/etc/keelson/registries", hosts.join(" ")).deferred_with(CONTAINERD));
+        }
         Ok(files)
     }
 }
@@ -173,14 +208,17 @@ pub fn proxy_variables(software: &Software) -> Vec<String> {
 fn proxy_files(software: &Software) -> Vec<File> {
     let Some(proxy) = &software.proxy else { return Vec::new() };
     let apt = format!("Acquire::http::Proxy \"{0}\";\nAcquire::https::Proxy \"{0}\";", proxy.url);
-    // Keelson does not use Docker, and never restarts it.
-    let drop_ins = [("containerd", "containerd"), ("kubelet", "kubelet"), ("docker", "")].map(|(unit, restarts)| {
+    let drop_in = |unit: &str| {
         let path = format!("/etc/systemd/system/{unit}.service.d/http-proxy.conf");
-        File::new(path, restarts, "[Service]\nEnvironmentFile=/etc/keelson/proxy.env")
-    });
-    let files = [
-        File::new("/etc/keelson/proxy.env", "containerd kubelet", proxy_variables(software).join("\n")),
-        File::new("/etc/apt/apt.conf.d/proxy.conf", "", apt),
-    ];
-    files.into_iter().chain(drop_ins).collect()
+        File::new(path, "[Service]\nEnvironmentFile=/etc/keelson/proxy.env")
+    };
+    let variables = proxy_variables(software).join("\n");
+    vec![
+        File::new("/etc/keelson/proxy.env", variables).refreshes(CONTAINERD).refreshes(KUBELET),
+        File::new("/etc/apt/apt.conf.d/proxy.conf", apt),
+        drop_in(CONTAINERD.name).refreshes(CONTAINERD),
+        drop_in(KUBELET.name).refreshes(KUBELET),
+        // Keelson does not use Docker, and never restarts it. Docker would not start with this and no proxy.env.
+        drop_in("docker").deferred_with(CONTAINERD),
+    ]
 }

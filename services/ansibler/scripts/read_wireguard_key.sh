@@ -1,0 +1,2 @@
+# shellcheck shell=bash
+query() { fact wireguard_key "$(</etc/wireguard/publickey)"; }

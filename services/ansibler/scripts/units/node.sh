@@ -1,0 +1,27 @@
+# shellcheck shell=bash
+# The checks and refreshes of a Kubernetes node's units and handlers.
+api_firewall=/etc/keelson/before-kubelet.d/10-firewall
+
+load_modules() { modprobe --all overlay br_netfilter; }
+
+load_sysctl() { sysctl --quiet --ignore --load /etc/sysctl.d/90-keelson.conf; }
+
+reload_multipath() { ! is_active multipathd || systemctl reload multipathd; }
+
+api_firewall_is_up() { [[ ! -e $api_firewall ]] || iptables -w -C INPUT -p tcp --dport 6443 -j KEELSON-API 2>/dev/null; }
+
+load_api_firewall() { if [[ -e $api_firewall ]]; then $api_firewall; else remove_chain filter/KEELSON-API; fi; }
+
+# The marker makes await_api.sh wait, on a control node.
+restart_node_unit() {
+  if has_joined && is_pending "$1"; then
+    note_cleanup membership /var/lib/keelson/restarted
+    touch /var/lib/keelson/restarted
+  fi
+  restart_unit "$1"
+}
+
+# Before the join, starting the kubelet is left to kubeadm.
+kubelet_is_up() { ! has_joined || is_active "$1"; }
+
+restart_kubelet() { ! has_joined || restart_node_unit "$1"; }
