@@ -5,6 +5,7 @@ mod bad_input;
 mod bare_hosts;
 mod bundles;
 mod chaos;
+mod control_plane;
 mod dist;
 mod from_release;
 mod gke;
@@ -43,6 +44,7 @@ static SCENARIOS: &[Scenario] = &[
     Scenario { name: "bad-input", core: true, run: |keelson| bad_input::run(keelson).boxed_local() },
     Scenario { name: "admission", core: true, run: |keelson| admission::run(keelson).boxed_local() },
     Scenario { name: "static-pools", core: true, run: |keelson| static_pools::run(keelson).boxed_local() },
+    Scenario { name: "control-plane", core: true, run: |keelson| control_plane::run(keelson).boxed_local() },
     Scenario { name: "self-hosted", core: false, run: |keelson| self_hosted::run(keelson).boxed_local() },
     Scenario { name: "secrets", core: false, run: |keelson| secrets::run(keelson).boxed_local() },
     Scenario { name: "settings", core: false, run: |keelson| settings::run(keelson).boxed_local() },

@@ -40,12 +40,8 @@ pub async fn run(keelson: &Installation) -> Result<()> {
         &answer(keelson.keelson(&["etcd", "restore", "local", &snapshot])).await?.text,
         &["loses every change", "--yes"],
     )?;
-    let restore = async {
-        keelson.keelson(&["etcd", "restore", "local", &snapshot, "--yes"]).deadline(3 * PATIENCE).text().await?;
-        follow(keelson, |cluster| cluster["state"] == "DONE").await
-    };
     let newcomer = Client::new(keelson).numbering_from(1_000_000);
-    newcomer.during(restore).await?;
+    newcomer.during(restore(keelson, &snapshot)).await?;
     client.check_kept(&before).await?;
     newcomer.check_kept(&newcomer.acknowledged()).await?;
     same("whether a write after the snapshot is there", client.stored().await?.contains("later"), false)?;
@@ -59,6 +55,11 @@ pub async fn run(keelson: &Installation) -> Result<()> {
     contains(&keelson.keelson(&["etcd", "list", "local"]).text().await?, &[&snapshot])?;
     keelson.keelson(&["etcd", "purge", "local", "--yes"]).text().await?;
     same("the objects in the bucket", keelson.bucket().await?.keys("").await?.len(), 0)
+}
+
+pub async fn restore(keelson: &Installation, snapshot: &str) -> Result<()> {
+    keelson.keelson(&["etcd", "restore", "local", snapshot, "--yes"]).deadline(3 * PATIENCE).text().await?;
+    follow(keelson, |cluster| cluster["state"] == "DONE").await
 }
 
 async fn renew(keelson: &Installation, manifest: &mut Manifest) -> Result<()> {

@@ -14,8 +14,8 @@ use crate::{
     progress::{apply_and_follow, follow},
 };
 
-const OLDER: &str = "v1.33.4";
-const NEWER: &str = "v1.34.3";
+pub const OLDER: &str = "v1.33.4";
+pub const NEWER: &str = "v1.34.3";
 
 pub async fn run(keelson: &Installation) -> Result<()> {
     let (manifest, secret) = Manifest::example()?;
@@ -59,14 +59,19 @@ async fn upgrade(keelson: &Installation, cluster: &Cluster, mut manifest: Manife
     same("the versions", after.each_ref().map(version), [NEWER; 6])?;
     let is_kept = |old: &Node| after.iter().any(|new| new.0["metadata"]["uid"] == old.0["metadata"]["uid"]);
     same("which nodes were upgraded in place", before.each_ref().map(is_kept), [true, true, true, true, false, false])?;
-    cluster.run(&["rollout", "status", "-n", "kube-system", "daemonset/kube-proxy", "--timeout=3m"]).await?;
-    let images = cluster.run(&["get", "pods", "-n", "kube-system", "-o=jsonpath={..containers[*].image}"]).await?;
-    ensure!(!images.contains(OLDER), "some pods were not upgraded: {images}");
+    check_system_pods(cluster).await?;
     check_members(keelson, 3).await?;
     cluster.check_traffic(&after[3], &after[5]).await
 }
 
-fn version(node: &Node) -> &str {
+pub async fn check_system_pods(cluster: &Cluster) -> Result<()> {
+    cluster.run(&["rollout", "status", "-n", "kube-system", "daemonset/kube-proxy", "--timeout=3m"]).await?;
+    let images = cluster.run(&["get", "pods", "-n", "kube-system", "-o=jsonpath={..containers[*].image}"]).await?;
+    ensure!(!images.contains(OLDER), "some pods were not upgraded: {images}");
+    Ok(())
+}
+
+pub fn version(node: &Node) -> &str {
     node.0["status"]["nodeInfo"]["kubeletVersion"].as_str().unwrap_or_default()
 }
 
