@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use self::event::Event;
 use crate::{
-    Secret,
+    Digest, Secret,
     blueprint::Blueprint,
     care::Requests,
     evidence::Evidence,
@@ -57,6 +57,7 @@ pub struct Credential {
     pub keys: BTreeMap<String, Secret>,
 }
 
+/// The answer to a submission.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct ManifestState {
     /// Why the submitted spec was not taken, one line for each field at fault.
@@ -74,11 +75,26 @@ pub struct ManifestState {
     pub accepted: Option<keelson_manifest::Spec>,
     /// The Secrets that machines still depend on, with the keys that are read from each.
     pub secrets_in_use: Vec<(SecretRef, BTreeSet<String>)>,
+    /// The rest of this answer holds for as long as a [`ManifestStatus`] has the same basis.
+    pub basis: Option<Digest>,
     pub clusters: BTreeMap<String, ClusterState>,
 }
 
+/// An item of the manager's stream. It holds no secret.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct ManifestStatus {
+    pub manifest: ManifestKey,
+    /// A digest of the stored facts that the answer to a submission depends on. `None` if the manager has no record of
+    /// the manifest, or cannot read it.
+    pub basis: Option<Digest>,
+    pub clusters: BTreeMap<String, ClusterState>,
+}
+
+/// A cluster as the operator sees it. It leaves the manager only through `keelson_crds::report::redact`.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct ClusterState {
+    /// The manifest's spec in force.
+    pub manifest: keelson_manifest::Spec,
     pub spec: ClusterSpec,
     pub blueprint: Blueprint,
     pub inventory: Inventory,
@@ -91,7 +107,8 @@ pub struct ClusterState {
     pub timeline: Option<Timeline>,
     /// The latest, oldest first.
     pub events: Vec<Event>,
-    pub outputs: Option<Outputs>,
+    /// The digest of its [`Outputs`], if it has any.
+    pub outputs: Option<Digest>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -135,6 +152,8 @@ pub struct FinishedTask {
 /// The contents of the output Secrets.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Outputs {
+    /// Changes whenever the contents do.
+    pub digest: Digest,
     pub kubeconfig: Secret,
     /// Several, if one Secret cannot hold all the nodes. A managed cluster has none.
     pub metadata: Vec<Secret>,

@@ -10,9 +10,9 @@ use keelson_model::{
     Secret,
     bundle::{BundleSubmission, Delivery},
     holdings::Inquiry,
-    names::ManifestKey,
+    names::{ClusterId, ManifestKey},
     report::TaskRef,
-    state::{ManifestState, Progress, Submission},
+    state::{ManifestState, ManifestStatus, Outputs, Progress, Submission},
     work::Worker,
 };
 use keelson_telemetry::trace;
@@ -70,9 +70,14 @@ impl ManagerClient {
         Ok(from_json(&response.get_ref().deliveries)?)
     }
 
-    pub async fn watch(&self) -> Result<impl Stream<Item = Result<ManifestKey, Status>> + use<>, Status> {
+    pub async fn watch(&self) -> Result<impl Stream<Item = Result<ManifestStatus, Status>> + use<>, Status> {
         let changes = self.0.clone().watch(wire::WatchRequest {}).await?.into_inner();
-        Ok(changes.map(|change| change.map(Into::into)))
+        Ok(changes.map(|change| Ok(from_json(&change?.status)?)))
+    }
+
+    pub async fn outputs(&self, cluster: &ClusterId) -> Result<Option<Outputs>, Status> {
+        let request = wire::GetOutputsRequest { cluster_id: cluster.to_string() };
+        Ok(from_json(&self.0.clone().get_outputs(with_deadline(request)).await?.get_ref().outputs)?)
     }
 
     pub async fn export(&self, manifest: &ManifestKey) -> Result<Secret, Status> {

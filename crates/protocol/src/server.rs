@@ -3,9 +3,9 @@ use keelson_model::{
     Secret,
     bundle::{BundleSubmission, Delivery},
     holdings::Inquiry,
-    names::ManifestKey,
+    names::{ClusterId, ManifestKey},
     report::TaskRef,
-    state::{ManifestState, Progress, Submission},
+    state::{ManifestState, ManifestStatus, Outputs, Progress, Submission},
     work::Worker,
 };
 use keelson_telemetry::trace;
@@ -26,7 +26,9 @@ pub trait ManagerApi: Send + Sync + 'static {
     fn submit_bundle(&self, submission: BundleSubmission)
     -> impl Future<Output = Result<Vec<Delivery>, Status>> + Send;
 
-    fn watch(&self) -> BoxStream<'static, Result<ManifestKey, Status>>;
+    fn watch(&self) -> BoxStream<'static, Result<ManifestStatus, Status>>;
+
+    fn outputs(&self, cluster: ClusterId) -> impl Future<Output = Result<Option<Outputs>, Status>> + Send;
 
     fn export(&self, manifest: ManifestKey) -> impl Future<Output = Result<Secret, Status>> + Send;
 
@@ -72,7 +74,7 @@ struct Boundary<A>(A);
 
 #[tonic::async_trait]
 impl<A: ManagerApi> wire::manager_server::Manager for Boundary<A> {
-    type WatchStream = BoxStream<'static, Result<wire::ManifestKey, Status>>;
+    type WatchStream = BoxStream<'static, Result<wire::WatchResponse, Status>>;
 
     async fn submit(&self, request: Request<wire::SubmitRequest>) -> Result<Response<wire::SubmitResponse>, Status> {
         require(&request, &[OPERATOR])?;
@@ -95,7 +97,16 @@ impl<A: ManagerApi> wire::manager_server::Manager for Boundary<A> {
 
     async fn watch(&self, request: Request<wire::WatchRequest>) -> Result<Response<Self::WatchStream>, Status> {
         require(&request, &[OPERATOR])?;
-        Ok(Response::new(self.0.watch().map(|change| change.map(|key| (&key).into())).boxed()))
+        Ok(Response::new(self.0.watch().map(|status| Ok(wire::WatchResponse { status: to_json(&status?)? })).boxed()))
+    }
+
+    async fn get_outputs(
+        &self,
+        request: Request<wire::GetOutputsRequest>,
+    ) -> Result<Response<wire::GetOutputsResponse>, Status> {
+        require(&request, &[OPERATOR])?;
+        let outputs = self.0.outputs(request.get_ref().cluster_id.as_str().into()).await?;
+        Ok(Response::new(wire::GetOutputsResponse { outputs: to_json(&outputs)? }))
     }
 
     async fn export(&self, request: Request<wire::ManifestKey>) -> Result<Response<wire::Holdings>, Status> {

@@ -3,18 +3,17 @@
 use std::sync::Arc;
 
 use anyhow::Result;
-use futures::{StreamExt, TryStreamExt, stream::BoxStream};
+use futures::stream::BoxStream;
 use keelson_model::{
     Secret,
     bundle::{BundleSubmission, Delivery},
     holdings::Inquiry,
-    names::ManifestKey,
+    names::{ClusterId, ManifestKey},
     report::TaskRef,
-    state::{ManifestState, Progress, Submission},
+    state::{ManifestState, ManifestStatus, Outputs, Progress, Submission},
     work::Worker,
 };
 use keelson_protocol::{Grant, ManagerApi, Verdict};
-use tokio_stream::wrappers::BroadcastStream;
 use tonic::Status;
 
 use crate::{
@@ -35,8 +34,12 @@ impl ManagerApi for Api {
         self.limited(async move |manager| manager.submit_bundle(&submission).await).await
     }
 
-    fn watch(&self) -> BoxStream<'static, Result<ManifestKey, Status>> {
-        BroadcastStream::new(self.0.changes.subscribe()).map_err(|_| Status::data_loss("the watch fell behind")).boxed()
+    fn watch(&self) -> BoxStream<'static, Result<ManifestStatus, Status>> {
+        self.0.watch()
+    }
+
+    async fn outputs(&self, cluster: ClusterId) -> Result<Option<Outputs>, Status> {
+        self.limited(async move |manager| manager.outputs(&cluster).await).await
     }
 
     async fn export(&self, manifest: ManifestKey) -> Result<Secret, Status> {

@@ -3,12 +3,8 @@
 use std::sync::{Arc, atomic::Ordering};
 
 use anyhow::{Context, Result, bail};
-use futures::StreamExt;
 use jiff::Timestamp;
-use keelson_model::{
-    names::{ClusterKey, ManifestKey},
-    report::TaskRef,
-};
+use keelson_model::{names::ClusterKey, report::TaskRef};
 use keelson_telemetry::trace;
 use tokio::sync::OwnedSemaphorePermit;
 use tracing::{Instrument, field::Empty};
@@ -158,20 +154,6 @@ impl Manager {
                 self.tickets_in_doubt.store(true, Ordering::Relaxed);
                 return;
             }
-        }
-    }
-
-    /// Best effort: the operator also asks at intervals.
-    pub(crate) async fn announce(&self, manifest: &ManifestKey) {
-        let _ = self.changes.send(manifest.clone());
-        let _ = self.queue.announce(manifest).await;
-    }
-
-    /// Passes on the changes of other replicas to the operators that watch this one.
-    pub(crate) async fn relay_changes(&self) {
-        match self.queue.announcements().await {
-            Ok(changes) => changes.map(|manifest| self.changes.send(manifest)).for_each(|_| async {}).await,
-            Err(error) => tracing::error!("changes made by other replicas will show late: {error:#}"),
         }
     }
 }

@@ -31,8 +31,10 @@ mod renewals;
 mod results;
 mod seal;
 mod snapshots;
+mod status;
 mod store;
 mod sweep;
+mod watch;
 
 use std::sync::{Arc, Weak, atomic::AtomicBool};
 

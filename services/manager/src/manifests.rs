@@ -3,7 +3,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Result, bail};
-use jiff::Timestamp;
 use keelson_manifest::{SecretRef, Spec, TemplatesRef};
 use keelson_model::{
     care::Requests,
@@ -23,20 +22,20 @@ use crate::{
     consent::{self, Listing},
     credentials::Credentials,
     freshness::Edition,
-    outputs,
     record::{ClusterRecord, Intent},
     seal::Sealed,
+    status,
     store::Record,
 };
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct ManifestRecord {
     pub key: ManifestKey,
-    uid: String,
-    generation: i64,
+    pub uid: String,
+    pub generation: i64,
     /// Rises when the spec, a credential, a request, a valid consent or `deleting` changes.
     pub revision: u64,
-    spec: Spec,
+    pub spec: Spec,
     deleting: bool,
     /// A copy, so that a cluster can be destroyed after its Secrets are gone.
     pub credentials: Sealed<Vec<Credential>>,
@@ -76,7 +75,7 @@ impl Manager {
         )
     }
 
-    fn open_credentials(&self, record: Option<&ManifestRecord>) -> Result<Credentials> {
+    pub(crate) fn open_credentials(&self, record: Option<&ManifestRecord>) -> Result<Credentials> {
         let mut credentials = Credentials::default();
         if let Some(record) = record {
             let secrets = blocking(|| self.sealer.open(&record.credentials, &record.id()))?;
@@ -118,16 +117,14 @@ impl Manager {
             if self.distribute(&record, &clusters).await? {
                 clusters = self.store.clusters_of(key).await?;
             }
-            for cluster in clusters {
-                // An idle cluster has no event of its own that would free it of a retired key.
-                if cluster.keys.as_ref().is_some_and(|sealed| !self.sealer.is_current(sealed)) {
-                    self.update(&cluster.key, |_, _| {}).await?;
-                }
-                state.clusters.insert(
-                    cluster.key.name.clone(),
-                    outputs::state(cluster, &self.sealer, &credentials, Timestamp::now())?,
-                );
+            // An idle cluster has no event of its own that would free it of a retired key.
+            let has_retired_key =
+                |cluster: &&ClusterRecord| cluster.keys.as_ref().is_some_and(|sealed| !self.sealer.is_current(sealed));
+            for cluster in Vec::from_iter(clusters.iter().filter(has_retired_key)) {
+                self.update(&cluster.key, |_, _| {}).await?;
             }
+            let status = status::describe(&record, clusters, &submission.uid)?;
+            (state.basis, state.clusters) = (status.basis, status.clusters);
             state.secrets_in_use =
                 credentials.secrets.into_iter().map(|(secret, keys)| (secret, keys.into_keys().collect())).collect();
             (state.accepted, state.deleting) = (Some(record.spec), record.deleting);

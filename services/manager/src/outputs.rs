@@ -1,45 +1,87 @@
-//! What the operator is told of a cluster, with the contents of its output Secrets.
+//! The contents of a cluster's output Secrets, and a digest that tells when they have changed.
 
 use anyhow::Result;
-use jiff::Timestamp;
 use keelson_model::{
-    Secret,
+    Digest, Secret,
     blueprint::Node,
     job::{API_PORT, Identity, host_and_port},
+    names::{ClusterId, PoolId},
     spec::SshAccess,
-    state::{ClusterState, Outputs, PART_BYTES},
+    state::{Outputs, PART_BYTES},
 };
 use serde_json::{Value, json};
 
-use crate::{credentials::Credentials, keys::ClusterKeys, record::ClusterRecord, seal::Sealer};
+use crate::{
+    Manager,
+    blocking::blocking,
+    credentials::Credentials,
+    keys::ClusterKeys,
+    record::{ClusterRecord, ManifestRecord},
+};
 
-pub fn state(
-    record: ClusterRecord,
-    sealer: &Sealer,
-    credentials: &Credentials,
-    now: Timestamp,
-) -> Result<ClusterState> {
-    Ok(ClusterState {
-        outputs: outputs(&record, sealer, credentials)?,
-        tasks: record.tasks.iter().map(|task| task.state(now)).collect(),
-        spec: record.intent.spec,
-        blueprint: record.blueprint,
-        inventory: record.inventory,
-        ready: record.ready,
-        waits: record.waits,
-        history: record.history,
-        timeline: record.timeline,
-        events: record.events,
-    })
+impl Manager {
+    pub(crate) async fn outputs(&self, cluster: &ClusterId) -> Result<Option<Outputs>> {
+        let Some(record) = self.store.cluster_with_id(cluster).await? else { return Ok(None) };
+        let Some((manifest, _)) = self.store.load(&record.key.manifest.to_string()).await? else { return Ok(None) };
+        let credentials = self.open_credentials(Some(&manifest))?;
+        blocking(|| {
+            let Some(digest) = digest(&manifest, &record)? else { return Ok(None) };
+            let contents = render(&record, Keys::Opened(&ClusterKeys::open(&record, &self.sealer)?, &credentials))?;
+            Ok(contents.map(|(kubeconfig, metadata)| Outputs { digest, kubeconfig, metadata }))
+        })
+    }
 }
 
-fn outputs(record: &ClusterRecord, sealer: &Sealer, credentials: &Credentials) -> Result<Option<Outputs>> {
+/// Of the outputs with placeholders for their keys, and of the keys as they are sealed. `None` if there are no outputs.
+pub fn digest(manifest: &ManifestRecord, record: &ClusterRecord) -> Result<Option<Digest>> {
+    Ok(render(record, Keys::Placeholders)?.map(|public| Digest::of(&(public, &record.keys, &manifest.credentials))))
+}
+
+#[derive(Clone, Copy)]
+enum Keys<'a> {
+    Opened(&'a ClusterKeys, &'a Credentials),
+    Placeholders,
+}
+
+impl Keys<'_> {
+    fn of_managed_admin(self) -> Result<Secret> {
+        match self {
+            Self::Opened(keys, _) => keys.managed_admin().cloned(),
+            Self::Placeholders => Ok(Secret::new("")),
+        }
+    }
+
+    /// With the certificate of the cluster's authority.
+    fn of_admin(self) -> (String, Identity) {
+        match self {
+            Self::Opened(keys, _) => (keys.authorities.kubernetes.certificate.clone(), keys.admin.identity.clone()),
+            Self::Placeholders => (String::new(), Identity { certificate: String::new(), key: Secret::new("") }),
+        }
+    }
+
+    fn of_pool(self, pool: &PoolId) -> Result<Value> {
+        match self {
+            Self::Opened(keys, _) => Ok(json!(keys.ssh_key(pool)?.private)),
+            Self::Placeholders => Ok(json!(pool)),
+        }
+    }
+
+    fn of_host(self, ssh: &SshAccess) -> Value {
+        match self {
+            Self::Opened(_, credentials) => json!(credentials.private_key(&ssh.secret_ref).ok()),
+            Self::Placeholders => json!(ssh.secret_ref),
+        }
+    }
+}
+
+/// The kubeconfig, and the parts of the metadata.
+fn render(record: &ClusterRecord, keys: Keys) -> Result<Option<(Secret, Vec<Secret>)>> {
     let ClusterRecord { blueprint, inventory, .. } = record;
     if !inventory.initialised || blueprint.destroying {
         return Ok(None);
     }
     if let Some((running, admin)) = inventory.managed.running().zip(inventory.managed.admin.as_ref()) {
-        let key = ClusterKeys::open(record, sealer)?.managed_admin()?.clone();
+        let key = keys.of_managed_admin()?;
         let kubeconfig = keelson_pki::Kubeconfig {
             cluster: blueprint.id.as_str(),
             server: &format!("https://{}", running.endpoint),
@@ -49,24 +91,17 @@ fn outputs(record: &ClusterRecord, sealer: &Sealer, credentials: &Credentials) -
             client: &Identity { certificate: admin.value.certificate.clone(), key },
             namespace: None,
         };
-        return Ok(Some(Outputs { kubeconfig: kubeconfig.to_yaml()?, metadata: Vec::new() }));
+        return Ok(Some((kubeconfig.to_yaml()?, Vec::new())));
     }
     let Some(endpoint) = &blueprint.endpoint else { return Ok(None) };
-    let keys = ClusterKeys::open(record, sealer)?;
+    let (ca_certificate, admin) = keys.of_admin();
     let server = format!("https://{}", host_and_port(&endpoint.host, API_PORT));
-    Ok(Some(Outputs {
-        kubeconfig: keelson_pki::kubeconfig(
-            blueprint.id.as_str(),
-            &server,
-            &keys.authorities.kubernetes.certificate,
-            &keys.admin.identity,
-        )?,
-        metadata: metadata(record, &keys, credentials)?,
-    }))
+    let kubeconfig = keelson_pki::kubeconfig(blueprint.id.as_str(), &server, &ca_certificate, &admin)?;
+    Ok(Some((kubeconfig, metadata(record, keys)?)))
 }
 
 /// Each part is a whole document of the same form, with some of the nodes.
-fn metadata(record: &ClusterRecord, keys: &ClusterKeys, credentials: &Credentials) -> Result<Vec<Secret>> {
+fn metadata(record: &ClusterRecord, keys: Keys) -> Result<Vec<Secret>> {
     let empty = json!({
         "dynamic_nodepools": {},
         "static_nodepools": {},
@@ -76,10 +111,10 @@ fn metadata(record: &ClusterRecord, keys: &ClusterKeys, credentials: &Credential
     let (mut parts, mut part, mut size) = (Vec::new(), empty.clone(), 0);
     for pool in &record.blueprint.pools {
         let (list, head) = match pool.dynamic {
-            Some(_) => ("node_ips", json!({"node_ips": {}, "nodepool_private_key": keys.ssh_key(&pool.id)?.private})),
+            Some(_) => ("node_ips", json!({"node_ips": {}, "nodepool_private_key": keys.of_pool(&pool.id)?})),
             None => ("node_info", json!({"node_info": {}})),
         };
-        let nodes = pool.nodes.iter().filter_map(|node| Some((node.full_name(), describe(record, node, credentials)?)));
+        let nodes = pool.nodes.iter().filter_map(|node| Some((node.full_name(), describe(record, node, keys)?)));
         // A pool is listed even with no node.
         for node in [None].into_iter().chain(nodes.map(Some)) {
             let length = node
@@ -102,13 +137,12 @@ fn metadata(record: &ClusterRecord, keys: &ClusterKeys, credentials: &Credential
     Ok(parts.iter().chain([&part]).map(|part| Secret::new(part.to_string())).collect())
 }
 
-fn describe(record: &ClusterRecord, node: &Node, credentials: &Credentials) -> Option<Value> {
+fn describe(record: &ClusterRecord, node: &Node, keys: Keys) -> Option<Value> {
     let (address, _) = record.inventory.endpoint(node)?;
     let Some(host) = node.host() else { return Some(json!({"public_ip": address, "private_ip": node.address})) };
-    let key = |ssh: &SshAccess| json!(credentials.private_key(&ssh.secret_ref).ok());
-    let mut entry = json!({"endpoint": address, "node_private_key": key(&host.ssh)});
+    let mut entry = json!({"endpoint": address, "node_private_key": keys.of_host(&host.ssh)});
     if let Some(jump) = &host.jump {
-        entry["jump_private_key"] = key(jump);
+        entry["jump_private_key"] = keys.of_host(jump);
     }
     Some(entry)
 }

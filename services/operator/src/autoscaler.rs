@@ -13,7 +13,7 @@ use keelson_model::{
     Digest,
     names::ManifestKey,
     scaling::AUTOSCALER_NAME_SUFFIX,
-    state::{ClusterState, ManifestState},
+    state::{ClusterState, ManifestState, Outputs},
 };
 use kube::{
     Api, ResourceExt,
@@ -32,14 +32,19 @@ const DIGEST: &str = "keelson.io/digest";
 const FOLDER: &str = "/etc/keelson";
 
 impl Operator {
-    pub(crate) async fn run_autoscalers(&self, manifest: &ManifestKey, state: &ManifestState) -> Result<()> {
+    pub(crate) async fn run_autoscalers(
+        &self,
+        manifest: &ManifestKey,
+        state: &ManifestState,
+        outputs: &BTreeMap<String, Outputs>,
+    ) -> Result<()> {
         let (deployments, secrets) = (self.own::<Deployment>(), self.own::<Secret>());
         let owned = ListParams::default().labels(&format!("{OWNER}={}", manifest.label()));
         let mut unwanted: BTreeMap<String, Secret> =
             secrets.list(&owned).await?.into_iter().map(|secret| (secret.name_any(), secret)).collect();
         let options = applying();
-        for cluster in state.clusters.values().filter(|cluster| cluster.spec.is_autoscaled()) {
-            let Some(outputs) = &cluster.outputs else { continue };
+        for (name, cluster) in state.clusters.iter().filter(|(_, cluster)| cluster.spec.is_autoscaled()) {
+            let Some(outputs) = outputs.get(name) else { continue };
             let name = format!("autoscaler-{}", cluster.blueprint.id);
             let labels = json!({
                 "app.kubernetes.io/part-of": "claudie",

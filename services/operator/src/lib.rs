@@ -1,6 +1,7 @@
 //! Hands InputManifests and Bundles to the manager, and turns its answers into status, events and Secrets.
 
 mod admission;
+mod answers;
 mod autoscaler;
 mod bundles;
 mod cascade;
@@ -20,6 +21,7 @@ mod secret_access;
 mod secret_cache;
 mod sharing;
 mod status;
+mod submission;
 mod templates;
 mod transfers;
 mod triggers;

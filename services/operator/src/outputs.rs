@@ -28,6 +28,7 @@ use crate::{
     Operator,
     controller::applying,
     published::{Object, Objects, Published},
+    retries::ManagerError,
 };
 
 /// A digest of the user's annotations, which tells them from those that others add.
@@ -49,6 +50,21 @@ impl Operator {
         names.map(|name| SecretRef { name, namespace: self.namespace.clone() }).chain(copies)
     }
 
+    /// Fetches the outputs whose digest has changed. Returns false if some are gone, so that `state` is outdated.
+    pub(crate) async fn fetch_outputs(&self, state: &ManifestState, published: &mut Published) -> Result<bool> {
+        let digest = |name: &String| state.clusters.get(name)?.outputs.as_ref();
+        published.outputs.retain(|name, outputs| digest(name) == Some(&outputs.digest));
+        for (name, cluster) in &state.clusters {
+            if cluster.outputs.is_some() && !published.outputs.contains_key(name) {
+                let fetched = self.manager.outputs(&cluster.blueprint.id).await;
+                let fetched = fetched.map_err(|status| ManagerError { action: "return the outputs", status })?;
+                let Some(outputs) = fetched else { return Ok(false) };
+                published.outputs.insert(name.clone(), outputs);
+            }
+        }
+        Ok(true)
+    }
+
     pub(crate) async fn publish_outputs(
         &self,
         manifest: &ManifestKey,
@@ -57,7 +73,6 @@ impl Operator {
         published: &mut Published,
     ) -> Result<()> {
         let (mut secrets, mut reports) = (Vec::new(), Vec::new());
-        let in_force = state.accepted.clone().unwrap_or_default();
         for (name, cluster) in &state.clusters {
             let id = &cluster.blueprint.id;
             let objects = |output: Output, contents: Vec<Vec<u8>>| {
@@ -68,14 +83,14 @@ impl Operator {
                 let data = move |bytes| Some(BTreeMap::from([(output.key().to_owned(), ByteString(bytes))]));
                 metadata.into_iter().zip(contents.into_iter().map(data))
             };
-            let texts = cluster.outputs.iter().flat_map(|outputs| {
+            let texts = published.outputs.get(name).into_iter().flat_map(|outputs| {
                 [(Output::Kubeconfig, std::slice::from_ref(&outputs.kubeconfig)), (Output::Metadata, &outputs.metadata)]
             });
             for (output, texts) in texts.filter(|(_, texts)| !texts.is_empty()) {
                 let objects = objects(output, texts.iter().map(|text| text.expose().into()).collect());
                 secrets.extend(objects.map(|(metadata, data)| Secret { metadata, data, ..Default::default() }));
             }
-            let report = ClusterReport::of(cluster, &in_force, uid);
+            let report = ClusterReport::of(cluster, uid);
             let objects = objects(Output::Report, parts::pack(&report)?);
             reports.extend(objects.map(|(metadata, binary_data)| ConfigMap {
                 metadata,

@@ -1,4 +1,4 @@
-//! What this replica knows to be in place for each manifest, which spares most looks from listing a whole namespace.
+//! What this replica knows to be in place for each manifest, which spares most reconciliations from listing a whole namespace.
 
 use std::{
     collections::BTreeMap,
@@ -6,7 +6,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use keelson_model::{Digest, names::ManifestKey};
+use keelson_model::{Digest, names::ManifestKey, state::Outputs};
 
 /// After that the objects are listed again, and so whatever someone else did to them is undone.
 const TRUSTED_FOR: Duration = Duration::from_mins(4);
@@ -21,8 +21,11 @@ pub struct Object {
 
 pub struct Published {
     since: Instant,
-    /// These two are `None` until they are listed.
+    /// As fetched from the manager, by the cluster's name.
+    pub outputs: BTreeMap<String, Outputs>,
+    /// `None` until they are listed.
     pub secrets: Option<Objects>,
+    /// `None` until they are listed.
     pub reports: Option<Objects>,
     pub may_have_autoscalers: bool,
 }
@@ -35,10 +38,14 @@ impl Memory {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// A look that fails does not give it back, so the next one assumes nothing.
+    /// A reconciliation that fails does not give it back, so the next one assumes nothing.
     pub fn take(&self, manifest: &ManifestKey) -> Published {
-        let known = self.entries().remove(manifest).filter(|known| known.since.elapsed() < TRUSTED_FOR);
-        known.unwrap_or(Published { since: Instant::now(), secrets: None, reports: None, may_have_autoscalers: true })
+        let outputs = match self.entries().remove(manifest) {
+            Some(known) if known.since.elapsed() < TRUSTED_FOR => return known,
+            Some(known) => known.outputs,
+            None => BTreeMap::new(),
+        };
+        Published { since: Instant::now(), outputs, secrets: None, reports: None, may_have_autoscalers: true }
     }
 
     pub fn keep(&self, manifest: &ManifestKey, published: Published) {

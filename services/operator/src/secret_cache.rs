@@ -1,4 +1,4 @@
-//! Spares a look at a manifest from reading all its Secrets again.
+//! Spares a submission from reading all its Secrets again.
 
 use std::{
     collections::BTreeMap,

@@ -8,7 +8,7 @@ use keelson_crds::outputs::{Output, SHARED_LABEL};
 use keelson_manifest::SecretRef;
 use keelson_model::{
     names::ManifestKey,
-    state::{ClusterState, ManifestState},
+    state::{ClusterState, ManifestState, Outputs},
 };
 use kube::{
     Api, ResourceExt,
@@ -35,7 +35,12 @@ impl Operator {
     }
 
     /// Returns a warning for each copy that its namespace keeps from being written or removed.
-    pub(crate) async fn share(&self, manifest: &ManifestKey, state: &ManifestState) -> Result<Vec<String>> {
+    pub(crate) async fn share(
+        &self,
+        manifest: &ManifestKey,
+        state: &ManifestState,
+        outputs: &BTreeMap<String, Outputs>,
+    ) -> Result<Vec<String>> {
         // A cluster's copies go as soon as its deletion begins.
         if state.clusters.values().all(|cluster| cluster.blueprint.managed.is_none()) {
             return Ok(Vec::new());
@@ -51,7 +56,9 @@ impl Operator {
         let mut warnings = Vec::new();
         for (secret, cluster) in Vec::from_iter(self.copies(state)) {
             surplus.remove(&secret);
-            let written = api(&secret).patch(&secret.name, &applying(), &Patch::Apply(copy(manifest, cluster))).await;
+            let Some(outputs) = outputs.get(&cluster.spec.name) else { continue };
+            let written =
+                api(&secret).patch(&secret.name, &applying(), &Patch::Apply(copy(manifest, cluster, outputs))).await;
             let (name, namespace) = (&cluster.spec.name, &secret.namespace);
             match written {
                 Err(kube::Error::Api(refusal)) if (400..500).contains(&refusal.code) => warnings.push(format!(
@@ -75,9 +82,9 @@ impl Operator {
     }
 }
 
-fn copy(manifest: &ManifestKey, cluster: &ClusterState) -> Secret {
+fn copy(manifest: &ManifestKey, cluster: &ClusterState, outputs: &Outputs) -> Secret {
     let (id, output) = (&cluster.blueprint.id, Output::Kubeconfig);
-    let text = cluster.outputs.as_ref().map(|outputs| ByteString(outputs.kubeconfig.expose().into()));
+    let text = ByteString(outputs.kubeconfig.expose().into());
     Secret {
         metadata: ObjectMeta {
             name: Some(output.name(id)),
@@ -85,7 +92,7 @@ fn copy(manifest: &ManifestKey, cluster: &ClusterState) -> Secret {
             annotations: outputs::annotations(cluster),
             ..Default::default()
         },
-        data: text.map(|text| BTreeMap::from([(output.key().to_owned(), text)])),
+        data: Some(BTreeMap::from([(output.key().to_owned(), text)])),
         ..Default::default()
     }
 }

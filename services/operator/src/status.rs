@@ -5,16 +5,14 @@ use std::fmt::Display;
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use keelson_crds::status::{ACCEPTED, MANIFEST_BEHIND, READY, Status};
-use keelson_model::{
-    state::{ManifestState, Submission},
-    work::name_some,
-};
+use keelson_model::work::name_some;
 
-use crate::cluster_status;
+use crate::{answers::Answer, cluster_status};
 
 const LISTED_LINES: usize = 20;
 
 /// Why the manifest's spec is not in force.
+#[derive(Clone)]
 pub struct Refusal {
     reason: RefusalReason,
     message: String,
@@ -59,15 +57,12 @@ pub fn list_some(lines: impl IntoIterator<Item = impl Display>) -> Vec<String> {
     listed
 }
 
-pub fn describe(
-    before: &Status,
-    submission: &Submission,
-    refusal: Option<Refusal>,
-    state: &ManifestState,
-    namespace: &str,
-) -> Status {
+/// `warnings` are the operator's own.
+pub fn describe(before: &Status, answer: &Answer, warnings: &[String], namespace: &str) -> Status {
+    let Answer { generation, refusal, state, .. } = answer;
     let of_manager = |reason, lines: &[String]| (!lines.is_empty()).then(|| Refusal::new(reason, lines));
     let refusal = refusal
+        .clone()
         .or_else(|| of_manager(RefusalReason::InvalidManifest, &state.refusals))
         .or_else(|| of_manager(RefusalReason::DestructionHeld, &state.holds));
     let mut status = Status {
@@ -76,8 +71,8 @@ pub fn describe(
             .iter()
             .map(|(name, cluster)| (name.clone(), cluster_status::describe(cluster, namespace)))
             .collect(),
-        observed_generation: Some(submission.generation),
-        warnings: list_some(&state.warnings),
+        observed_generation: Some(*generation),
+        warnings: list_some(warnings.iter().chain(&state.warnings)),
         ..Status::default()
     };
     let unready = || status.clusters.iter().filter(|(_, cluster)| cluster.state != "DONE");
@@ -95,8 +90,8 @@ pub fn describe(
     let is_ready = if reason == READY { "True" } else { "False" };
     overall.clone_into(&mut status.state);
     status.conditions = vec![
-        accepted(before, submission.generation, refusal.as_ref()),
-        condition(&before.conditions, submission.generation, READY, is_ready, &reason, &message),
+        accepted(before, *generation, refusal.as_ref()),
+        condition(&before.conditions, *generation, READY, is_ready, &reason, &message),
     ];
     status
 }

@@ -69,13 +69,13 @@ impl Operator {
         }
     }
 
-    /// They are few and seldom edited, so every manifest is looked at again.
+    /// They are few and seldom edited, so every manifest is submitted again.
     pub(crate) async fn follow_templates(&self) {
         let api = Api::<DynamicObject>::all_with(self.client.clone(), &keelson_crds::template_reference());
         let mut templates = rewind::watch(api, watcher::Config::default()).default_backoff().touched_objects().boxed();
         while let Some(template) = templates.next().await {
             match template {
-                Ok(_) => self.triggers.look_at_all(),
+                Ok(_) => self.triggers.resubmit_all(),
                 Err(error) => tracing::warn!("cannot watch TemplateGitReferences, and will try again: {error}"),
             }
         }

@@ -1,4 +1,4 @@
-//! What, besides an edit, makes the operator look at a manifest: the manager, and its Secrets.
+//! What, besides an edit, makes the operator reconcile a manifest: the manager, and its Secrets.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -24,7 +24,7 @@ use kube::{
 use tokio::sync::broadcast;
 use tokio_stream::wrappers::BroadcastStream;
 
-use crate::{rewind, secret_cache::SecretCache};
+use crate::{answers::Answers, rewind, secret_cache::SecretCache};
 
 const BACKLOG: usize = 4096;
 const RECONNECT_PAUSE: Duration = Duration::from_millis(500);
@@ -39,6 +39,8 @@ enum Trigger {
 }
 
 pub struct Triggers {
+    /// A trigger updates or drops the manifest's entry here before it fires.
+    pub answers: Answers,
     sender: broadcast::Sender<Trigger>,
     secrets: Mutex<BTreeMap<ManifestKey, SecretKeys>>,
     manager_failure: Mutex<Option<String>>,
@@ -47,6 +49,7 @@ pub struct Triggers {
 impl Default for Triggers {
     fn default() -> Self {
         Self {
+            answers: Answers::default(),
             sender: broadcast::Sender::new(BACKLOG),
             secrets: Mutex::default(),
             manager_failure: Mutex::new(Some("it has not been reached yet".to_owned())),
@@ -89,7 +92,8 @@ impl Triggers {
         })
     }
 
-    pub fn look_at_all(&self) {
+    pub fn resubmit_all(&self) {
+        self.answers.forget_all();
         let _ = self.sender.send(Trigger::All);
     }
 
@@ -122,8 +126,10 @@ impl Triggers {
             let watch = async {
                 let mut changes = manager.watch().await?;
                 *self.manager_failure() = None;
-                self.look_at_all();
-                while let Some(manifest) = changes.try_next().await? {
+                self.resubmit_all();
+                while let Some(status) = changes.try_next().await? {
+                    let manifest = status.manifest.clone();
+                    self.answers.note_status(status);
                     let _ = self.sender.send(Trigger::One(manifest));
                 }
                 Ok::<_, tonic::Status>(())
@@ -147,22 +153,26 @@ impl Triggers {
             match event {
                 Ok(Event::Init) => cache.clear(),
                 Ok(Event::InitApply(secret)) => cache.note_version(reference(&secret), secret.resource_version()),
-                Ok(Event::InitDone) => self.look_at_all(),
+                Ok(Event::InitDone) => self.resubmit_all(),
                 Ok(Event::Apply(secret)) => {
                     cache.note_version(reference(&secret), secret.resource_version());
-                    self.look_at_users_of(&reference(&secret));
+                    self.trigger_users_of(&reference(&secret));
                 }
                 Ok(Event::Delete(secret)) => {
                     cache.note_deletion(&reference(&secret));
-                    self.look_at_users_of(&reference(&secret));
+                    self.trigger_users_of(&reference(&secret));
                 }
                 Err(error) => tracing::warn!("cannot watch Secrets, and will try again: {error}"),
             }
         }
     }
 
-    fn look_at_users_of(&self, secret: &SecretRef) {
-        for (manifest, _) in self.secrets().iter().filter(|(_, secrets)| secrets.contains_key(secret)) {
+    fn trigger_users_of(&self, secret: &SecretRef) {
+        for (manifest, secrets) in self.secrets().iter() {
+            let Some(keys) = secrets.get(secret) else { continue };
+            if !keys.is_empty() {
+                self.answers.forget(manifest);
+            }
             let _ = self.sender.send(Trigger::One(manifest.clone()));
         }
     }

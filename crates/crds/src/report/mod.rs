@@ -37,19 +37,31 @@ pub struct ClusterReport {
     key_check: String,
 }
 
+/// Replaces every value that may be a secret with a fingerprint, which is keyed with the InputManifest's `uid`.
+///
+/// A new field does not compile until it is listed here, either as one that `fields.rs` judges or as safe.
+pub fn redact(cluster: ClusterState, uid: &str) -> ClusterState {
+    // The last five are safe: the manifest's status shows the first four, and `outputs` is a digest.
+    let ClusterState { manifest, spec, blueprint, inventory, history, timeline, ready, tasks, waits, events, outputs } =
+        cluster;
+    let whole = ClusterReport { manifest, spec, blueprint, inventory, history, timeline, key_check: String::new() };
+    let ClusterReport { manifest, spec, blueprint, inventory, history, timeline, key_check: _ } =
+        whole.withholding(uid);
+    ClusterState { manifest, spec, blueprint, inventory, history, timeline, ready, tasks, waits, events, outputs }
+}
+
 impl ClusterReport {
-    /// `uid` is that of the InputManifest.
-    pub fn of(cluster: &ClusterState, in_force: &Spec, uid: &str) -> Self {
-        let whole = Self {
-            manifest: in_force.clone(),
+    /// For a cluster that has passed through [`redact`] with the same `uid`.
+    pub fn of(cluster: &ClusterState, uid: &str) -> Self {
+        Self {
+            manifest: cluster.manifest.clone(),
             spec: cluster.spec.clone(),
             blueprint: cluster.blueprint.clone(),
             inventory: cluster.inventory.clone(),
             history: cluster.history.clone(),
             timeline: cluster.timeline.clone(),
-            key_check: String::new(),
-        };
-        whole.withholding(uid)
+            key_check: fingerprints::key_check(uid),
+        }
     }
 
     fn withholding(mut self, uid: &str) -> Self {

@@ -10,9 +10,9 @@ use keelson_model::{
     Secret,
     bundle::{BundleSubmission, Delivery},
     holdings::Inquiry,
-    names::ManifestKey,
+    names::{ClusterId, ManifestKey},
     report::TaskRef,
-    state::{ManifestState, Progress, Submission},
+    state::{ManifestState, ManifestStatus, Outputs, Progress, Submission},
     work::{Step, Subject, Work, Worker},
 };
 use keelson_protocol::{Grant, ManagerApi, Verdict};
@@ -65,8 +65,12 @@ impl ManagerApi for Manager {
         Err(Status::unimplemented("workers submit nothing"))
     }
 
-    fn watch(&self) -> BoxStream<'static, Result<ManifestKey, Status>> {
+    fn watch(&self) -> BoxStream<'static, Result<ManifestStatus, Status>> {
         futures::stream::empty().boxed()
+    }
+
+    async fn outputs(&self, _: ClusterId) -> Result<Option<Outputs>, Status> {
+        Err(Status::unimplemented("workers publish no outputs"))
     }
 
     async fn export(&self, _: ManifestKey) -> Result<Secret, Status> {

@@ -17,6 +17,7 @@ async fn each_service_can_make_only_its_own_calls() {
 
     assert_eq!(kuber.submit(&sample::first()).await.unwrap_err().code(), Code::PermissionDenied);
     assert_eq!(kuber.watch().await.err().unwrap().code(), Code::PermissionDenied);
+    assert_eq!(kuber.outputs(&"prod-abcdefg".into()).await.unwrap_err().code(), Code::PermissionDenied);
     operator.submit(&sample::first()).await.unwrap();
     let task = rig.only_task().await;
     for caller in [&operator, &kuber] {

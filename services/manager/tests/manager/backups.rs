@@ -59,7 +59,7 @@ async fn a_backup_opens_under_another_key_and_overwrites_nothing() {
     to.import(&holdings).await.unwrap();
     assert_eq!(new.documents().await, documents);
     let kubeconfig = async |manager: &ManagerClient| {
-        manager.submit(&sample::first()).await.unwrap().clusters.remove("prod").unwrap().outputs.unwrap().kubeconfig
+        crate::operator::outputs(manager, &manager.submit(&sample::first()).await.unwrap()).await.kubeconfig
     };
     assert_eq!(kubeconfig(to).await, kubeconfig(from).await);
     // A backup brings no snapshot of etcd along, so one is taken at once.

@@ -7,6 +7,7 @@ use std::{collections::BTreeMap, fs, path::PathBuf};
 use keelson_model::{Secret, state::ManifestState};
 use keelson_pki::Cipher;
 use keelson_planner::preview::{Existing, Preview, preview};
+use keelson_protocol::ManagerClient;
 use mongodb::bson::Document;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -57,9 +58,9 @@ async fn capture() -> Fixture {
     fixture
 }
 
-fn check_unchanged(fixture: &Fixture, mut state: ManifestState) {
+async fn check_unchanged(fixture: &Fixture, manager: &ManagerClient, mut state: ManifestState) {
+    assert!(crate::operator::outputs(manager, &state).await.metadata[0].expose().contains(sample::HOST_KEY));
     let cluster = state.clusters.remove("prod").unwrap();
-    assert!(cluster.outputs.unwrap().metadata[0].expose().contains(sample::HOST_KEY));
     for pool in stored::record(&fixture.collections["clusters"])["blueprint"]["pools"].as_array().unwrap() {
         for known in pool["nodes"].as_array().unwrap() {
             assert!(cluster.blueprint.nodes().any(|(_, node)| known["incarnation"] == node.incarnation));
@@ -80,7 +81,7 @@ async fn the_documents_the_snapshot_and_the_backup_of_each_format_plan_no_change
         for (name, document) in &fixture.collections {
             rig.database.collection(name).insert_one(stored::from_json(document)).await.unwrap();
         }
-        check_unchanged(&fixture, manager.submit(&sample::hybrid()).await.unwrap());
+        check_unchanged(&fixture, manager, manager.submit(&sample::hybrid()).await.unwrap()).await;
         manager.submit_bundle(&bundles::submission("elsewhere")).await.unwrap();
 
         rig.database.drop().await.unwrap();
@@ -89,12 +90,17 @@ async fn the_documents_the_snapshot_and_the_backup_of_each_format_plan_no_change
             rig.bucket.put_if(key, body.clone().into(), None).await.unwrap().unwrap();
         }
         let advice = manager.submit(&sample::hybrid()).await.unwrap().lost.remove(0);
-        check_unchanged(&fixture, manager.submit(&following(&advice, "recover", sample::hybrid())).await.unwrap());
+        check_unchanged(
+            &fixture,
+            manager,
+            manager.submit(&following(&advice, "recover", sample::hybrid())).await.unwrap(),
+        )
+        .await;
 
         rig.database.drop().await.unwrap();
         let holdings = cipher(&rig).open(&hex::decode(&fixture.holdings).unwrap(), b"").unwrap();
         manager.import(&Secret::new(String::from_utf8(holdings).unwrap())).await.unwrap();
-        check_unchanged(&fixture, manager.submit(&sample::hybrid()).await.unwrap());
+        check_unchanged(&fixture, manager, manager.submit(&sample::hybrid()).await.unwrap()).await;
     }
 }
 

@@ -28,3 +28,4 @@ mod secrets;
 mod storage;
 mod stored;
 mod submissions;
+mod watch;

@@ -2,7 +2,7 @@
 
 use keelson_model::{
     bundle::{BundleSubmission, Delivery},
-    state::{ManifestState, Submission},
+    state::{ManifestState, Outputs, Submission},
 };
 use keelson_protocol::ManagerClient;
 use tonic::{Code, Status};
@@ -20,4 +20,9 @@ pub async fn submit(manager: &ManagerClient, submission: Submission) -> Manifest
 pub async fn submit_bundle(manager: &ManagerClient, submission: BundleSubmission) -> Vec<Delivery> {
     let read_after = doubt(manager.submit_bundle(&submission).await);
     manager.submit_bundle(&BundleSubmission { read_after, ..submission }).await.unwrap()
+}
+
+/// Those of the cluster `prod`.
+pub async fn outputs(manager: &ManagerClient, state: &ManifestState) -> Outputs {
+    manager.outputs(&state.clusters["prod"].blueprint.id).await.unwrap().unwrap()
 }

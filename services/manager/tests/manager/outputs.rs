@@ -17,7 +17,7 @@ async fn the_metadata_and_the_kubeconfig_have_the_shape_that_claudie_gives_them(
     assert!(state().await.outputs.is_none());
     let grants = crew::work_off(&rig, &manager.client).await;
     let state = state().await;
-    let (id, outputs) = (&state.blueprint.id, state.outputs.unwrap());
+    let (id, outputs) = (&state.blueprint.id, manager.client.outputs(&state.blueprint.id).await.unwrap().unwrap());
 
     let prepared = grants.iter().filter(|grant| grant.work.step == Step::Prepare);
     let targets: Vec<_> = prepared.flat_map(|grant| crew::job::<HostJob>(grant).targets).collect();

@@ -119,8 +119,8 @@ async fn a_retired_sealing_key_can_be_dropped_after_one_submission() {
     manager.client.submit(&sample::first()).await.unwrap();
     crew::work_off(&rig, &manager.client).await;
     let kubeconfig = async |manager: &Replica| {
-        let mut state = manager.client.submit(&sample::first()).await?;
-        anyhow::Ok(state.clusters.remove("prod").unwrap().outputs.unwrap().kubeconfig)
+        let state = manager.client.submit(&sample::first()).await?;
+        anyhow::Ok(crate::operator::outputs(&manager.client, &state).await.kubeconfig)
     };
     let before = kubeconfig(&manager).await.unwrap();
     manager.stop().await;
