@@ -7,6 +7,7 @@ use clap::Args;
 use console::style;
 use keelson_crds::{outputs::Output, report::ClusterReport, status::ClusterStatus};
 use keelson_model::{Secret, job::Login, work::name_some};
+use keelson_planner::tasks;
 use keelson_ssh::openssh;
 use serde_json::Value;
 
@@ -61,8 +62,12 @@ pub async fn logs(management: &Management, options: &Logs) -> Result<()> {
     }
     for task in history {
         let seconds = task.finished_at.duration_since(task.started_at).as_secs_f64();
-        let heading =
-            format!("{:.0}  {}: {}  ({seconds:.1} s)", task.started_at, task.step.worker().name(), task.description);
+        let heading = format!(
+            "{:.0}  {}: {}  ({seconds:.1} s)",
+            task.started_at,
+            tasks::of(task.step).worker.name(),
+            task.description
+        );
         output::print(style(heading).bold())?;
         for (subject, text) in &task.output {
             let prefix = style(format!("  {subject} |")).dim();

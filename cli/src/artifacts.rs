@@ -100,18 +100,16 @@ fn of_cluster(cluster: &ClusterSpec, architectures: &[Architecture], overrides: 
             add(Kind::Provider, plugin.local_name().to_owned(), pinned.clone(), pinned);
         }
     }
-    if cluster.managed.is_some() {
-        return artifacts;
-    }
-    for binary in Binary::VARIANTS.iter().filter(|binary| **binary != Binary::Cni || cluster.cni == Cni::Mesh) {
+    let Some(own) = cluster.kubeadm() else { return artifacts };
+    for binary in Binary::VARIANTS.iter().filter(|binary| **binary != Binary::Cni || own.cni == Cni::Mesh) {
         for architecture in architectures {
-            let pinned = binary.pinned(&cluster.version, *architecture);
+            let pinned = binary.pinned(&own.version, *architecture);
             let source = overrides.download(&pinned);
             add(Kind::Binary, binary.to_string(), pinned.url, source.url);
             add(Kind::Checksums, binary.to_string(), pinned.checksums, source.checksums);
         }
     }
-    let images = Images { version: &cluster.version, profile: cluster.profile() };
+    let images = Images { version: &own.version, profile: own.profile() };
     for image in Image::VARIANTS {
         add(Kind::Image, image.to_string(), images.pinned(*image), overrides.image(&images.pinned(*image)));
     }

@@ -82,5 +82,5 @@ fn is_outside(ClusterRecord { blueprint, inventory, .. }: &ClusterRecord, contai
         }
         _ => false,
     };
-    blueprint.managed.is_some() || !blueprint.records.is_empty() || !blueprint.nodes().all(is_inside)
+    blueprint.managed().is_some() || blueprint.records().next().is_some() || !blueprint.nodes().all(is_inside)
 }

@@ -14,8 +14,8 @@ use keelson_model::{
     provider::TemplateSource,
 };
 use keelson_planner::{
-    infrastructure::{Infrastructure, Vault},
     preview::Existing,
+    tasks::infrastructure::{Infrastructure, Vault},
 };
 
 use crate::{manifest_file::ManifestFile, output};
@@ -60,9 +60,10 @@ pub fn run(options: &Options) -> Result<()> {
                 blueprint.stacks().into_iter().map(|id| Ok((id, TofuAction::Provision(building.machines(id)?))));
             inventory.records.clear();
             let built = Infrastructure { inventory: &inventory, ..building };
-            let records = blueprint.records.keys().map(|id| Ok((id, TofuAction::Announce(built.records(id)?.into()))));
+            let records = blueprint.records().map(|(id, _)| Ok((id, TofuAction::UpdateDns(built.records(id)?.into()))));
             let gke = Managed::stack();
-            let managed = blueprint.managed.iter().map(|_| Ok((&gke, TofuAction::Manage(building.managed()?.into()))));
+            let managed =
+                blueprint.managed().into_iter().map(|_| Ok((&gke, TofuAction::Manage(building.managed()?.into()))));
             for (stack, action) in machines.chain(records).chain(managed).collect::<Result<Vec<_>>>()? {
                 let root = keelson_terraformer::render(&blueprint.id, stack, &action, &locate)?;
                 let name = format!("{}-{}-{stack}", manifest.name, spec.name);

@@ -8,7 +8,8 @@ use anyhow::{Context, Result, bail, ensure};
 use clap::{Args, Subcommand};
 use jiff::Timestamp;
 use keelson_crds::{report::ClusterReport, requests::Request, status::ClusterStatus};
-use keelson_model::{care::Snapshot, inventory::Dated, work::Step};
+use keelson_model::{Dated, Digest, snapshot::Snapshot, work::Step};
+use keelson_planner::desired::node::certification;
 use kube::api::Patch;
 use serde_json::json;
 
@@ -39,8 +40,8 @@ pub struct Scale {
 
 pub async fn scale(management: &Management, Scale { name, pool, size }: &Scale) -> Result<()> {
     let (manifest, cluster) = management.locate(&name.cluster).await?;
-    let pools = management.report(&cluster).await?.spec.pools;
-    let range = pools.iter().filter(|known| known.name == *pool).find_map(|known| known.autoscaling.as_ref());
+    let spec = management.report(&cluster).await?.spec;
+    let range = spec.pools().iter().filter(|known| known.name == *pool).find_map(|known| known.autoscaling.as_ref());
     let range = range.with_context(|| {
         format!("{} has no autoscaled compute pool {pool}; change any other pool's count in the manifest", name.cluster)
     })?;
@@ -52,7 +53,7 @@ pub async fn scale(management: &Management, Scale { name, pool, size }: &Scale) 
     );
     let asking = Asking { management, manifest, cluster };
     let taken = asking.ask(Request::Scale(pool, *size), &[], |at, report| {
-        let last = report.blueprint.requests.scale.as_ref().filter(|last| last.at >= at)?;
+        let last = report.blueprint.kubeadm()?.requests.scale.as_ref().filter(|last| last.at >= at)?;
         Some((last.at == at).then_some(()).context("a later request took this one's place; see `keelson status`"))
     });
     taken.await?;
@@ -64,14 +65,15 @@ pub async fn scale(management: &Management, Scale { name, pool, size }: &Scale) 
 /// Fails for a cluster whose etcd is not Keelson's.
 pub async fn report_with_etcd(management: &Management, cluster: &ClusterStatus) -> Result<ClusterReport> {
     let report = management.report(cluster).await?;
-    ensure!(report.spec.managed.is_none(), "GKE keeps the etcd of {} to itself; use features.backup", cluster.id);
+    ensure!(report.spec.managed().is_none(), "GKE keeps the etcd of {} to itself; use features.backup", cluster.id);
     Ok(report)
 }
 
 pub async fn snapshot(management: &Management, name: &ClusterName) -> Result<()> {
     let (manifest, cluster) = management.locate(&name.cluster).await?;
     let report = report_with_etcd(management, &cluster).await?;
-    ensure!(report.blueprint.care.snapshots_kept > 0, "the cluster keeps no snapshots; raise etcdSnapshots.keep");
+    let keeps_snapshots = report.blueprint.kubeadm().is_some_and(|cluster| cluster.policy.snapshots_kept > 0);
+    ensure!(keeps_snapshots, "the cluster keeps no snapshots; raise etcdSnapshots.keep");
     let asking = Asking { management, manifest, cluster };
     let taken = asking.ask(Request::Snapshot, &[Step::Snapshot], |at, report| {
         let snapshot = report.inventory.snapshots.iter().find(|snapshot| snapshot.value.request >= Some(at));
@@ -94,10 +96,10 @@ pub async fn restore(
         snapshot.at
     );
     let asking = Asking { management, manifest, cluster };
-    let steps = [Step::Stage, Step::Dissolve, Step::Refound];
+    let steps = [Step::UnpackSnapshot, Step::StopControlPlane, Step::RestoreEtcd];
     let restored = asking.ask(Request::Restore(&snapshot.value.name), &steps, |at, report| {
         let is_over = report.blueprint.restore().is_none()
-            && report.blueprint.requests.restore.as_ref().is_some_and(|last| last.at >= at);
+            && report.blueprint.kubeadm()?.requests.restore.as_ref().is_some_and(|last| last.at >= at);
         let outcome = (report.inventory.restored == Some(at)).then_some(());
         is_over
             .then(|| outcome.context("the restore could not begin, or a later one took its place; see `keelson logs`"))
@@ -111,18 +113,18 @@ pub async fn certificates(management: &Management, Certificates::Renew(name): &C
     let asking = Asking { management, manifest, cluster };
     let renewed = asking.ask(
         Request::Renewal,
-        &[Step::Certify, Step::Authorise],
+        &[Step::RenewCertificates, Step::Authorise],
         |at, ClusterReport { blueprint, inventory, .. }| {
-            if blueprint.managed.is_some() {
-                let renewal = blueprint.requests.renewal.filter(|renewal| *renewal >= at)?;
+            let Some(cluster) = blueprint.kubeadm() else {
+                let renewal = blueprint.renewal().filter(|renewal| *renewal >= at)?;
                 return inventory.managed.certified(Some(renewal)).map(|_| Ok(()));
-            }
-            let wanted = keelson_model::Digest::of(&keelson_planner::certification(blueprint, inventory));
-            let staying =
-                blueprint.control_nodes().filter(|(_, node)| node.fate == keelson_model::blueprint::Fate::Keep);
-            let answering = staying.map(|(_, node)| inventory.of(node)).filter(|facts| facts.silent_since.is_none());
-            let mut certified = answering.filter_map(|facts| facts.certified.as_ref()).peekable();
-            (blueprint.requests.renewal >= Some(at)
+            };
+            let wanted = Digest::of(&certification(cluster, inventory));
+            let staying = blueprint.control_nodes().filter(|(_, node)| node.is_wanted());
+            let answering =
+                staying.map(|(_, node)| inventory.of(node)).filter(|facts| facts.health.silent_since().is_none());
+            let mut certified = answering.filter_map(|facts| facts.member.certified.as_ref()).peekable();
+            (blueprint.renewal() >= Some(at)
                 && certified.peek().is_some()
                 && certified.all(|certified| certified.digest == wanted))
             .then_some(Ok(()))
@@ -149,15 +151,16 @@ impl Asking<'_> {
         let Self { management, manifest, cluster } = self;
         let report = management.report(cluster).await?;
         ensure!(
-            report.inventory.initialised && !report.blueprint.destroying,
+            report.inventory.is_initialised() && !report.blueprint.is_destroying(),
             "{} is not running; see `keelson status`",
             cluster.id
         );
         ensure!(!report.spec.paused, "{} is paused; set `paused: false` first", cluster.id);
         // Only a later request counts, and the last may have come from a clock that is ahead.
-        let known = &report.blueprint.requests;
-        let last = known
-            .renewal
+        let known = report.blueprint.kubeadm().map(|cluster| cluster.requests.clone()).unwrap_or_default();
+        let last = report
+            .blueprint
+            .renewal()
             .max(known.snapshot)
             .max(known.restore.as_ref().map(|restore| restore.at))
             .max(known.scale.as_ref().map(|scale| scale.at));
@@ -176,8 +179,8 @@ impl Asking<'_> {
             if let Some(outcome) = outcome(at, &report) {
                 return outcome;
             }
-            for setback in report.inventory.setbacks.iter().filter(|setback| steps.contains(&setback.step)) {
-                let line = format!("{}: cannot {} yet: {}", setback.subject, setback.step, setback.message);
+            for (step, subject, failure) in report.inventory.failures.iter().filter(|(step, ..)| steps.contains(step)) {
+                let line = format!("{subject}: cannot {step} yet: {}", failure.message);
                 if !shown.contains(&line) {
                     eprintln!("{line}");
                     shown.push(line);

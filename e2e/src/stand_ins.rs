@@ -9,8 +9,9 @@ use keelson_model::{
     job::{HostJob, KubeadmJob, KuberJob, Target},
     work::{Subject, Worker},
 };
+use keelson_planner::tasks;
 use keelson_settings::{self as settings, Settings, WorkerLoop};
-use keelson_testbed::Pretence;
+use keelson_testbed::WorkerJob;
 use keelson_worker::{Handler, Runner, Task};
 use secrecy::ExposeSecret;
 use tokio_util::sync::{CancellationToken, DropGuard};
@@ -28,18 +29,19 @@ type Judge = Arc<dyn Referee>;
 
 struct StandIn<J>(Judge, PhantomData<J>);
 
-impl<J: Pretence> Handler for StandIn<J> {
+impl<J: WorkerJob> Handler for StandIn<J> {
     type Job = J;
     const WORKER: Worker = J::WORKER;
 
     async fn run(&self, job: J, task: &Task) -> Result<()> {
         self.0.on_claim(J::WORKER, task);
+        let job = job.into_any();
         let failures =
             job.targets().iter().filter_map(|target| Some((&target.login.node, self.0.judge(target, task).err()?)));
         let failures: Vec<_> = failures.collect();
         if failures.is_empty() {
-            job.findings().into_iter().for_each(|finding| task.found(finding));
-            job.subjects().iter().for_each(|subject| task.conclude(subject, &Ok(())));
+            (tasks::of(task.work.step).expected)(&job).into_iter().for_each(|finding| task.found(finding));
+            task.work.subjects.iter().for_each(|subject| task.conclude(subject, &Ok(())));
         }
         failures.into_iter().for_each(|(node, error)| task.conclude(&Subject::from(node), &Err(error)));
         Ok(())

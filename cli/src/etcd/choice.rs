@@ -1,7 +1,7 @@
 //! Which cluster and which snapshot the user means. A deleted cluster's name may have gone to others since.
 
 use anyhow::{Context, Result, bail};
-use keelson_model::{care::Snapshot, holdings::SnapshotList, inventory::Dated};
+use keelson_model::{Dated, holdings::SnapshotList, snapshot::Snapshot};
 
 pub fn describe(list: &SnapshotList) -> String {
     match list.kept_until {

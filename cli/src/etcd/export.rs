@@ -13,9 +13,9 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use clap::Args;
 use keelson_etcd_snapshots::{PART_BYTES, Unpacker};
 use keelson_model::{
-    care::Snapshot,
     holdings::{Inquiry, Owner, SnapshotPart},
     job::Authorities,
+    snapshot::Snapshot,
 };
 use tokio::{
     signal::unix::{SignalKind, signal},

@@ -11,11 +11,11 @@ pub fn holds(step: &Step) -> Vec<Hold> {
     let is_dropped = |cluster: &&Existing| {
         let [was_listed, is_listed] =
             [in_force, &step.wanted].map(|spec| spec.cluster_names().any(|name| name == cluster.spec.name));
-        was_listed && !is_listed && !cluster.blueprint.destroying
+        was_listed && !is_listed && !cluster.blueprint.is_destroying()
     };
     let hold = |cluster: &Existing| {
-        let Objection { blocker, way_out } = objection(consents, cluster)?;
-        Some(Hold { cluster: cluster.spec.name.clone(), reason: DESTRUCTION_HELD.to_owned(), blocker, way_out })
+        let Objection { blocker, remedy } = objection(consents, cluster)?;
+        Some(Hold { cluster: cluster.spec.name.clone(), reason: DESTRUCTION_HELD.to_owned(), blocker, way_out: remedy })
     };
     step.existing.iter().filter(is_dropped).filter_map(hold).collect()
 }

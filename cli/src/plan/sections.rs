@@ -32,7 +32,7 @@ pub fn of(baseline: &Baseline, file: &Report) -> Vec<Section> {
     for step in &baseline.steps {
         let templates = [file.templates_for(&step.wanted), step.references.clone()].concat();
         for after in ClusterSpec::all(&step.wanted, &templates) {
-            let lasting = step.existing.iter().filter(|cluster| !cluster.blueprint.destroying);
+            let lasting = step.existing.iter().filter(|cluster| !cluster.blueprint.is_destroying());
             let before = lasting.map(|cluster| &cluster.spec).find(|before| before.name == after.name);
             members.push(Member { section: sections.len(), namespace: step.namespace.as_ref(), before, after });
         }

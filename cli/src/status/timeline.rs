@@ -3,6 +3,7 @@
 use console::style;
 use jiff::{SignedDuration, Timestamp};
 use keelson_model::timeline::{Period, Timeline};
+use keelson_planner::tasks;
 
 const COLUMNS: usize = 40;
 /// Shorter steps would only crowd the picture.
@@ -29,7 +30,8 @@ pub fn lines(timeline: &Timeline, now: Timestamp) -> Vec<String> {
     lines
         .extend((!timeline.tasks.is_empty()).then(|| style(format!("{:>9} {:>9}", "start", "time")).dim().to_string()));
     for task in &timeline.tasks {
-        let text = format!("{}  {}: {}", row(task.effort.period, "█"), task.step.worker().name(), task.description);
+        let text =
+            format!("{}  {}: {}", row(task.effort.period, "█"), tasks::of(task.step).worker.name(), task.description);
         lines.push(if task.failed { style(format!("{text} (failed)")).red().to_string() } else { text });
         let steps = task.effort.activities.iter().filter(|step| share(step.period.length()) >= SHORTEST_SHARE);
         lines.extend(steps.map(|step| style(format!("{}    {}", row(step.period, "░"), step.text)).dim().to_string()));

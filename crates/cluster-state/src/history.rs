@@ -1,6 +1,7 @@
 //! Which finished tasks a record keeps for `keelson logs`.
 
 use keelson_model::{state::FinishedTask, work::Step};
+use keelson_planner::tasks;
 
 const KEPT: usize = 24;
 /// When the history is full, add-ons' tasks beyond this many go first.
@@ -8,9 +9,7 @@ const KEPT_OF_ADDONS: usize = 8;
 
 pub fn remember(history: &mut Vec<FinishedTask>, task: FinishedTask) {
     // Looking at a cluster is routine, and would push out the tasks that changed it.
-    let is_routine =
-        matches!(task.step, Step::Observe | Step::Probe | Step::Prove | Step::Inspect | Step::Poll | Step::Survey);
-    if is_routine && task.error.is_none() {
+    if tasks::of(task.step).is_routine && task.error.is_none() {
         return;
     }
     // A Bundle may fail for weeks, and only its last failure is news.

@@ -6,48 +6,53 @@ use keelson_model::{
     report::Finding,
     state::{FinishedTask, Progress, TaskState},
     timeline::{Effort, Period, TimedTask},
-    work::{Subject, Work},
+    work::{Subject, Work, Worker},
 };
-use serde::{Deserialize, Serialize};
-
-use super::Ticket;
+use keelson_planner::tasks;
 
 /// Bounds what the output of one task adds to the record.
 const KEPT_OUTPUT_BYTES: usize = 16 << 10;
 /// A busy worker leaves tickets in the queue for long, so each further one waits longer, up to this many leases.
 const SLOWEST_TICKET: u32 = 8;
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq)]
 pub struct Task {
     pub id: String,
-    description: String,
+    pub(crate) description: String,
     /// The subjects that are not concluded yet, and so still locked.
     pub pending: Work,
     pub cancelled: bool,
     /// Their machines have vanished since the task was planned, so what it finds of them is not of the new ones.
-    pub(super) outdated: BTreeSet<NodeName>,
-    tickets_issued: u32,
+    pub(crate) outdated: BTreeSet<NodeName>,
+    pub(crate) tickets_issued: u32,
+    pub(crate) planned_at: Timestamp,
     /// When the next ticket goes out, unless a lease puts that off.
-    pub(super) due_at: Timestamp,
+    pub(crate) due_at: Timestamp,
     pub lease: Option<Lease>,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq)]
 pub struct Lease {
     pub epoch: u64,
-    pub(super) holder: String,
-    started_at: Timestamp,
-    expires_at: Timestamp,
-    pub(super) next_sequence: u32,
-    pub(super) progress: Vec<Progress>,
-    pub(super) error: Option<String>,
-    pub(super) was_blocked: bool,
-    output: Vec<(Subject, String)>,
-    pub(super) effort: Option<Effort>,
+    pub(crate) holder: String,
+    pub(crate) started_at: Timestamp,
+    pub(crate) expires_at: Timestamp,
+    pub(crate) next_sequence: u32,
+    pub(crate) progress: Vec<Progress>,
+    pub(crate) error: Option<String>,
+    pub(crate) was_blocked: bool,
+    pub(crate) output: Vec<(Subject, String)>,
+    pub(crate) effort: Option<Effort>,
+}
+
+pub struct Ticket {
+    pub worker: Worker,
+    pub task: String,
+    pub issue: u32,
 }
 
 impl Task {
-    pub(super) fn new(id: String, work: Work, now: Timestamp) -> Self {
+    pub(crate) fn new(id: String, work: Work, now: Timestamp) -> Self {
         Self {
             id,
             description: work.to_string(),
@@ -55,9 +60,31 @@ impl Task {
             cancelled: false,
             outdated: BTreeSet::new(),
             tickets_issued: 0,
+            planned_at: now,
             due_at: now,
             lease: None,
         }
+    }
+
+    pub fn worker(&self) -> Worker {
+        tasks::of(self.pending.step).worker
+    }
+
+    /// Since when nobody has held it. `None` while somebody does.
+    pub(crate) fn unclaimed_since(&self, now: Timestamp) -> Option<Timestamp> {
+        Some(self.held_until().unwrap_or(self.planned_at)).filter(|since| *since <= now)
+    }
+
+    /// Ends its lease, and makes its next ticket due at that time.
+    pub(crate) fn release(&mut self, due_at: Timestamp) {
+        self.lease = None;
+        self.due_at = due_at;
+    }
+
+    /// As if it had just been planned.
+    pub(crate) fn start_over(&mut self, now: Timestamp) {
+        self.release(now);
+        self.planned_at = now;
     }
 
     pub fn is_held(&self, now: Timestamp) -> bool {
@@ -68,11 +95,11 @@ impl Task {
         self.lease.as_ref().map(|lease| lease.expires_at)
     }
 
-    pub(super) fn is_outdated(&self, subject: &Subject) -> bool {
+    pub(crate) fn is_outdated(&self, subject: &Subject) -> bool {
         matches!(subject, Subject::Node(name) if self.outdated.contains(name))
     }
 
-    pub(super) fn believes(&self, finding: &Finding) -> bool {
+    pub(crate) fn believes(&self, finding: &Finding) -> bool {
         match finding {
             Finding::Node(name, _) => !self.outdated.contains(name),
             Finding::Initialised | Finding::Restored(_) => {
@@ -83,7 +110,7 @@ impl Task {
     }
 
     /// For a task that nobody holds. Its next holder gets a job of today's machines.
-    pub(super) fn drop_outdated(&mut self) {
+    pub(crate) fn drop_outdated(&mut self) {
         let outdated = std::mem::take(&mut self.outdated);
         if !outdated.is_empty() {
             self.pending.subjects.retain(|subject| !matches!(subject, Subject::Node(name) if outdated.contains(name)));
@@ -91,25 +118,25 @@ impl Task {
         }
     }
 
-    pub(super) fn is_leased_as(&self, id: &str, epoch: u64) -> bool {
+    pub(crate) fn is_leased_as(&self, id: &str, epoch: u64) -> bool {
         self.id == id && self.lease.as_ref().is_some_and(|lease| lease.epoch == epoch)
     }
 
-    pub(super) fn extend(&mut self, length: SignedDuration, now: Timestamp) {
+    pub(crate) fn extend(&mut self, length: SignedDuration, now: Timestamp) {
         self.due_at = now.checked_add(length).unwrap_or(Timestamp::MAX);
         if let Some(lease) = &mut self.lease {
             lease.expires_at = self.due_at;
         }
     }
 
-    pub(super) fn issue_ticket(&mut self, lease: SignedDuration, now: Timestamp) -> Ticket {
+    pub(crate) fn issue_ticket(&mut self, lease: SignedDuration, now: Timestamp) -> Ticket {
         self.tickets_issued = self.tickets_issued.saturating_add(1);
         let pause = lease.saturating_mul(self.tickets_issued.min(SLOWEST_TICKET).cast_signed());
         self.due_at = now.checked_add(pause).unwrap_or(Timestamp::MAX);
-        Ticket { worker: self.pending.step.worker(), task: self.id.clone(), issue: self.tickets_issued }
+        Ticket { worker: self.worker(), task: self.id.clone(), issue: self.tickets_issued }
     }
 
-    pub(super) fn timed(&self, now: Timestamp) -> Option<TimedTask> {
+    pub(crate) fn timed(&self, now: Timestamp) -> Option<TimedTask> {
         let lease = self.lease.as_ref()?;
         let held = Period { from: lease.started_at, to: now };
         Some(TimedTask {
@@ -121,7 +148,7 @@ impl Task {
     }
 
     /// `None` for a task that was interrupted or had to wait, which neither succeeded nor failed.
-    pub(super) fn finish(self, now: Timestamp) -> Option<FinishedTask> {
+    pub(crate) fn finish(self, now: Timestamp) -> Option<FinishedTask> {
         let lease = self
             .lease
             .filter(|lease| lease.error.is_some() || (self.pending.subjects.is_empty() && !lease.was_blocked))?;
@@ -146,7 +173,7 @@ impl Task {
 }
 
 impl Lease {
-    pub(super) fn new(epoch: u64, holder: &str, now: Timestamp) -> Self {
+    pub(crate) fn new(epoch: u64, holder: &str, now: Timestamp) -> Self {
         Self {
             epoch,
             holder: holder.to_owned(),
@@ -161,7 +188,7 @@ impl Lease {
         }
     }
 
-    pub(super) fn keep_output(&mut self, subject: Subject, text: String) {
+    pub(crate) fn keep_output(&mut self, subject: Subject, text: String) {
         self.output.push((subject, text));
         while self.output.iter().map(|(_, text)| text.len()).sum::<usize>() > KEPT_OUTPUT_BYTES {
             self.output.remove(0);

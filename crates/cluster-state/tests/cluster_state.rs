@@ -2,14 +2,16 @@
 #![cfg(test)]
 
 use jiff::{SignedDuration, Timestamp};
-use keelson_cluster_state::{ClusterRecord, Intent, Timing};
+use keelson_cluster_state::{ClusterRecord, Intent, Timing, stored::Stored};
 use keelson_model::{
+    Digest,
     names::ManifestKey,
-    report::{Outcome, Report, TaskRef, TaskResult},
+    report::{Finding, NodeFinding, Outcome, Report, TaskRef, TaskResult},
     spec::ClusterSpec,
-    work::Step,
+    wait::WaitReason,
+    work::{Step, Worker},
 };
-use keelson_planner::{Intervals, rehearsal::success_of};
+use keelson_planner::{Intervals, preview::rehearsal::success_of};
 use serde_json::json;
 
 const SECOND: SignedDuration = SignedDuration::from_secs(1);
@@ -51,9 +53,10 @@ impl Cluster {
     fn work_off(&mut self) {
         let Self { record, now } = self;
         while let Some(task) = record.replan(TIMING, *now, 1).then(|| record.tasks.first().cloned()).flatten() {
-            let (epoch, work) =
-                record.claim(&task.id, task.pending.step.worker(), "crew", TIMING, *now + SECOND).unwrap();
-            let found = success_of(&work, &record.blueprint, &record.inventory).into_iter().map(Report::Found);
+            let (epoch, work) = record.claim(&task.id, task.worker(), "crew", TIMING, *now + SECOND).unwrap();
+            let found = success_of(&work, &record.intent.spec, &record.blueprint, &record.inventory, *now)
+                .into_iter()
+                .map(Report::Found);
             let reports = found
                 .chain(work.subjects.into_iter().map(|subject| Report::Concluded(subject, Outcome::Done)))
                 .collect();
@@ -107,4 +110,65 @@ fn clusters_that_became_ready_together_fall_due_apart() {
     let due: Vec<Timestamp> = (0..50).map(|seed| Cluster::ready(seed).record.due_at().unwrap()).collect();
     let span = due.iter().max().unwrap().duration_since(*due.iter().min().unwrap());
     assert!((TIMING.intervals.recheck / 2..TIMING.intervals.recheck).contains(&span), "{span}");
+}
+
+#[test]
+fn a_task_that_nobody_takes_is_a_wait_with_its_age_and_leaves_a_ready_cluster_ready() {
+    let Cluster { mut record, now } = Cluster::ready(1);
+    let planned_at = now + SignedDuration::from_mins(3);
+    let mut waits_at = |now| {
+        record.replan(TIMING, now, 1);
+        record.issue_tickets(TIMING, now);
+        assert!(record.ready);
+        (Vec::from_iter(record.waits.iter().map(|aged| (aged.wait.blocker.clone(), aged.since))), record.due_at())
+    };
+    assert_eq!(waits_at(planned_at), (vec![], Some(planned_at + TIMING.lease)));
+    let later = planned_at + SignedDuration::from_mins(5);
+    assert_eq!(waits_at(later).0, [("no kuber has taken the task \"observe the cluster\"".to_owned(), planned_at)]);
+
+    let id = record.tasks[0].id.clone();
+    record.claim(&id, Worker::Kuber, "crew", TIMING, later).unwrap();
+    record.replan(TIMING, later, 1);
+    assert_eq!(record.waits, []);
+}
+
+#[test]
+fn a_step_that_succeeds_and_is_wanted_again_unchanged_backs_off_and_says_so() {
+    let Cluster { mut record, mut now } = Cluster::ready(1);
+    let name = record.blueprint.nodes().last().unwrap().1.name.clone();
+    let other_digest = Finding::Node(name, NodeFinding::Prepared(Digest::of("what another release made of the job")));
+    record.inventory.learn(other_digest.clone(), now);
+    let (end, mut attempts) = (now + SignedDuration::from_mins(1), 0);
+    while now < end && attempts < 100 {
+        record.replan(TIMING, now, 1);
+        let Some(task) = record.tasks.iter().find(|task| task.pending.step == Step::Prepare).cloned() else {
+            now += SECOND;
+            continue;
+        };
+        let (epoch, work) = record.claim(&task.id, task.worker(), "crew", TIMING, now).unwrap();
+        let done = work.subjects.into_iter().map(|subject| Report::Concluded(subject, Outcome::Done));
+        let reports = [Report::Found(other_digest.clone())].into_iter().chain(done).collect();
+        let task = TaskRef { cluster: record.key.clone(), id: task.id };
+        record.receive(&TaskResult { task, epoch, sequence: 0, reports, last: true }, now);
+        attempts += 1;
+    }
+    assert_eq!(attempts, 12);
+    assert_eq!(Vec::from_iter(record.waits.iter().map(|aged| aged.wait.reason)), [WaitReason::NoProgress]);
+}
+
+#[test]
+fn a_record_is_read_as_it_was_stored_and_an_unknown_field_anywhere_in_it_is_refused() {
+    let mut record = Cluster::ready(1).record;
+    record.keys = None;
+    let stored = record.store();
+    assert_eq!(ClusterRecord::load(stored.clone()), Ok(record));
+    for place in
+        ["", "/blueprint/kind/kubeadm/pools/0/nodes/0", "/intent/spec/providers/docker/secret_ref", "/inventory"]
+    {
+        let mut newer = stored.clone();
+        newer.pointer_mut(place).unwrap()["novelty"] = json!(1);
+        let refusal = ClusterRecord::<()>::load(newer).unwrap_err().to_string();
+        let path = format!("{place}/novelty")[1..].replace('/', ".");
+        assert_eq!(refusal, format!("{path} is unknown to this release of Keelson"));
+    }
 }

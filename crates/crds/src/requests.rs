@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
-use keelson_model::{care::Requests, inventory::Dated, names::ClusterId};
+use keelson_model::{Dated, names::ClusterId, policy::Requests};
 
 pub enum Request<'a> {
     Renewal,

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 pub const READY: &str = "Ready";
 pub const ACCEPTED: &str = "Accepted";
-/// These three are reasons of both conditions.
+// Reasons that both conditions can have.
 pub const RECORD_LOST: &str = "RecordLost";
 pub const DESTRUCTION_HELD: &str = "DestructionHeld";
 pub const MANIFEST_BEHIND: &str = "ManifestBehind";

@@ -6,8 +6,8 @@ use anyhow::{Context, Result};
 use aws_lc_rs::digest;
 use keelson_bucket::Bucket;
 use keelson_model::{
-    care::Snapshot,
     names::{ClusterId, ManifestKey},
+    snapshot::Snapshot,
 };
 
 use crate::Cipher;

@@ -15,8 +15,8 @@ use serde_json::{Value, json};
 const CALL_DEADLINE: Duration = Duration::from_secs(30);
 
 /// The configuration works for as long as the tunnel is kept.
-pub async fn connect(gateways: &[Login], ca_certificate: &str, user: &Identity) -> Result<(Config, Tunnel)> {
-    let tunnel = Host::connect_to_any(gateways).await?.tunnel(API_PROXY_PORT).await?;
+pub async fn connect(api_servers: &[Login], ca_certificate: &str, user: &Identity) -> Result<(Config, Tunnel)> {
+    let tunnel = Host::connect_to_any(api_servers).await?.tunnel(API_PROXY_PORT).await?;
     let user = json!({
         "client-certificate-data": BASE64_STANDARD.encode(&user.certificate),
         "client-key-data": BASE64_STANDARD.encode(user.key.expose()),

@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
-    Digest, Secret,
-    inventory::Dated,
+    Dated, Digest, Secret,
+    digest::{Digested, digested, write_fields},
     names::{AddonName, ManifestKey, NodeName},
 };
 
@@ -59,11 +59,8 @@ pub struct Handling {
     pub keeps_drift: bool,
     pub keeps_objects: bool,
     /// For the objects to become healthy, and for each hook. `None` means the default.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub timeout: Option<SignedDuration>,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub ignored: Vec<IgnoreRule>,
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub recreates: bool,
 }
 
@@ -76,14 +73,12 @@ pub struct Poll {
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
 pub struct AddonFacts {
     /// The content that was last applied and found healthy.
     pub deployed: Option<Dated<Digest>>,
-    /// The content of the latest attempt, to which a setback belongs.
+    /// The content of the latest attempt, to which a failure belongs.
     pub tried: Option<Digest>,
     /// Some content has been applied in full, healthy or not.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub applied: bool,
     /// Some of the objects that differ from it.
     pub drifted: Vec<String>,
@@ -101,6 +96,26 @@ pub enum AddonFinding {
     Drifted(Vec<String>),
     Withdrawn,
     Head(Digest, String),
+}
+
+digested!(Content { v1 { "source": source, "namespace": namespace, "values": values, "bundle": bundle } });
+
+impl Digested for Source {
+    fn write(&self, json: &mut Vec<u8>) {
+        struct Git<'a> {
+            url: &'a str,
+            commit: &'a str,
+            path: &'a str,
+        }
+        digested!(Git<'_> { v1 { "url": url, "commit": commit, "path": path } });
+        let kind: (&str, &dyn Digested) = match self {
+            Self::Git { url, commit, path } => ("git", &Git { url, commit, path }),
+            Self::Chart(chart) => ("chart", chart),
+            Self::Inline(objects) => ("inline", objects),
+            Self::LocalVolumes(nodes) => ("local_volumes", nodes),
+        };
+        write_fields([kind], json);
+    }
 }
 
 impl Content {
@@ -178,7 +193,9 @@ impl AddonFacts {
             // Going back to what was deployed before is a deployment too.
             AddonFinding::Tried(digest) => {
                 self.applied = self.was_ever_applied();
-                (self.tried, self.deployed, self.withdrawn) = (Some(digest), None, false);
+                self.tried = Some(digest);
+                self.deployed = None;
+                self.withdrawn = false;
             }
             AddonFinding::Applied => self.applied = true,
             AddonFinding::Deployed(value) => self.deployed = Some(Dated { value, at }),

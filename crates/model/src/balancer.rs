@@ -7,14 +7,16 @@ use keelson_manifest::{LoadBalancer, Protocol, Role, RoleSettings, Spec, dns_spe
 use serde::{Deserialize, Serialize};
 
 use crate::{
+    digest::digested,
     dns::DnsSpec,
     names::{ClusterId, NodeName},
 };
 
 /// Public, for the health checks of DNS.
 pub const HEALTH_PORT: u16 = 65534;
-/// These two are on the mesh address.
+/// On the mesh address.
 pub const PROXY_METRICS_PORT: u16 = 65529;
+/// On the mesh address.
 pub const HOST_METRICS_PORT: u16 = 65535;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -60,6 +62,13 @@ pub struct Listener {
     pub clients: Vec<IpNet>,
     pub backends: Vec<(NodeName, Ipv4Addr)>,
 }
+
+digested!(Listener {
+    v1 {
+        "protocol": protocol, "port": port, "target_port": target_port, "proxy_protocol": proxy_protocol,
+        "sticky": sticky, "clients": clients, "backends": backends,
+    }
+});
 
 impl BalancerSpec {
     pub(crate) fn resolve(spec: &Spec, balancer: &LoadBalancer) -> Self {

@@ -21,7 +21,7 @@ pub struct Consents {
 /// Why an update may not destroy a cluster.
 pub struct Objection {
     pub blocker: String,
-    pub way_out: String,
+    pub remedy: String,
 }
 
 /// The clusters that these annotations name.
@@ -65,12 +65,12 @@ impl Consents {
                     "this update would destroy cluster {name}, and its consent is void, since the manifest had it \
                      while it still listed the cluster"
                 ),
-                way_out: format!("list the cluster again, or remove the annotation {key} first and then add it anew"),
+                remedy: format!("list the cluster again, or remove the annotation {key} first and then add it anew"),
             })
         } else {
             Some(Objection {
                 blocker: format!("this update would destroy cluster {name}, and carries no consent to that"),
-                way_out: format!("list the cluster again, or add `{key}: \"true\"` to the manifest's annotations"),
+                remedy: format!("list the cluster again, or add `{key}: \"true\"` to the manifest's annotations"),
             })
         }
     }

@@ -41,7 +41,7 @@ pub struct Records {
 
 /// What the provider was last given.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct Announcement {
+pub struct PublishedRecords {
     pub digest: Digest,
     /// `None` once the records are deleted.
     pub hostname: Option<String>,

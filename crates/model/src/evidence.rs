@@ -8,20 +8,20 @@ use crate::names::{ClusterId, ManifestKey};
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Evidence {
-    pub sightings: Vec<Sighting>,
-    pub rulings: BTreeMap<ClusterId, Ruling>,
+    pub signs: Vec<Sign>,
+    pub overrides: BTreeMap<ClusterId, Override>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Sighting {
+pub struct Sign {
     pub cluster: String,
     /// The name, where nothing shows the id.
     pub id: ClusterId,
-    pub witness: Witness,
+    pub source: SignSource,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub enum Witness {
+pub enum SignSource {
     Bucket,
     Status,
     Outputs,
@@ -31,13 +31,13 @@ pub enum Witness {
 
 /// An annotation on the manifest.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Ruling {
+pub enum Override {
     /// From the bucket's snapshot of this epoch, so that an annotation that stays does nothing a second time.
     Recover(u64),
     Abandon,
 }
 
-impl Ruling {
+impl Override {
     pub fn read(key: &str, value: &str) -> Option<(ClusterId, Self)> {
         match key.split_once(".keelson.io/")? {
             ("recover", id) => Some((id.into(), Self::Recover(value.parse().ok()?))),

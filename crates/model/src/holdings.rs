@@ -4,10 +4,9 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Secret,
-    care::Snapshot,
-    inventory::Dated,
+    Dated, Secret,
     names::{ClusterId, ClusterKey, ManifestKey},
+    snapshot::Snapshot,
 };
 
 /// Each is answered in JSON, with the type that it names.

@@ -6,13 +6,14 @@ use std::{
 };
 
 use ipnet::Ipv4Net;
-use keelson_manifest::{Protocol, ProviderType, Role as BalancerRole};
+use keelson_manifest::{ProviderType, Role as BalancerRole};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Digest, Secret,
+    Digest, Secret, WithDigest,
     bundle::SourceLogin,
     dns::Records,
+    firewall::Ingress,
     job::Job,
     managed::Managed,
     names::{ClusterId, NodeName, PoolId, StackId},
@@ -33,10 +34,10 @@ pub struct TofuJob {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub enum TofuAction {
     Provision(ProvisionJob),
-    Announce(Box<RecordsJob>),
+    UpdateDns(Box<RecordsJob>),
     Manage(Box<ManagedJob>),
     /// By the name of the provider, and then of the engine. It runs no tofu.
-    Survey(BTreeMap<String, BTreeMap<String, Account>>),
+    SurveyEngines(BTreeMap<String, BTreeMap<String, Account>>),
 }
 
 /// A provider, with the present values of its Secrets.
@@ -77,8 +78,8 @@ pub struct MachinePool {
     pub template: MachineTemplate,
     pub account: Account,
     pub public_key: String,
-    pub ingress: Vec<Ingress>,
-    /// The rest is for external templates only.
+    pub ingress: WithDigest<Vec<Ingress>>,
+    /// This field and those below it are for external templates only.
     pub private_key: Option<Secret>,
     pub subnet: Option<Ipv4Net>,
     /// The least, the most and the target.
@@ -102,14 +103,6 @@ impl WantedMachine {
     }
 }
 
-/// A port that is open beside SSH and WireGuard.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Ingress {
-    pub protocol: Protocol,
-    pub port: u16,
-    pub sources: Vec<Ipv4Net>,
-}
-
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct RecordsJob {
     pub records: Records,
@@ -120,8 +113,9 @@ pub struct RecordsJob {
     pub gives_up: bool,
     /// Records of the same name from another maker, which wait for these to go.
     pub successor: Option<Box<RecordsJob>>,
-    /// These two are reported back.
+    /// The nodes that have the addresses. The worker reports them back.
     pub nodes: BTreeSet<NodeName>,
+    /// The worker reports it back.
     pub digest: Digest,
 }
 
@@ -143,11 +137,13 @@ impl Job for TofuJob {
                 job.pools.values().map(|pool| &pool.account).collect(),
                 job.pools.values().flat_map(|pool| &pool.private_key).collect(),
             ),
-            TofuAction::Announce(job) => {
+            TofuAction::UpdateDns(job) => {
                 ([job].into_iter().chain(&job.successor).map(|job| &job.account).collect(), Vec::new())
             }
             TofuAction::Manage(job) => (vec![&job.account], Vec::new()),
-            TofuAction::Survey(providers) => (providers.values().flat_map(BTreeMap::values).collect(), Vec::new()),
+            TofuAction::SurveyEngines(providers) => {
+                (providers.values().flat_map(BTreeMap::values).collect(), Vec::new())
+            }
         };
         let credentials = accounts
             .into_iter()

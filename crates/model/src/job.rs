@@ -10,15 +10,16 @@ use keelson_manifest::{Cni, KubernetesVersion, NodeProfile, Ranges};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use crate::{
-    Digest, Secret,
+    Digest, Secret, WithDigest,
     addon::{Addon, Poll},
     balancer::Listener,
     bundle::SourceLogin,
-    care::{Certification, Snapshot},
+    certificates::Certification,
     mesh::Mesh,
     metadata::NodeMetadata,
     names::{AddonName, ClusterId, NodeName, PoolId},
-    software::Software,
+    node_config::NodeConfig,
+    snapshot::Snapshot,
     spec::Role,
 };
 
@@ -75,28 +76,30 @@ pub struct HostJob {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub enum HostAction {
     Prepare {
-        software: BTreeMap<PoolId, Software>,
+        configs: BTreeMap<PoolId, WithDigest<NodeConfig>>,
+        /// On any other target, a change that would restart the kubelet or containerd is left unapplied.
+        may_restart: BTreeSet<NodeName>,
         /// The cluster's static nodes by incarnation, so that one host is not taken for two.
         static_nodes: BTreeMap<String, NodeName>,
         /// Their Nodes are missing, and a kubelet registers its Node only when it starts.
         unregistered: BTreeSet<NodeName>,
     },
     Connect(Mesh),
-    Prove(Trial),
+    CheckMesh(MeshCheckJob),
     RunPlaybooks {
         pools: BTreeMap<PoolId, Playbooks>,
         /// A host that is going anyway may be dead.
         skip_unreachable: bool,
     },
     /// By the pool of the target.
-    Balance(BTreeMap<PoolId, Vec<Listener>>),
-    Probe,
+    ConfigureBalancer(BTreeMap<PoolId, WithDigest<Vec<Listener>>>),
+    ProbeBalancers,
     Release,
 }
 
 /// What a node must reach over the mesh.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Trial {
+pub struct MeshCheckJob {
     pub mesh: Mesh,
     pub mtu_is_fixed: bool,
     /// The mesh revision that each peer has. Only those that list the node are tried.
@@ -130,7 +133,7 @@ pub struct KubeadmJob {
     pub targets: Vec<Target>,
     pub setup: ClusterSetup,
     /// Control nodes that serve the API, the most promising first.
-    pub gateways: Vec<Login>,
+    pub api_servers: Vec<Login>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -144,7 +147,7 @@ pub enum KubeadmAction {
     },
     LeaveEtcd,
     Reset,
-    Certify {
+    RenewCertificates {
         /// Half of the lifetime is over.
         is_due: bool,
     },
@@ -160,13 +163,13 @@ pub enum KubeadmAction {
         new: Snapshot,
         keep: Vec<String>,
     },
-    Stage {
+    UnpackSnapshot {
         key: Secret,
         snapshot: String,
         request: Timestamp,
     },
-    Dissolve(Timestamp),
-    Refound(Timestamp),
+    StopControlPlane(Timestamp),
+    RestoreEtcd(Timestamp),
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -176,7 +179,7 @@ pub struct ClusterSetup {
     pub cni: Cni,
     pub profile: NodeProfile,
     pub ranges: Ranges,
-    pub certification: Certification,
+    pub certification: WithDigest<Certification>,
     pub ca_certificate: String,
     /// Only in a job that makes a control node.
     pub authorities: Option<Box<Authorities>>,
@@ -216,7 +219,7 @@ pub struct KuberJob {
 pub enum ApiAccess {
     ThroughSsh {
         /// Control nodes, the most promising first.
-        gateways: Vec<Login>,
+        api_servers: Vec<Login>,
         ca_certificate: String,
         client: Identity,
     },
@@ -230,15 +233,16 @@ pub enum ApiAccess {
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub enum KuberAction {
-    /// These two are for a managed cluster.
+    /// Counts the nodes of a managed cluster.
     TakeCensus,
+    /// Has a managed cluster sign the certificate of its kubeconfig.
     Authorise {
         /// A certificate signing request, in PEM.
         request: String,
         lifetime: SignedDuration,
         occasion: Digest,
     },
-    Label(BTreeMap<NodeName, NodeMetadata>),
+    Label(BTreeMap<NodeName, WithDigest<NodeMetadata>>),
     /// `patient` gives nodes that have just joined a moment to become ready.
     Observe {
         patient: bool,
@@ -246,9 +250,11 @@ pub enum KuberAction {
         known: BTreeMap<NodeName, Ipv4Addr>,
         /// Their Nodes are known to have been labelled.
         labelled: BTreeSet<NodeName>,
+        /// Their kubelets were just restarted. Kubernetes goes on calling a dead one ready for most of a minute.
+        restarted: BTreeSet<NodeName>,
     },
     /// The targets for Prometheus: each load balancer node's full name and mesh address.
-    Publish(Vec<(String, Ipv4Addr)>),
+    PublishScrapeConfig(WithDigest<Vec<(String, Ipv4Addr)>>),
     Drain {
         /// Disruption budgets have blocked their drains for as long as the user allows.
         forced: BTreeSet<NodeName>,
@@ -259,9 +265,10 @@ pub enum KuberAction {
     Poll {
         name: AddonName,
         poll: Poll,
+        digest: Digest,
         login: Option<SourceLogin>,
     },
-    Forget {
+    DeleteNode {
         /// Their machines were destroyed with pods still on them.
         undrained: BTreeSet<NodeName>,
     },
@@ -272,6 +279,8 @@ pub enum KuberAction {
 pub struct AddonJob {
     pub name: AddonName,
     pub addon: Addon,
+    /// Of its content.
+    pub digest: Digest,
     /// Its content is known to have been applied, and healthy.
     pub is_deployed: bool,
     /// The last try at this step failed.
@@ -296,10 +305,10 @@ impl Job for KubeadmJob {
         let authorities = self.setup.authorities.iter().flat_map(|keys| {
             [&keys.kubernetes.key, &keys.front_proxy.key, &keys.etcd.key, &keys.service_account.private]
         });
-        let logins = self.targets.iter().map(|target| &target.login).chain(&self.gateways);
+        let logins = self.targets.iter().map(|target| &target.login).chain(&self.api_servers);
         let own = match &self.action {
             KubeadmAction::Join { client, .. } => Some(&client.key),
-            KubeadmAction::Snapshot { key, .. } | KubeadmAction::Stage { key, .. } => Some(key),
+            KubeadmAction::Snapshot { key, .. } | KubeadmAction::UnpackSnapshot { key, .. } => Some(key),
             _ => None,
         };
         logins.flat_map(Login::keys).chain(authorities).chain(own).collect()
@@ -314,8 +323,8 @@ impl Job for KuberJob {
             _ => None,
         };
         let keys = match &self.access {
-            Some(ApiAccess::ThroughSsh { gateways, client, .. }) => {
-                gateways.iter().flat_map(Login::keys).chain([&client.key]).collect()
+            Some(ApiAccess::ThroughSsh { api_servers, client, .. }) => {
+                api_servers.iter().flat_map(Login::keys).chain([&client.key]).collect()
             }
             Some(ApiAccess::Gke { key, .. }) => vec![key],
             None => Vec::new(),

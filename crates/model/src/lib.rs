@@ -3,17 +3,25 @@
 //! The [`spec`] is what the user asked for, the [`blueprint`] is what Keelson decided, and the
 //! [`inventory`] is what workers observed. [`work`] closes the gap between the last two; a worker
 //! receives it as a [`job`] and answers with a [`report`].
+//!
+//! These types can be renamed freely. What is stored, and what a digest covers, is listed by name apart from them.
 
 pub mod addon;
+pub mod backoff;
 pub mod balancer;
 pub mod blueprint;
 pub mod bundle;
-pub mod care;
+pub mod by_step;
+pub mod certificates;
 pub mod consent;
+mod dated;
 mod digest;
 pub mod dns;
 pub mod evidence;
+pub mod failure;
+pub mod firewall;
 pub mod holdings;
+pub mod impact;
 pub mod infrastructure;
 pub mod inventory;
 pub mod job;
@@ -21,18 +29,24 @@ pub mod managed;
 pub mod mesh;
 pub mod metadata;
 pub mod names;
+pub mod node_config;
 pub mod placement;
+pub mod policy;
 pub mod provider;
 pub mod report;
+mod role;
+pub mod running;
 pub mod scaling;
 mod secret;
 mod shared_text;
-pub mod software;
+pub mod snapshot;
 pub mod spec;
 pub mod state;
 pub mod timeline;
 pub mod url;
+pub mod wait;
 pub mod work;
 
-pub use digest::Digest;
+pub use dated::Dated;
+pub use digest::{Digest, Digested, WithDigest};
 pub use secret::Secret;

@@ -5,7 +5,7 @@ use keelson_manifest::{GkePool, ManagedCluster, SecretRef};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::{Digest, inventory::Dated, names::StackId};
+use crate::{Dated, Digest, names::StackId};
 
 /// The user of the kubeconfig Secret.
 pub const ADMINISTRATOR: &str = "keelson-admin";
@@ -19,7 +19,6 @@ pub struct Managed {
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
 pub struct ManagedFacts {
     pub running: Option<Dated<Running>>,
     pub admin: Option<Dated<AdminCertificate>>,
@@ -109,10 +108,6 @@ fn in_googles_spelling(pool: &GkePool) -> GkePool {
 }
 
 impl ManagedFacts {
-    pub fn is_unknown(&self) -> bool {
-        *self == Self::default()
-    }
-
     pub fn running(&self) -> Option<&Running> {
         self.running.as_ref().map(|running| &running.value)
     }

@@ -7,14 +7,14 @@ use keelson_manifest::Ranges;
 pub use keelson_manifest::WIREGUARD_PORT;
 use serde::{Deserialize, Serialize};
 
-use crate::{Digest, names::NodeName};
+use crate::{Digest, digest::digested, names::NodeName};
 
 /// What WireGuard adds to a packet over IPv6, which is more than over IPv4.
 pub const TUNNEL_OVERHEAD: u16 = 80;
 /// Paths are measured between these sizes.
 pub const NARROWEST_PATH: u16 = 1000;
 pub const WIDEST_PATH: u16 = 1500;
-/// The way out when two nodes do not reach each other.
+/// What to do when two nodes do not reach each other.
 pub const REMEDY: &str = "open UDP port 51820 between them, or set `behindNat` or `site` on their pools";
 /// Shorter than the 30 s after which many routers forget a UDP flow.
 const NAT_KEEPALIVE: u8 = 25;
@@ -48,6 +48,14 @@ pub struct Peer {
     pub address: Ipv4Addr,
     pub pod_range: Option<Ipv4Net>,
 }
+
+digested!(Peer {
+    v1 {
+        "node": node, "serves_api": serves_api, "public_key": public_key, "endpoint": endpoint, "port": port,
+        "private_address": private_address, "site": site, "is_static": is_static, "behind_nat": behind_nat,
+        "address": address, "pod_range": pod_range,
+    }
+});
 
 /// How a host is attached to its own network.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

@@ -4,7 +4,10 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Digest, shared_text::SharedText};
+use crate::{
+    digest::{Digest, Digested, digested},
+    shared_text::SharedText,
+};
 
 /// The length of a host name, of a label value, and of the machine names that every cloud takes.
 const LONGEST_NAME: usize = 63;
@@ -27,6 +30,18 @@ macro_rules! name {
         impl From<&str> for $name {
             fn from(name: &str) -> Self {
                 Self(name.to_owned().into())
+            }
+        }
+
+        impl AsRef<str> for $name {
+            fn as_ref(&self) -> &str {
+                &self.0
+            }
+        }
+
+        impl Digested for $name {
+            fn write(&self, json: &mut Vec<u8>) {
+                self.0.write(json);
             }
         }
 
@@ -135,6 +150,8 @@ pub struct ManifestKey {
     pub namespace: String,
     pub name: String,
 }
+
+digested!(ManifestKey { v1 { "namespace": namespace, "name": name } });
 
 impl ManifestKey {
     /// The value of the `claudie.io/project` label. Two manifests can share it, so it is no key.

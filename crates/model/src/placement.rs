@@ -5,15 +5,16 @@ use std::collections::{BTreeMap, BTreeSet};
 use keelson_manifest::SecretRef;
 use serde::{Deserialize, Serialize};
 
-use crate::{inventory::Dated, names::StackId};
+use crate::{Dated, names::StackId};
 
 /// An engine of a provider, as the manifest has it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Engine {
     pub name: String,
     pub secret_ref: SecretRef,
-    /// These two are `None` where nodes may take all that it has.
+    /// `None` where nodes may take all that it has.
     pub cpus: Option<i64>,
+    /// `None` where nodes may take all that it has.
     pub memory_gb: Option<i64>,
 }
 
@@ -24,12 +25,12 @@ pub enum Placement {
     /// Still awaited. It has the cause, and the time of the first refusal.
     Refused(Dated<String>),
     /// For the rest of the node's life.
-    On(Box<Berth>),
+    On(Box<Assignment>),
 }
 
-/// It has all that a removal needs, since the engine may leave the manifest first.
+/// The engine that a node is on. It has all that a removal needs, since the engine may leave the manifest first.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Berth {
+pub struct Assignment {
     pub engine: String,
     /// Each engine has a state of its own, so one that is down holds up no other.
     pub stack: StackId,

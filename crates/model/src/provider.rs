@@ -1,15 +1,17 @@
 //! How a provider is reached, and whose templates make its machines and records.
 
-use std::fmt;
+use std::{collections::BTreeMap, fmt};
 
 use keelson_manifest::{Firewall, Provider, ProviderType, SecretRef, TemplateSpec, TemplatesRef};
 use serde::{Deserialize, Serialize};
 
-use crate::placement::Engine;
+use crate::{digest::digested, placement::Engine};
 
 /// A TemplateGitReference, under the name that a manifest has for it.
 pub type Reference = (TemplatesRef, TemplateSpec);
 pub type Templates = Vec<Reference>;
+/// By name.
+pub type Providers = BTreeMap<String, ProviderAccess>;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct ProviderAccess {
@@ -19,7 +21,6 @@ pub struct ProviderAccess {
     pub templates: Option<TemplateSource>,
     /// What they came from, unless the provider names them itself.
     pub reference: Option<Reference>,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub engines: Vec<Engine>,
 }
 
@@ -39,6 +40,8 @@ pub struct Secrets {
     pub provider: SecretRef,
     pub git: Option<SecretRef>,
 }
+
+digested!(TemplateSource { v1 { "url": url, "revision": revision, "folder": folder } });
 
 impl ProviderAccess {
     pub(crate) fn resolve(provider: &Provider, templates: &[Reference]) -> Self {

@@ -12,14 +12,15 @@ use self::event::Event;
 use crate::{
     Digest, Secret,
     blueprint::Blueprint,
-    care::Requests,
     evidence::Evidence,
     inventory::Inventory,
     names::{ClusterId, ManifestKey},
+    policy::Requests,
     provider::Templates,
     spec::ClusterSpec,
     timeline::Timeline,
-    work::{Step, Subject, Wait, Work},
+    wait::Wait,
+    work::{Step, Subject, Work},
 };
 
 #[derive(Debug, Clone)]
@@ -31,11 +32,11 @@ pub struct Submission {
     pub spec: Option<serde_json::Value>,
     /// The user has deleted the manifest.
     pub deleting: bool,
-    /// It is being deleted without the user's word, as with its namespace or its CRD.
+    /// Kubernetes is deleting the manifest with its namespace or its CRD, which the user may not have meant.
     pub cascaded: bool,
     /// The clusters that its annotations allow to be destroyed.
     pub consents: BTreeSet<ClusterId>,
-    /// The version of the record that the manager named in its doubt, if the object was unchanged after that.
+    /// The record's version from the manager's ABORTED answer, if the object was read again after it and was unchanged.
     pub read_after: Option<String>,
     pub credentials: Vec<Credential>,
     /// The TemplateGitReferences that exist, of those that are named.

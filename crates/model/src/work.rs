@@ -1,4 +1,4 @@
-//! The units of work that the planner asks for, and the reasons why it sometimes cannot.
+//! The units of work that the planner asks for.
 
 use std::{collections::BTreeSet, fmt};
 
@@ -27,128 +27,59 @@ impl Worker {
     }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Step {
-    /// Asks Docker engines what they have room for.
-    Survey,
-    /// Makes a stack's machines, or a managed cluster, match the blueprint.
-    Provision,
-    /// Makes DNS records list the nodes that serve, or deletes them.
-    Announce,
-    Prepare,
-    Connect,
-    /// Tries the paths to a new node's peers.
-    Prove,
-    BeforeJoin,
-    Init,
-    Join,
-    AfterJoin,
-    /// Gives a load balancer's node its listeners.
-    Balance,
-    Probe,
-    Label,
-    /// Has a managed cluster sign the certificate of its kubeconfig.
-    Authorise,
-    Observe,
-    /// Tells the cluster's Prometheus of the load balancers.
-    Publish,
-    /// Gives the cluster an add-on's objects, and waits until they are healthy.
-    Deploy,
-    /// Checks a deployed add-on for drift.
-    Inspect,
-    Withdraw,
-    /// Asks a git server which commit a revision names.
-    Poll,
-    Certify,
-    Upgrade,
-    Snapshot,
-    /// The three steps of a restore: unpack the snapshot on one control node, stop all, start that one.
-    Stage,
-    Dissolve,
-    Refound,
-    Drain,
-    BeforeRemoval,
-    LeaveEtcd,
-    Reset,
-    Release,
-    Forget,
-}
+/// Each line has the name that is stored, the verb that users see, and the word that links the verb to a subject.
+macro_rules! steps {
+    ($($step:ident = $stored:literal, $verb:literal $(, $link:literal)?;)+) => {
+        /// A kind of task. The planner's module of the same name says all else about it.
+        #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+        #[derive(strum::Display, strum::VariantArray)]
+        pub enum Step {
+            $(#[serde(rename = $stored)] #[strum(to_string = $verb)] $step,)+
+        }
 
-/// What a step holds of its subject. Steps with different locks on one node run together.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Lock {
-    TofuState,
-    Host,
-    KubernetesObject,
-    Snapshots,
-    Repository,
-}
-
-impl Step {
-    pub fn worker(self) -> Worker {
-        match self {
-            Self::Survey | Self::Provision | Self::Announce => Worker::Terraformer,
-            Self::Prepare | Self::Connect | Self::Prove | Self::Release => Worker::Ansibler,
-            Self::BeforeJoin | Self::AfterJoin | Self::BeforeRemoval => Worker::Ansibler,
-            Self::Balance | Self::Probe => Worker::Ansibler,
-            Self::Certify | Self::Upgrade | Self::Snapshot | Self::Stage | Self::Dissolve | Self::Refound => {
-                Worker::KubeEleven
+        impl Step {
+            fn link(self) -> &'static str {
+                match self {
+                    $(Self::$step => concat!($(" ", $link)?),)+
+                }
             }
-            Self::Init | Self::Join | Self::LeaveEtcd | Self::Reset => Worker::KubeEleven,
-            Self::Label | Self::Observe | Self::Publish | Self::Drain | Self::Forget => Worker::Kuber,
-            Self::Deploy | Self::Inspect | Self::Withdraw | Self::Poll | Self::Authorise => Worker::Kuber,
         }
-    }
-
-    pub fn lock(self) -> Lock {
-        match self.worker() {
-            _ if self == Self::Snapshot => Lock::Snapshots,
-            _ if self == Self::Poll => Lock::Repository,
-            Worker::Terraformer => Lock::TofuState,
-            Worker::Ansibler | Worker::KubeEleven => Lock::Host,
-            Worker::Kuber => Lock::KubernetesObject,
-        }
-    }
+    };
 }
 
-impl fmt::Display for Step {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.pad(match self {
-            Self::Survey => "survey the engines",
-            Self::Authorise => "issue the kubeconfig",
-            Self::Provision => "provision",
-            Self::Announce => "update",
-            Self::Prepare => "prepare",
-            Self::Connect => "connect",
-            Self::Prove => "prove the mesh",
-            Self::BeforeJoin => "run beforeJoin",
-            Self::AfterJoin => "run afterJoin",
-            Self::BeforeRemoval => "run beforeRemoval",
-            Self::Init => "initialise",
-            Self::Join => "join",
-            Self::Balance => "configure the load balancer",
-            Self::Probe => "probe the load balancers",
-            Self::Publish => "publish the scrape configuration",
-            Self::Deploy => "deploy",
-            Self::Inspect => "inspect",
-            Self::Withdraw => "withdraw",
-            Self::Poll => "poll the source",
-            Self::Certify => "certify",
-            Self::Upgrade => "upgrade",
-            Self::Snapshot => "snapshot",
-            Self::Stage => "unpack the snapshot",
-            Self::Dissolve => "stop the control plane",
-            Self::Refound => "restore the control plane",
-            Self::Label => "label",
-            Self::Observe => "observe",
-            Self::Drain => "drain",
-            Self::LeaveEtcd => "remove from etcd",
-            Self::Reset => "reset",
-            Self::Release => "release",
-            Self::Forget => "forget",
-        })
-    }
+steps! {
+    SurveyEngines = "survey", "survey the engines", "of";
+    Provision = "provision", "provision";
+    UpdateDns = "announce", "update";
+    Prepare = "prepare", "prepare";
+    Connect = "connect", "connect";
+    CheckMesh = "prove", "prove the mesh", "from";
+    BeforeJoin = "before_join", "run beforeJoin", "on";
+    Init = "init", "initialise";
+    Join = "join", "join";
+    AfterJoin = "after_join", "run afterJoin", "on";
+    ConfigureBalancer = "balance", "configure the load balancer", "on";
+    ProbeBalancers = "probe", "probe the load balancers", "of";
+    Label = "label", "label";
+    Authorise = "authorise", "issue the kubeconfig", "of";
+    Observe = "observe", "observe";
+    PublishScrapeConfig = "publish", "publish the scrape configuration", "of";
+    Deploy = "deploy", "deploy";
+    Inspect = "inspect", "inspect";
+    Withdraw = "withdraw", "withdraw";
+    Poll = "poll", "poll the source", "of";
+    RenewCertificates = "certify", "certify";
+    Upgrade = "upgrade", "upgrade";
+    Snapshot = "snapshot", "snapshot";
+    UnpackSnapshot = "stage", "unpack the snapshot", "on";
+    StopControlPlane = "dissolve", "stop the control plane", "on";
+    RestoreEtcd = "refound", "restore the control plane", "on";
+    Drain = "drain", "drain";
+    BeforeRemoval = "before_removal", "run beforeRemoval", "on";
+    LeaveEtcd = "leave_etcd", "remove from etcd";
+    Reset = "reset", "reset";
+    Release = "release", "release";
+    DeleteNode = "forget", "forget";
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -161,6 +92,16 @@ pub enum Subject {
     Records(StackId),
     Node(NodeName),
     Addon(AddonName),
+}
+
+impl Subject {
+    pub fn node(&self) -> Option<&NodeName> {
+        if let Self::Node(name) = self { Some(name) } else { None }
+    }
+
+    pub fn addon(&self) -> Option<&AddonName> {
+        if let Self::Addon(name) = self { Some(name) } else { None }
+    }
 }
 
 impl From<&AddonName> for Subject {
@@ -195,16 +136,15 @@ pub struct Work {
     pub subjects: BTreeSet<Subject>,
 }
 
+impl Work {
+    pub fn nodes(&self) -> impl Iterator<Item = &NodeName> {
+        self.subjects.iter().filter_map(Subject::node)
+    }
+}
+
 impl fmt::Display for Work {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let link = match self.step {
-            Step::Prove => " from",
-            Step::BeforeJoin | Step::AfterJoin | Step::BeforeRemoval => " on",
-            Step::Balance | Step::Stage | Step::Dissolve | Step::Refound => " on",
-            Step::Probe | Step::Publish | Step::Poll | Step::Survey | Step::Authorise => " of",
-            _ => "",
-        };
-        write!(formatter, "{}{link} {}", self.step, name_some(&self.subjects))
+        write!(formatter, "{}{} {}", self.step, self.step.link(), name_some(&self.subjects))
     }
 }
 
@@ -215,61 +155,5 @@ pub fn name_some<T: fmt::Display>(items: impl IntoIterator<Item = T>) -> String 
     match items.count() {
         0 => named,
         rest => format!("{named} and {rest} more"),
-    }
-}
-
-/// Something that holds a change up.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Wait {
-    pub subject: Subject,
-    pub reason: WaitReason,
-    pub blocker: String,
-    pub way_out: String,
-}
-
-#[derive(
-    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::Display, strum::VariantArray,
-)]
-pub enum WaitReason {
-    StepFailed,
-    StepBlocked,
-    NodeNotReady,
-    DnsNotReady,
-    BlueprintNotReady,
-    MeshBroken,
-    ControlPlaneUnhealthy,
-    SuccessorsNotReady,
-    HostStillLeaving,
-    AddressesExhausted,
-    NoEngineFits,
-    ControlPlaneLost,
-    ControlPlaneAhead,
-    RolloutHalted,
-    Soaking,
-    RepairHeld,
-    Restoring,
-    Paused,
-    DeletionProtected,
-    RecordNotSaved,
-    RecordBehind,
-    VolumesHeld,
-    EtcdAlarm,
-    LastSnapshot,
-}
-
-impl WaitReason {
-    /// Whether the cluster's state is `ERROR` and not merely in progress.
-    pub fn is_error(self) -> bool {
-        matches!(
-            self,
-            Self::StepFailed
-                | Self::NoEngineFits
-                | Self::MeshBroken
-                | Self::ControlPlaneLost
-                | Self::RolloutHalted
-                | Self::RecordNotSaved
-                | Self::RecordBehind
-                | Self::EtcdAlarm
-        )
     }
 }

@@ -8,14 +8,14 @@ use keelson_model::{
     addon::{Addon, Content, Handling, Poll, Source},
     blueprint::Blueprint,
     bundle::{Delivery, DeliveryState},
-    care::duration,
     inventory::Inventory,
     names::{AddonName, ClusterKey, ManifestKey},
+    policy::duration,
     spec::ClusterSpec,
     work::{Step, Subject, name_some},
 };
 
-use crate::addons;
+use crate::{desired::addons, input::Share};
 
 const SKIP_ALL: &str = "keelson.io/skip-bundles";
 const SKIP_ONE: &str = "skip.keelson.io/";
@@ -36,48 +36,10 @@ pub struct Member<'a> {
     pub inventory: &'a Inventory,
 }
 
-/// What one cluster has of one Bundle.
-#[derive(Debug, Clone, PartialEq)]
-pub struct Share {
-    pub addon: Option<Addon>,
-    pub poll: Option<Poll>,
-}
-
 pub struct Outcome {
     pub before: Share,
     pub after: Share,
     pub delivery: Delivery,
-}
-
-impl Share {
-    pub fn of(blueprint: &Blueprint, name: &AddonName) -> Self {
-        Self { addon: blueprint.addons.get(name).cloned(), poll: blueprint.polls.get(name).cloned() }
-    }
-
-    pub fn give(&self, name: &AddonName, blueprint: &mut Blueprint, inventory: &mut Inventory) {
-        let (before, subject) = (Self::of(blueprint, name), Subject::from(name));
-        let wish = |share: &Self| share.addon.as_ref().map(|addon| (addon.content.digest(), addon.is_leaving));
-        let (is_other_content, is_other_poll) = (wish(&before) != wish(self), before.poll != self.poll);
-        inventory.setbacks.retain(|setback| {
-            setback.subject != subject || !if setback.step == Step::Poll { is_other_poll } else { is_other_content }
-        });
-        // An edit such as `recreate` may be the remedy, and is tried at once.
-        if before.addon.as_ref().map(|addon| &addon.handling) != self.addon.as_ref().map(|addon| &addon.handling) {
-            let own = inventory.setbacks.iter_mut().filter(|setback| setback.subject == subject);
-            own.for_each(|setback| setback.attempts = 0);
-        }
-        if let Some(facts) = inventory.addons.get_mut(name).filter(|_| is_other_poll) {
-            facts.head = None;
-        }
-        // A withdrawal that is called off may have removed some objects already.
-        let is_leaving = |share: &Self| share.addon.as_ref().is_some_and(|addon| addon.is_leaving);
-        if let Some(facts) = inventory.addons.get_mut(name).filter(|_| is_leaving(&before) && !is_leaving(self)) {
-            facts.deployed = None;
-        }
-        blueprint.addons.extend(self.addon.clone().map(|addon| (name.clone(), addon)));
-        blueprint.polls.remove(name);
-        blueprint.polls.extend(self.poll.clone().map(|poll| (name.clone(), poll)));
-    }
 }
 
 /// An outcome for each cluster that has the Bundle or should.
@@ -85,7 +47,7 @@ pub fn roll_out(bundle: &Bundle, members: &[Member], now: Timestamp) -> Vec<Outc
     let name = AddonName::from(bundle.key.name.as_str());
     let rollout = Rollout { bundle, name: &name, now };
     let (mut outcomes, mut by_version) = (Vec::new(), BTreeMap::<_, Vec<Member>>::new());
-    for member in members.iter().filter(|member| !member.blueprint.destroying) {
+    for member in members.iter().filter(|member| !member.blueprint.is_destroying()) {
         if rollout.selects(member) {
             let blueprint = member.spec.blueprint.as_ref().filter(|_| addons::is_blueprint(member.spec, &name));
             by_version.entry(blueprint.and_then(|blueprint| blueprint.version.clone())).or_default().push(*member);
@@ -116,8 +78,8 @@ impl Rollout<'_> {
     fn withdraw(&self, member: &Member) -> Option<Outcome> {
         let before = Share::of(member.blueprint, self.name);
         let addon = before.addon.clone().map(|addon| Addon { is_leaving: true, handling: self.handling(), ..addon });
-        let setback = member.inventory.setback(Step::Withdraw, &self.name.into());
-        let cause = obstacle(member).or(setback.map(|setback| &*setback.message));
+        let failure = member.inventory.failure(Step::Withdraw, &self.name.into());
+        let cause = obstacle(member).or(failure.map(|failure| &*failure.message));
         let message = cause.map(|cause| format!("{cause}; mend that, or set keepObjects")).unwrap_or_default();
         (before.addon.is_some() || before.poll.is_some())
             .then(|| outcome(member, before, Share { addon, poll: None }, (DeliveryState::Removing, message)))
@@ -125,9 +87,9 @@ impl Rollout<'_> {
 
     /// The clusters that are to have one version.
     fn advance(&self, version: Option<String>, members: &[Member]) -> Vec<Outcome> {
-        let scout = members.iter().find(|member| !member.spec.paused).or(members.first());
+        let poller = members.iter().find(|member| !member.spec.paused).or(members.first());
         let poll = self.poll(version.as_deref());
-        let source = self.source(version.as_deref(), poll.as_ref().zip(scout));
+        let source = self.source(version.as_deref(), poll.as_ref().zip(poller));
         let wanted = |member: &Member| source.as_ref().ok().map(|source| self.content(source, member));
         let held =
             |member: &Member<'_>| member.blueprint.addons.get(self.name).filter(|addon| !addon.is_leaving).cloned();
@@ -176,7 +138,7 @@ impl Rollout<'_> {
                 _ if failed.is_empty() => (DeliveryState::Waiting, "it is not this cluster's turn yet".to_owned()),
                 _ => (DeliveryState::Waiting, format!("the rollout is halted, since it failed on {failed}")),
             };
-            let poll = poll.clone().filter(|_| scout.is_some_and(|scout| scout.key == member.key));
+            let poll = poll.clone().filter(|_| poller.is_some_and(|poller| poller.key == member.key));
             outcome(member, before, Share { addon, poll }, verdict)
         };
         members.iter().map(advance).collect()
@@ -190,13 +152,13 @@ impl Rollout<'_> {
 
     fn source(&self, version: Option<&str>, polled: Option<(&Poll, &Member)>) -> Result<Source, Verdict> {
         let (source, failed) = (&self.bundle.spec.source, |cause: String| Err((DeliveryState::Failed, cause)));
-        if let Some((git, (poll, scout))) = source.git.as_ref().zip(polled) {
+        if let Some((git, (poll, poller))) = source.git.as_ref().zip(polled) {
             let path = git.path.clone().unwrap_or_default();
             return match (
-                scout.inventory.setback(Step::Poll, &self.name.into()),
-                scout.inventory.of_addon(self.name).head_of(poll),
+                poller.inventory.failure(Step::Poll, &self.name.into()),
+                poller.inventory.of_addon(self.name).head_of(poll),
             ) {
-                (Some(setback), _) => failed(setback.message.clone()),
+                (Some(failure), _) => failed(failure.message.clone()),
                 (None, Some(commit)) => Ok(Source::Git { url: git.url.clone(), commit: commit.to_owned(), path }),
                 (None, None) => Err((DeliveryState::Waiting, format!("{} is being looked up", poll.revision))),
             };
@@ -243,17 +205,17 @@ impl Rollout<'_> {
     fn judge(&self, member: &Member, addon: &Addon) -> Verdict {
         let (facts, timeout) = (member.inventory.of_addon(self.name), addon.handling.timeout());
         let step = if facts.has(addon) { Step::Inspect } else { Step::Deploy };
-        let setback =
-            member.inventory.setback(step, &self.name.into()).filter(|_| facts.tried == Some(addon.content.digest()));
+        let failure =
+            member.inventory.failure(step, &self.name.into()).filter(|_| facts.tried == Some(addon.content.digest()));
         let missing = addons::missing_dependency(member.blueprint, member.inventory, self.name, &addon.handling);
-        match (setback, missing) {
-            (Some(setback), _) if !setback.blocked || self.now.duration_since(setback.since) >= timeout => {
-                (DeliveryState::Failed, setback.message.clone())
+        match (failure, missing) {
+            (Some(failure), _) if !failure.kind.is_wait() || self.now.duration_since(failure.since) >= timeout => {
+                (DeliveryState::Failed, failure.message.clone())
             }
             _ if facts.has(addon) && !facts.drifted.is_empty() => {
                 (DeliveryState::Modified, format!("these differ or are gone: {}", facts.drifted.join(", ")))
             }
-            (Some(setback), _) => (DeliveryState::Applying, setback.message.clone()),
+            (Some(failure), _) => (DeliveryState::Applying, failure.message.clone()),
             _ if facts.has(addon) => (DeliveryState::Ready, String::new()),
             (None, Some(other)) => (DeliveryState::Waiting, depends_on(&other)),
             (None, None) => (DeliveryState::Applying, String::new()),
@@ -286,11 +248,11 @@ fn obstacle(member: &Member) -> Option<&'static str> {
     let Member { spec, blueprint, inventory, .. } = member;
     if spec.paused {
         Some("the cluster is paused")
-    } else if inventory.setback(Step::Observe, &Subject::Cluster).is_some() || blueprint.restore().is_some() {
+    } else if inventory.failure(Step::Observe, &Subject::Cluster).is_some() || blueprint.restore().is_some() {
         Some("the cluster's API cannot be read")
     } else {
         // Only looked at, and not ready: the Bundle may be what brings its network.
-        (inventory.dns_ready.is_none() && inventory.managed.admin.is_none())
+        (inventory.observed_at.is_none() && inventory.managed.admin.is_none())
             .then_some("the cluster is still being built")
     }
 }

@@ -11,24 +11,25 @@ use keelson_model::{
     work::name_some,
 };
 
-use crate::Input;
+use crate::input::Input;
 
 /// Nodes of one pool that share a reason share an event.
 pub fn between(input: &Input, after: &Blueprint) -> Vec<Event> {
     let before = input.blueprint;
     let event = |reason, message| Event { at: input.now, reason, message };
-    if after.destroying {
-        let begins = !before.destroying;
+    if after.is_destroying() {
+        let begins = !before.is_destroying();
         return Vec::from_iter(begins.then(|| event(EventReason::DestroyingCluster, destruction(input))));
     }
-    if before.departures.is_empty() && after.departures.is_empty() {
+    let (left_before, leave_now) = (departures(before), departures(after));
+    if left_before == leave_now {
         return Vec::new();
     }
     let mut events = Vec::new();
-    for pool in &after.pools {
+    for pool in after.pools() {
         let names = || pool.nodes.iter().map(|node| &node.name);
-        let is_news = |name: &&NodeName| after.departures.get(*name) != before.departures.get(*name);
-        for (retirement, nodes) in by_reason(names().filter(is_news), after) {
+        let is_news = |name: &&NodeName| leave_now.get(*name) != left_before.get(*name);
+        for (retirement, nodes) in by_reason(names().filter(is_news), &leave_now) {
             let (reason, verb) = match retirement {
                 Retirement::Failed => (EventReason::RepairingNode, "repairing"),
                 Retirement::Replaced => (EventReason::ReplacingNode, "replacing"),
@@ -36,22 +37,28 @@ pub fn between(input: &Input, after: &Blueprint) -> Vec<Event> {
             };
             events.push(event(reason, format!("{verb} {}: {}", name_some(nodes), why(retirement, pool, after, input))));
         }
-        let is_kept = |name: &&NodeName| !after.departures.contains_key(*name);
-        for (retirement, nodes) in by_reason(names().filter(is_kept), before) {
+        for (retirement, nodes) in by_reason(pool.wanted_nodes().map(|node| &node.name), &left_before) {
             let cause = if retirement == Retirement::Failed { "the host answers again" } else { "wanted again" };
             events.push(event(EventReason::NodeKept, format!("keeping {} after all: {cause}", name_some(nodes))));
         }
     }
     let present: BTreeSet<&NodeName> = after.nodes().map(|(_, node)| &node.name).collect();
-    for pool in &before.pools {
+    for pool in before.pools() {
         let gone = pool.nodes.iter().map(|node| &node.name).filter(|name| !present.contains(name));
-        for (retirement, nodes) in by_reason(gone, before) {
+        for (retirement, nodes) in by_reason(gone, &left_before) {
             let verb = if pool.dynamic.is_some() { "destroyed" } else { "let go of" };
             let message = format!("{verb} {}: {}", name_some(nodes), why(retirement, pool, before, input));
             events.push(event(EventReason::NodeDestroyed, message));
         }
     }
     events
+}
+
+/// Why each node that is on its way out goes.
+type Departures<'a> = BTreeMap<&'a NodeName, Retirement>;
+
+fn departures(blueprint: &Blueprint) -> Departures<'_> {
+    blueprint.nodes().filter_map(|(_, node)| Some((&node.name, node.lifecycle.retirement()?))).collect()
 }
 
 pub fn of_vanished(node: &NodeName, at: Timestamp) -> Event {
@@ -61,11 +68,11 @@ pub fn of_vanished(node: &NodeName, at: Timestamp) -> Event {
 
 fn by_reason<'a>(
     names: impl Iterator<Item = &'a NodeName>,
-    blueprint: &Blueprint,
+    departures: &Departures,
 ) -> BTreeMap<Retirement, Vec<&'a NodeName>> {
     let mut groups = BTreeMap::<_, Vec<_>>::new();
     for name in names {
-        if let Some(retirement) = blueprint.departures.get(name) {
+        if let Some(retirement) = departures.get(name) {
             groups.entry(*retirement).or_default().push(name);
         }
     }
@@ -81,7 +88,7 @@ fn why(retirement: Retirement, pool: &Pool, blueprint: &Blueprint, input: &Input
         Retirement::Failed => format!("nothing was heard for {:#}, over SSH or otherwise", input.intervals.repair),
         Retirement::Replaced => {
             // The pool in force comes before those that it replaces.
-            let successor = blueprint.pools.iter().find(|other| other.is_kin(pool));
+            let successor = blueprint.pools().iter().find(|other| other.shares_entry_with(pool));
             match successor.filter(|successor| successor.version != pool.version) {
                 Some(successor) => format!("pool {name} goes to Kubernetes {} on new machines", successor.version),
                 None => format!("the machine fields of pool {name} have changed"),
@@ -90,7 +97,7 @@ fn why(retirement: Retirement, pool: &Pool, blueprint: &Blueprint, input: &Input
         Retirement::Surplus if pool.dynamic.is_none() => format!("pool {name} no longer lists the host"),
         Retirement::Surplus => format!("pool {name} has more nodes than are wanted"),
         Retirement::PoolDropped => format!("the cluster no longer lists pool {name}"),
-        Retirement::Chosen => {
+        Retirement::ScaledDown => {
             format!("the autoscaler has scaled pool {name} down, or the provider refused the machine")
         }
     }

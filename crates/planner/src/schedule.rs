@@ -4,23 +4,58 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::{SignedDuration, Timestamp};
 use keelson_model::{
-    blueprint::{Blueprint, Duty, Fate},
-    inventory::Setback,
-    work::{Step, Subject, Wait, WaitReason, Work},
+    blueprint::{Blueprint, KubeadmBlueprint},
+    failure::{Failure, FailureKind},
+    names::NodeName,
+    wait::{Severity, Wait, WaitReason},
+    work::{Step, Subject, Work},
 };
 
-use crate::{Held, Input, Intervals, Phase, Plan};
+use crate::{
+    input::{Input, Intervals, Pace},
+    output::{Phase, Plan},
+    tasks::kind::{Lock, TaskKind},
+};
 
-const FIRST_RETRY: SignedDuration = SignedDuration::from_secs(2);
 const SLOWEST_RETRY: SignedDuration = SignedDuration::from_mins(5);
 /// Keeps a job, which holds a key for each node, to a few megabytes.
 const LARGEST_TASK: usize = 250;
 
+/// The kinds of the unfinished tasks of each subject.
+#[derive(Clone)]
+pub struct Locks(BTreeMap<Subject, Vec<&'static TaskKind>>);
+
+impl Locks {
+    pub fn held_by(active: &[Work], kind_of: fn(Step) -> &'static TaskKind) -> Self {
+        let mut locks = Self(BTreeMap::new());
+        for work in active {
+            work.subjects.iter().for_each(|subject| locks.take(kind_of(work.step), subject.clone()));
+        }
+        locks
+    }
+
+    fn take(&mut self, kind: &'static TaskKind, subject: Subject) {
+        self.0.entry(subject).or_default().push(kind);
+    }
+
+    fn on(&self, subject: &Subject) -> &[&'static TaskKind] {
+        self.0.get(subject).map_or(&[], Vec::as_slice)
+    }
+}
+
+/// etcd takes one change of its members at a time, and no member restarts beside it.
+#[derive(Clone, Default)]
+struct ControlPlane {
+    /// With whether each has joined.
+    nodes: BTreeMap<NodeName, bool>,
+    is_locked: bool,
+}
+
 #[derive(Clone)]
 pub struct Schedule<'a> {
     input: &'a Input<'a>,
-    held: Held,
-    setbacks: BTreeMap<(Step, &'a Subject), &'a Setback>,
+    locks: Locks,
+    control_plane: ControlPlane,
     batches: BTreeMap<Step, Vec<Subject>>,
     tasks: Vec<Work>,
     waits: Vec<Wait>,
@@ -28,12 +63,11 @@ pub struct Schedule<'a> {
 }
 
 impl<'a> Schedule<'a> {
-    pub fn new(input: &'a Input<'a>) -> Self {
-        let setbacks = input.inventory.setbacks.iter().map(|setback| ((setback.step, &setback.subject), setback));
+    pub fn new(input: &'a Input<'a>, locks: Locks) -> Self {
         Self {
             input,
-            held: Held::by(input.active),
-            setbacks: setbacks.collect(),
+            locks,
+            control_plane: ControlPlane::default(),
             batches: BTreeMap::new(),
             tasks: Vec::new(),
             waits: Vec::new(),
@@ -45,65 +79,86 @@ impl<'a> Schedule<'a> {
         self.input.intervals
     }
 
-    /// Asks for a step in a task that other subjects may share. Returns whether it was scheduled.
-    pub fn want(&mut self, step: Step, subject: Subject) -> bool {
-        let free = self.take(step, &subject);
-        if free {
-            self.batches.entry(step).or_default().push(subject);
-        }
-        free
-    }
-
-    /// Asks for a step in a task of its own.
-    pub fn want_alone(&mut self, step: Step, subject: Subject) -> bool {
-        let free = self.take(step, &subject);
-        if free {
-            self.tasks.push(Work { step, subjects: BTreeSet::from([subject]) });
-        }
-        free
-    }
-
-    /// As `want_alone`, for a step whose setbacks do not hold the cluster up.
-    pub fn want_quietly(&mut self, step: Step, subject: Subject) {
-        let waits = self.waits.len();
-        self.want_alone(step, subject);
-        self.waits.truncate(waits);
-    }
-
-    /// As `want_alone`, for a deletion at a provider whose account may be gone for good.
-    pub fn want_deletion(&mut self, step: Step, subject: Subject) {
-        let (waits, since) = (self.waits.len(), self.setbacks.get(&(step, &subject)).map(|setback| setback.since));
-        self.want_alone(step, subject);
-        for (wait, since) in self.waits.iter_mut().skip(waits).zip(since) {
-            let request = format!("give-up.keelson.io/{}={since}", self.input.blueprint.id);
-            wait.way_out = format!("mend the cause; or leave them behind, by annotating the manifest with {request}");
+    /// Names the control nodes. It comes before any step is asked for a node.
+    pub fn guard_control_plane(&mut self, cluster: &KubeadmBlueprint) {
+        for (_, node) in cluster.control_nodes() {
+            let has_joined = self.input.inventory.of(node).member.joined;
+            self.control_plane.nodes.insert(node.name.clone(), has_joined);
+            let running = self.locks.on(&node.subject());
+            self.control_plane.is_locked |= running.iter().any(|kind| kind.control_plane.is_taken(has_joined));
         }
     }
 
-    /// Whether the step's back-off, if it has one, is over.
-    pub fn may_try(&mut self, step: Step, subject: &Subject) -> bool {
-        let Some(setback) = self.setbacks.get(&(step, subject)).copied() else { return true };
-        self.waits.push(explain(setback));
-        self.has_passed(setback.at, self.delay(setback))
+    /// No further step that takes the control plane's lock starts in this plan.
+    pub fn lock_control_plane(&mut self) {
+        self.control_plane.is_locked = true;
     }
 
-    fn take(&mut self, step: Step, subject: &Subject) -> bool {
-        let free = self.may_try(step, subject) && !self.held.locks(step.lock(), subject);
-        if free {
-            self.held.take(step, subject.clone());
+    /// Asks for a step, and shows its last failure as a wait. Returns whether it was scheduled.
+    pub fn want(&mut self, kind: &'static TaskKind, subject: Subject) -> bool {
+        self.ask(kind, subject, Some)
+    }
+
+    /// As `want`, for a step whose failures do not hold the cluster up.
+    pub fn want_quietly(&mut self, kind: &'static TaskKind, subject: Subject) {
+        self.ask(kind, subject, |_| None);
+    }
+
+    /// As `want`, for a deletion at a provider whose account may be gone for good.
+    pub fn want_deletion(&mut self, kind: &'static TaskKind, subject: Subject) {
+        let remedy = self.input.inventory.failure(kind.step, &subject).map(|failure| {
+            let request = format!("give-up.keelson.io/{}={}", self.input.blueprint.id, failure.since);
+            format!("mend the cause; or leave them behind, by annotating the manifest with {request}")
+        });
+        self.ask(kind, subject, |wait| Some(Wait { remedy: remedy.unwrap_or(wait.remedy), ..wait }));
+    }
+
+    fn ask(&mut self, kind: &'static TaskKind, subject: Subject, show: impl FnOnce(Wait) -> Option<Wait>) -> bool {
+        let has_joined = subject.node().and_then(|name| self.control_plane.nodes.get(name));
+        let takes_control_plane = has_joined.is_some_and(|has_joined| kind.control_plane.is_taken(*has_joined));
+        // Asking again for a step that runs schedules nothing, and keeps its last failure in view.
+        if takes_control_plane && self.control_plane.is_locked && !self.is_running(kind.step, &subject) {
+            return false;
         }
-        free
+        let (is_due, wait) = self.back_off(kind, &subject);
+        self.waits.extend(wait.and_then(show));
+        if !is_due || self.holds(kind.lock, &subject) {
+            return false;
+        }
+        self.locks.take(kind, subject.clone());
+        self.control_plane.is_locked |= takes_control_plane;
+        if subject.node().is_some() && !takes_control_plane {
+            self.batches.entry(kind.step).or_default().push(subject);
+        } else {
+            self.tasks.push(Work { step: kind.step, subjects: BTreeSet::from([subject]) });
+        }
+        true
     }
 
-    fn delay(&self, setback: &Setback) -> SignedDuration {
-        let Some(doublings) = setback.attempts.checked_sub(1) else { return SignedDuration::ZERO };
-        let longest = match setback.unreachable_since {
-            // These attempts are the proof of a node's death, and what notices its return.
-            Some(_) => self.intervals().watch().min(SLOWEST_RETRY),
-            None if setback.blocked => self.intervals().recheck,
-            None => SLOWEST_RETRY,
-        };
-        FIRST_RETRY.saturating_mul(1 << doublings.min(16)).min(longest)
+    /// Whether the step's back-off, if it has one, is over. It asks for no task.
+    pub fn may_try(&mut self, kind: &TaskKind, subject: &Subject) -> bool {
+        let (is_due, wait) = self.back_off(kind, subject);
+        self.waits.extend(wait);
+        is_due
+    }
+
+    /// Whether the step may start now, and what is wrong with it.
+    fn back_off(&mut self, kind: &TaskKind, subject: &Subject) -> (bool, Option<Wait>) {
+        let (inventory, intervals) = (self.input.inventory, self.intervals());
+        if let Some(failure) = inventory.failure(kind.step, subject) {
+            let longest = match failure.kind {
+                // These attempts are the proof of a node's death, and what notices its return.
+                FailureKind::Unreachable => intervals.watch().min(SLOWEST_RETRY),
+                FailureKind::Budget | FailureKind::Blocked => intervals.recheck,
+                _ => SLOWEST_RETRY,
+            };
+            let pause = inventory.backoff.pause_after_failure(kind.step, subject).min(longest);
+            return (self.has_passed(failure.at, pause), Some(explain(kind.step, subject, failure)));
+        }
+        let Some(repeats) = inventory.backoff.repeated.get(kind.step, subject) else { return (true, None) };
+        let pause = repeats.pause().min(intervals.recheck);
+        let is_due = repeats.succeeded_at.is_none_or(|at| self.has_passed(at, pause));
+        (is_due, (repeats.is_endless() && !kind.is_routine).then(|| no_progress(kind.step, subject)))
     }
 
     /// Whether `interval` is over. If not, the plan asks to be made again when it is.
@@ -115,24 +170,28 @@ impl<'a> Schedule<'a> {
         due <= self.input.now
     }
 
+    /// As `has_passed`, for a moment.
+    pub fn has_come(&mut self, moment: Timestamp) -> bool {
+        self.has_passed(moment, SignedDuration::ZERO)
+    }
+
     pub fn is_running(&self, step: Step, subject: &Subject) -> bool {
-        self.held.steps(subject).any(|held| held == step)
+        self.locks.on(subject).iter().any(|kind| kind.step == step)
     }
 
-    pub fn has_failed(&self, step: Step, subject: &Subject) -> bool {
-        self.setbacks.contains_key(&(step, subject))
+    pub fn is_idle(&self, subject: &Subject) -> bool {
+        self.locks.on(subject).is_empty()
     }
 
-    pub fn wait(
-        &mut self,
-        subject: Subject,
-        reason: WaitReason,
-        blocker: impl Into<String>,
-        way_out: impl Into<String>,
-    ) {
-        self.waits.push(Wait { subject, reason, blocker: blocker.into(), way_out: way_out.into() });
+    pub fn holds(&self, lock: Lock, subject: &Subject) -> bool {
+        self.locks.on(subject).iter().any(|kind| kind.lock == lock)
     }
 
+    pub fn wait(&mut self, wait: Wait) {
+        self.waits.push(wait);
+    }
+
+    /// Whether a step that the cluster or one of its nodes needs has failed.
     pub fn is_failing(&self) -> bool {
         self.waits.iter().any(|wait| {
             wait.reason == WaitReason::StepFailed
@@ -140,69 +199,30 @@ impl<'a> Schedule<'a> {
         })
     }
 
-    pub fn is_waiting(&self) -> bool {
-        !self.waits.is_empty()
+    pub fn is_blocked(&self) -> bool {
+        self.waits.iter().any(|wait| wait.reason.severity() >= Severity::Blocking)
     }
 
-    pub fn finish(mut self, blueprint: Blueprint, phase: Phase) -> Plan {
+    pub fn finish(mut self, blueprint: Blueprint, obsolete: Vec<usize>, phase: Phase) -> Plan {
+        let largest = if self.input.pace == Pace::Unlimited { usize::MAX } else { LARGEST_TASK };
         for (step, subjects) in self.batches {
-            self.tasks.extend(
-                subjects.chunks(LARGEST_TASK).map(|chunk| Work { step, subjects: chunk.iter().cloned().collect() }),
-            );
+            let chunks = subjects.chunks(largest);
+            self.tasks.extend(chunks.map(|chunk| Work { step, subjects: chunk.iter().cloned().collect() }));
         }
-        let obsolete = obsolete(self.input.active, &blueprint);
         Plan { blueprint, tasks: self.tasks, obsolete, waits: self.waits, wake_at: self.wake_at, phase }
     }
 }
 
-fn explain(setback: &Setback) -> Wait {
-    let (reason, blocker, way_out) = if setback.blocked {
-        (WaitReason::StepBlocked, format!("{} waits", setback.step), "remove the blocker, or revert the manifest")
-    } else {
-        (
-            WaitReason::StepFailed,
-            format!("{} failed", setback.step),
-            "mend the cause or the manifest; Keelson keeps trying",
-        )
+fn explain(step: Step, subject: &Subject, Failure { kind, message, .. }: &Failure) -> Wait {
+    let (reason, verb, remedy) = match kind.is_wait() {
+        true => (WaitReason::StepBlocked, "waits", "remove the blocker, or revert the manifest"),
+        false => (WaitReason::StepFailed, "failed", "mend the cause or the manifest; Keelson keeps trying"),
     };
-    Wait {
-        subject: setback.subject.clone(),
-        reason,
-        blocker: format!("{blocker}: {}", setback.message),
-        way_out: way_out.to_owned(),
-    }
+    Wait::new(subject.clone(), reason, format!("{step} {verb}: {message}"), remedy)
 }
 
-fn obsolete(active: &[Work], blueprint: &Blueprint) -> Vec<usize> {
-    let fates: BTreeMap<_, _> = blueprint.nodes().map(|(_, node)| (&node.name, (node.fate, node.duty))).collect();
-    let is_needed = |step: Step, subject: &Subject| {
-        let (fate, duty) = match subject {
-            Subject::Node(name) => fates.get(name).copied().unwrap_or((Fate::Remove, Duty::Leaving)),
-            _ => (Fate::Keep, Duty::Serving),
-        };
-        match step {
-            Step::Provision | Step::Announce | Step::Reset | Step::Release => true,
-            Step::BeforeRemoval => fate != Fate::Keep,
-            _ if blueprint.destroying => false,
-            Step::Prepare | Step::Prove | Step::BeforeJoin | Step::AfterJoin | Step::Label => fate == Fate::Keep,
-            // kubeadm would go on without its worker, and could add a member after the node was judged to be none.
-            Step::Init | Step::Join | Step::Upgrade | Step::Certify | Step::Dissolve | Step::Refound => true,
-            Step::Connect | Step::Balance => fate != Fate::Remove,
-            Step::Drain => fate != Fate::Keep || duty == Duty::Upgrading,
-            Step::Deploy | Step::Inspect | Step::Withdraw => {
-                matches!(subject, Subject::Addon(name) if blueprint.addons.get(name).is_some_and(|addon| addon.is_leaving == (step == Step::Withdraw)))
-            }
-            Step::Poll => matches!(subject, Subject::Addon(name) if blueprint.polls.contains_key(name)),
-            Step::Snapshot => true,
-            Step::Stage => blueprint.restore().is_some(),
-            Step::Survey => !blueprint.engines.is_empty(),
-            Step::Observe | Step::Authorise | Step::Probe | Step::Publish | Step::LeaveEtcd | Step::Forget => true,
-        }
-    };
-    let unneeded = |work: &Work| {
-        let unneeded = work.subjects.iter().filter(|subject| !is_needed(work.step, subject)).count();
-        // Other steps do an unwanted node no harm, but a drain must spare a node that is wanted again.
-        unneeded > 0 && (unneeded == work.subjects.len() || work.step == Step::Drain)
-    };
-    active.iter().enumerate().filter(|(_, work)| unneeded(work)).map(|(position, _)| position).collect()
+fn no_progress(step: Step, subject: &Subject) -> Wait {
+    let blocker = format!("{step} succeeds again and again, and is still needed");
+    let remedy = "check that all services run the same release; if they do, report this as a bug in Keelson";
+    Wait::new(subject.clone(), WaitReason::NoProgress, blocker, remedy)
 }

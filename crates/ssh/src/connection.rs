@@ -7,7 +7,7 @@ use std::{
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use backon::{ExponentialBuilder, Retryable};
 use keelson_model::job::{Login, host_and_port};
-use keelson_worker::Unreachable;
+use keelson_worker::{LoginRefused, Unreachable};
 use russh::{
     Channel, ChannelOpenFailure,
     client::{self, Handle, Msg},
@@ -65,15 +65,15 @@ impl Host {
         Self::connect_within(login, Duration::ZERO).await
     }
 
-    /// Keeps dialling for `patience`, for a machine that is still booting.
-    pub async fn connect_within(login: &Login, patience: Duration) -> Result<Self> {
-        let Some(jump) = &login.jump else { return Self::connect_directly(login, patience).await };
+    /// Keeps dialling until `retry_for` has passed, since the machine may still be booting.
+    pub async fn connect_within(login: &Login, retry_for: Duration) -> Result<Self> {
+        let Some(jump) = &login.jump else { return Self::connect_directly(login, retry_for).await };
         let turn = JUMP_LOGINS.acquire().await?;
         let jump = Self::connect_directly(jump, Duration::ZERO).await.context("jump host")?;
         drop(turn);
         let place = host_and_port(&login.address, login.port);
         let channel =
-            patiently(patience, async || jump.dial(&login.address, login.port).await).await.map_err(|error| {
+            with_retries(retry_for, async || jump.dial(&login.address, login.port).await).await.map_err(|error| {
                 let failure = format!("the jump host cannot reach {place} ({error})");
                 match error.downcast_ref() {
                     Some(russh::Error::ChannelOpenFailure(ChannelOpenFailure::ConnectFailed)) | None => {
@@ -89,11 +89,11 @@ impl Host {
         Ok(Self { address: login.address.parse().ok(), jump: Some(Box::new(jump)), ..host })
     }
 
-    async fn connect_directly(login: &Login, patience: Duration) -> Result<Self> {
+    async fn connect_directly(login: &Login, retry_for: Duration) -> Result<Self> {
         let place = host_and_port(&login.address, login.port);
         let dial =
             async || anyhow::Ok(timeout(DIAL_DEADLINE, TcpStream::connect((&*login.address, login.port))).await??);
-        let stream = patiently(patience, dial).await.map_err(|error| {
+        let stream = with_retries(retry_for, dial).await.map_err(|error| {
             let remedy = "check that the host is up and that its SSH port is open";
             Unreachable(login.node.clone(), format!("cannot reach {place} ({error}); {remedy}"))
         })?;
@@ -156,7 +156,8 @@ impl Host {
         let hash = if key.algorithm().is_rsa() { session.best_supported_rsa_hash().await?.flatten() } else { None };
         let answer =
             session.authenticate_publickey(&login.username, PrivateKeyWithHashAlg::new(Arc::new(key), hash)).await?;
-        ensure!(answer.success(), "the host refused the key; add its public half to that user's authorized_keys");
+        let refusal = "the host refused the key; add its public half to that user's authorized_keys";
+        ensure!(answer.success(), LoginRefused(refusal.to_owned()));
         let key = shown.get().context("the host showed no key")?.to_openssh()?;
         Ok(Self {
             session: Arc::new(session),
@@ -229,9 +230,9 @@ fn explain_forwarding(error: &anyhow::Error) -> String {
     }
 }
 
-async fn patiently<T, F: Future<Output = Result<T>>>(patience: Duration, attempt: impl FnMut() -> F) -> Result<T> {
+async fn with_retries<T, F: Future<Output = Result<T>>>(retry_for: Duration, attempt: impl FnMut() -> F) -> Result<T> {
     let pauses =
         ExponentialBuilder::new().with_min_delay(Duration::from_millis(50)).with_factor(1.05).without_max_times();
     let started = Instant::now();
-    attempt.retry(pauses).when(|_| started.elapsed() < patience).await
+    attempt.retry(pauses).when(|_| started.elapsed() < retry_for).await
 }

@@ -12,11 +12,11 @@ use tokio_util::task::AbortOnDropHandle;
 
 use crate::Host;
 
-/// Counted from the login, so that a revoked key or a changed host key takes effect soon.
+/// How long a connection is reused. It counts from the login, so that a revoked key or a changed host key takes effect soon.
 pub const REUSED_FOR: Duration = Duration::from_secs(20);
 const MOST_KEPT: usize = 128;
 
-/// By the whole login, so that another key, user or pinned host key always logs in anew.
+/// Idle connections, keyed by the whole login, so that another key, user or pinned host key always logs in anew.
 #[derive(Default)]
 pub struct Connections(Arc<Mutex<HashMap<String, Idle>>>);
 
@@ -31,17 +31,17 @@ impl Connections {
     }
 
     /// A kept connection that still answers, or a new one as from `Host::connect_within`.
-    pub async fn take(&self, login: &Login, patience: Duration) -> Result<Host> {
-        let kept = self.idle().remove(&Digest::of(login).to_string());
+    pub async fn take(&self, login: &Login, retry_for: Duration) -> Result<Host> {
+        let kept = self.idle().remove(&Digest::of_any(login).to_string());
         match kept {
             Some(Idle { host, .. }) if host.answers().await => Ok(host),
-            _ => Host::connect_within(login, patience).await,
+            _ => Host::connect_within(login, retry_for).await,
         }
     }
 
     /// Only for a host whose work has ended: closing the connection is what stops a procedure.
     pub fn keep(&self, login: &Login, host: Host) {
-        let (key, mut idle) = (Digest::of(&pinned(login, &host)).to_string(), self.idle());
+        let (key, mut idle) = (Digest::of_any(&pinned(login, &host)).to_string(), self.idle());
         if idle.len() < MOST_KEPT {
             let (connections, expired, at) = (Arc::downgrade(&self.0), key.clone(), host.logged_in_at + REUSED_FOR);
             let expiry = tokio::spawn(async move {
@@ -55,7 +55,7 @@ impl Connections {
     }
 }
 
-/// The login of the next task, by when a first contact has pinned the keys.
+/// The login as the next task will have it, with the host keys that this connection has pinned.
 fn pinned(login: &Login, host: &Host) -> Login {
     let jump = login.jump.as_ref().zip(host.jump.as_ref()).map(|(login, host)| Box::new(pinned(login, host)));
     Login { host_key: login.host_key.clone().or_else(|| Some(host.key.clone())), jump, ..login.clone() }

@@ -9,10 +9,10 @@ mod depot;
 mod network;
 mod node;
 mod ownership;
-mod pretence;
 mod proxy;
 mod servers;
 mod site;
+mod stand_in;
 mod support;
 
 use anyhow::Result;
@@ -25,10 +25,10 @@ pub use crate::{
     network::{Network, gateway_of},
     node::Node,
     ownership::sweep,
-    pretence::Pretence,
     proxy::Proxy,
     servers::{Minio, Mongo, Nats},
     site::Site,
+    stand_in::WorkerJob,
 };
 
 /// The pinned OpenTofu and its provider mirror, on the host.

@@ -17,7 +17,7 @@ use tokio::process::Command;
 use crate::{Deadlines, Task, authorities, way_out};
 
 const DEADLINES: Deadlines = Deadlines { to_finish: Duration::from_mins(5), to_stop: Duration::from_secs(5) };
-/// So that the token is in no argument and no file.
+/// git reads the token from the environment, so that it is in no argument and no file.
 const CREDENTIAL_HELPER: &str = r#"!f() { printf 'username=%s\npassword=%s\n' "$GIT_USER" "$GIT_TOKEN"; }; f"#;
 
 pub struct Checkout {

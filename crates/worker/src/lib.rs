@@ -26,7 +26,7 @@ use tonic::service::Routes;
 use tracing::Instrument;
 
 pub use program::{Deadlines, authorities, way_out};
-pub use task::{Blocked, OverBudget, Reports, Task, Unreachable};
+pub use task::{Blocked, LoginRefused, OverBudget, Reports, Task, Unreachable};
 
 use crate::{claims::Claims, task::Slot};
 
@@ -138,8 +138,7 @@ impl<H: Handler> Runner<H> {
         tracing::info!(epoch = grant.epoch, "{}", grant.work);
         let _timer = DURATION.with_label_values(&[grant.work.step.to_string()]).start_timer();
         let job = serde_json::from_str::<H::Job>(grant.job.expose());
-        let (task, reports) =
-            Task::new(reference.cluster.clone(), grant.cluster, grant.epoch, grant.work.subjects, stop);
+        let (task, reports) = Task::new(reference.cluster.clone(), grant.cluster, grant.epoch, grant.work, stop);
         task.occupy(Some(slot));
         let handle = async {
             let outcome = match job {

@@ -32,9 +32,9 @@ pub fn authorities(ca_file: Option<&Path>, home: &Path) -> Result<PathBuf> {
 
 #[derive(Debug, Clone, Copy)]
 pub struct Deadlines {
-    /// Then the program gets SIGINT, as it does when the task is stopped.
+    /// After this long the program gets SIGINT, as it does when the task is stopped.
     pub to_finish: Duration,
-    /// Then it is killed.
+    /// This long after SIGINT it is killed.
     pub to_stop: Duration,
 }
 

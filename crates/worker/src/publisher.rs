@@ -10,9 +10,9 @@ use crate::{Reports, Task};
 const REPORTS_PER_MESSAGE: usize = 32;
 const RETRY_PAUSE: Duration = Duration::from_millis(500);
 
-/// Publishes reports in order as they come. If NATS stays away for `patience`, the task stops,
+/// Publishes reports in order as they come. If NATS stays away for `deadline`, the task stops,
 /// its lease runs out, and the manager hands it out again.
-pub async fn publish(queue: &Queue, reference: &TaskRef, task: &Task, mut reports: Reports, patience: Duration) {
+pub async fn publish(queue: &Queue, reference: &TaskRef, task: &Task, mut reports: Reports, deadline: Duration) {
     for sequence in 0.. {
         let mut batch = Vec::new();
         reports.recv_many(&mut batch, REPORTS_PER_MESSAGE).await;
@@ -20,7 +20,7 @@ pub async fn publish(queue: &Queue, reference: &TaskRef, task: &Task, mut report
         let result = TaskResult { task: reference.clone(), epoch: task.epoch, sequence, reports: batch, last };
         let retries = ConstantBuilder::new().with_delay(RETRY_PAUSE).without_max_times();
         let published = (|| queue.publish_result(&result)).retry(retries);
-        if tokio::time::timeout(patience, published).await.is_err() {
+        if tokio::time::timeout(deadline, published).await.is_err() {
             tracing::error!("NATS did not take the result, so the task stops");
             task.stop();
             return;

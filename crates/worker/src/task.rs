@@ -1,5 +1,5 @@
 use std::{
-    collections::{BTreeMap, BTreeSet},
+    collections::BTreeMap,
     sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
 
@@ -8,11 +8,12 @@ use futures::StreamExt;
 use jiff::Timestamp;
 use keelson_model::{
     Secret,
+    failure::FailureKind,
     names::{ClusterId, ClusterKey, NodeName},
     report::{Finding, NodeFinding, Outcome, Report},
     state::Progress,
     timeline::{Effort, Period},
-    work::Subject,
+    work::{Subject, Work},
 };
 use tokio::{
     sync::{Notify, OwnedSemaphorePermit, Semaphore, mpsc},
@@ -43,12 +44,29 @@ pub struct OverBudget(pub String);
 #[error("{1}")]
 pub struct Unreachable(pub NodeName, pub String);
 
+/// A node's host answers, and refuses the login.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct LoginRefused(pub String);
+
+fn kind_of(error: &anyhow::Error, subject: &Subject) -> FailureKind {
+    match error.downcast_ref() {
+        Some(Unreachable(node, _)) if *subject == node.into() => FailureKind::Unreachable,
+        _ if error.is::<LoginRefused>() => FailureKind::Authentication,
+        _ if error.is::<Blocked>() => FailureKind::Blocked,
+        _ if error.is::<OverBudget>() => FailureKind::Budget,
+        _ => FailureKind::Other,
+    }
+}
+
 /// A handler's line to the manager. All text that goes through it is scrubbed of secrets.
 #[derive(Clone)]
 pub struct Task {
     pub cluster: ClusterKey,
     pub cluster_id: ClusterId,
     pub epoch: u64,
+    /// As it was claimed.
+    pub work: Arc<Work>,
     span: Span,
     stop: CancellationToken,
     progressed: Arc<Notify>,
@@ -97,13 +115,13 @@ impl Task {
         cluster: ClusterKey,
         cluster_id: ClusterId,
         epoch: u64,
-        subjects: BTreeSet<Subject>,
+        work: Work,
         stop: CancellationToken,
     ) -> (Self, Reports) {
         let (sender, reports) = mpsc::unbounded_channel();
         let now = Timestamp::now();
         let state = State {
-            pending: subjects.into_iter().map(|subject| (subject, None)).collect(),
+            pending: work.subjects.iter().map(|subject| (subject.clone(), None)).collect(),
             reports: Some(sender),
             scrubber: Scrubber::default(),
             lease_ends_at: None,
@@ -115,6 +133,7 @@ impl Task {
                 cluster,
                 cluster_id,
                 epoch,
+                work: Arc::new(work),
                 span: Span::current(),
                 stop,
                 progressed: Arc::default(),
@@ -183,12 +202,7 @@ impl Task {
             Err(error) => {
                 let message = state.scrubber.tail(&format!("{error:#}"), LONGEST_MESSAGE);
                 tracing::warn!("{subject}: {message}");
-                match error.downcast_ref() {
-                    Some(Unreachable(node, _)) if *subject == node.into() => Outcome::Unreachable(message),
-                    _ if error.is::<Blocked>() => Outcome::Blocked(message),
-                    _ if error.is::<OverBudget>() => Outcome::OverBudget(message),
-                    _ => Outcome::Failed(message),
-                }
+                Outcome::Failed(kind_of(error, subject), message)
             }
         };
         state.send(Report::Concluded(subject.clone(), outcome));

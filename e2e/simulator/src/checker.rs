@@ -3,11 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result, bail, ensure};
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use keelson_model::{
-    blueprint::{Fate, Retirement},
-    names::ClusterId,
+    blueprint::Retirement,
+    names::{ClusterId, NodeName},
     spec::Role,
+    wait::WaitReason,
+    work::Step,
 };
 use keelson_planner::preview::{Existing, preview};
 
@@ -15,11 +17,11 @@ use crate::{
     Record,
     draft::{Draft, Machines, Pool, Strategy, VERSIONS, endpoint, role_of},
     manager::TIMING,
-    world::{Host, Kubeadm, Loss, Place, Tenancy, Tenant, World},
+    world::{Host, HostId, Kubeadm, Loss, Place, Tenancy, Tenant, World},
 };
 
-/// After this many attempts Keelson leaves a static host as it is.
-const CLEANING_ATTEMPTS: usize = 7;
+/// Once the faults have stopped, a change in the world is noticed within this time.
+const TIME_TO_NOTICE: SignedDuration = SignedDuration::from_mins(15);
 
 /// A removal cannot always be taken back, so what a manifest allowed stays allowed until the cluster is next at rest.
 pub struct Checker {
@@ -34,8 +36,25 @@ pub struct Checker {
     was_deleted: bool,
     /// The manifest at the last rest, while there has been one edit at most and no host has failed.
     calm_since: Option<Draft>,
-    /// The cluster that the manager knows to be initialised, and the number of foundings by then.
+    /// The nodes that an autoscaler has named.
+    scaled_down: BTreeSet<NodeName>,
+    /// A restore stops etcd on purpose, and brings back what Nodes were like.
+    was_restored: bool,
+    /// The pools that have had hooks ever since the last rest.
+    hooked: BTreeSet<&'static str>,
+    lasting: Lasting,
+}
+
+/// What the checker remembers beyond a rest.
+#[derive(Default)]
+struct Lasting {
+    /// The cluster whose kubeconfig the user has been given, and the number of foundings by then.
     founded: Option<(ClusterId, usize)>,
+    /// When the world last changed behind Keelson's back.
+    troubled_at: Option<Timestamp>,
+    faults_ended_at: Option<Timestamp>,
+    has_new_mirror: bool,
+    hosts_up: BTreeSet<HostId>,
 }
 
 impl Checker {
@@ -48,23 +67,46 @@ impl Checker {
             surplus: BTreeMap::new(),
             was_deleted: false,
             calm_since: None,
-            founded: None,
+            scaled_down: BTreeSet::new(),
+            was_restored: false,
+            hooked: draft.pools.iter().filter(|(_, pool)| pool.has_hooks).map(|(name, _)| *name).collect(),
+            lasting: Lasting::default(),
         }
     }
 
     pub fn note_edit(&mut self, draft: &Draft) {
         for (name, old) in self.draft.pools.iter().filter(|(_, pool)| matches!(pool.machines, Machines::Dynamic { .. }))
         {
-            *self.surplus.entry(name).or_default() +=
-                draft.pools.get(name).map_or(0, |new| old.size().saturating_sub(new.size()));
+            let lowered = |new: &Pool| most(old).saturating_sub(most(new));
+            *self.surplus.entry(name).or_default() += draft.pools.get(name).map_or(0, lowered);
         }
+        self.hooked.retain(|name| draft.pools.get(name).is_some_and(|pool| pool.has_hooks));
         self.calm_since.take_if(|at_rest| *at_rest != self.draft || draft.is_deleted);
         self.was_deleted |= draft.is_deleted;
         self.draft = draft.clone();
     }
 
-    pub fn note_trouble(&mut self) {
+    pub fn note_trouble(&mut self, now: Timestamp) {
         self.calm_since = None;
+        self.lasting.troubled_at = Some(now);
+    }
+
+    pub fn note_end_of_faults(&mut self, now: Timestamp) {
+        self.lasting.faults_ended_at = Some(now);
+    }
+
+    pub fn note_restore(&mut self, now: Timestamp) {
+        self.note_trouble(now);
+        self.was_restored = true;
+    }
+
+    pub fn note_new_mirror(&mut self) {
+        self.lasting.has_new_mirror = true;
+    }
+
+    pub fn note_resize(&mut self, leaving: &[NodeName]) {
+        self.calm_since = None;
+        self.scaled_down.extend(leaving.iter().cloned());
     }
 
     pub fn note_outage<'a>(&mut self, tenants: impl Iterator<Item = &'a Tenant>) {
@@ -73,36 +115,72 @@ impl Checker {
 
     /// `had_quorum` is set only before a step of a worker's.
     pub fn check(&mut self, world: &mut World, record: Option<&Record>, had_quorum: bool) -> Result<()> {
-        let has_quorum = world.has_quorum();
+        if let Some(offence) = world.offences.pop() {
+            bail!(offence);
+        }
         for loss in std::mem::take(&mut world.losses) {
             self.check_loss(&loss)?;
         }
         let Some(record) = record else { return Ok(()) };
-        self.founded.take_if(|(id, _)| *id != record.blueprint.id);
-        if record.inventory.initialised && !self.was_deleted {
-            let (_, foundings) = self.founded.get_or_insert((record.blueprint.id.clone(), world.foundings));
+        if let Some(refused) = record.waits.iter().find(|aged| aged.wait.reason == WaitReason::PlanRefused) {
+            bail!("{}", refused.wait.blocker);
+        }
+        self.lasting.founded.take_if(|(id, _)| *id != record.blueprint.id);
+        if record.is_founding_saved && !self.was_deleted {
+            self.lasting.founded.get_or_insert_with(|| (record.blueprint.id.clone(), world.foundings));
+        }
+        if let Some((_, foundings)) = self.lasting.founded.as_ref().filter(|_| !self.was_deleted) {
             ensure!(*foundings == world.foundings, "the cluster is founded a second time");
             // With fewer than three members there is no way to restart one and keep it.
             let is_restarting =
                 || world.tenants().any(|(.., tenant)| matches!(tenant.kubeadm, Some(Kubeadm::Upgrade(_))));
             ensure!(
-                !had_quorum || has_quorum || (world.voters().count() < 3 && is_restarting()),
+                !had_quorum
+                    || self.was_restored
+                    || world.has_quorum()
+                    || (world.voters().count() < 3 && is_restarting()),
                 "an action has cost etcd its quorum"
             );
         }
         check_uniqueness(world, record)?;
         self.check_disruption(world, record)?;
 
-        if record.ready && record.tasks.is_empty() && check_match(world, &self.draft).is_ok() {
-            *self =
-                Self { calm_since: Some(self.draft.clone()), founded: self.founded.take(), ..Self::new(&self.draft) };
-        }
+        self.check_readiness(world, record)?;
         for (_, host, tenant) in world.tenants() {
-            if !self.wants(host, tenant) {
+            if !self.wants(host, tenant) || self.scaled_down.contains(&tenant.node) {
                 self.unwanted.insert(tenant.tenancy);
             }
             if !host.is_up {
                 self.silences.entry(tenant.tenancy).or_insert((world.now, world.now)).1 = world.now;
+            }
+        }
+        Ok(())
+    }
+
+    /// A cluster that is called ready must be, unless Keelson cannot have seen the last trouble yet.
+    fn check_readiness(&mut self, world: &World, record: &Record) -> Result<()> {
+        let hosts_up = || world.hosts.iter().filter(|(_, host)| host.is_up && host.tenant.is_some()).map(|(id, _)| *id);
+        // A host that comes back changes the world too.
+        if self.lasting.troubled_at.is_some() && !hosts_up().eq(self.lasting.hosts_up.iter().copied()) {
+            self.lasting.hosts_up = hosts_up().collect();
+            self.lasting.troubled_at = Some(world.now);
+        }
+        if !record.ready {
+            return Ok(());
+        }
+        match check_match(world, &self.draft, Some(record)) {
+            Ok(()) if record.tasks.is_empty() && !world.tenants().any(|(.., tenant)| world.is_restarting(tenant)) => {
+                let mut lasting = std::mem::take(&mut self.lasting);
+                lasting.has_new_mirror &= check_mirror(world).is_err();
+                *self = Self { calm_since: Some(self.draft.clone()), lasting, ..Self::new(&self.draft) };
+            }
+            Ok(()) => {}
+            Err(mismatch) => {
+                let Lasting { troubled_at, faults_ended_at, .. } = self.lasting;
+                let is_noticed = |at: Timestamp| {
+                    faults_ended_at.is_some_and(|ended_at| world.now.duration_since(at.max(ended_at)) > TIME_TO_NOTICE)
+                };
+                ensure!(!troubled_at.is_none_or(is_noticed), "the cluster is called ready, but {mismatch}");
             }
         }
         Ok(())
@@ -124,33 +202,50 @@ impl Checker {
         );
         let silence = self.silences.get(&tenant.tenancy).map(|(first, last)| last.duration_since(*first));
         // Half, since the manager dates a look by its arrival, which may be late.
-        if self.was_deleted || silence >= Some(TIMING.intervals.repair / 2) {
+        let is_in_the_way = self.was_restored && tenant.role == Role::Control && silence.is_some();
+        if self.was_deleted || is_in_the_way || silence >= Some(TIMING.intervals.repair / 2) {
             return Ok(());
         }
         if !self.unwanted.contains(&tenant.tenancy) {
             let surplus = self.surplus.get_mut(&*tenant.pool).filter(|surplus| **surplus > 0);
             *surplus.with_context(|| format!("the wanted node {} is destroyed", tenant.node))? -= 1;
         }
-        ensure!(!(*was_up && *had_pods && self.founded.is_some()), "{} is destroyed with its pods on it", tenant.node);
+        if *was_up && self.lasting.founded.is_some() && !self.was_restored {
+            ensure!(!had_pods, "{} is destroyed with its pods on it", tenant.node);
+            // The hook is skipped on a host that does not answer, and on one whose join Keelson never heard of.
+            let is_spared = silence.is_some()
+                || !self.hooked.contains(&*tenant.pool)
+                || !tenant.hooks_run.contains(&Step::AfterJoin);
+            ensure!(
+                is_spared || tenant.hooks_run.contains(&Step::BeforeRemoval),
+                "{} goes without its hook",
+                tenant.node
+            );
+        }
         Ok(())
     }
 
     fn check_disruption(&self, world: &World, record: &Record) -> Result<()> {
-        let repairs =
-            record.blueprint.nodes().filter(|(_, node)| node.fate == Fate::Retire(Retirement::Failed)).count();
+        let repairs = record.blueprint.nodes().filter(|(_, node)| node.retiring() == Some(Retirement::Failed)).count();
         ensure!(repairs <= self.draft.repairs_at_once, "the disruption is too great: {repairs} nodes are under repair");
         let Some(before) = &self.calm_since else { return Ok(()) };
         for (name, pool) in &self.draft.pools {
             let Some(old) = before.pools.get(name) else { continue };
+            let may_restart = before.max_pods != self.draft.max_pods || self.lasting.has_new_mirror;
             let serves = |tenant: &Tenant| {
                 tenant.is_running
+                    && !world.is_restarting(tenant)
                     && world.object_of(tenant).is_none_or(|object| !object.is_cordoned && !object.is_drained)
             };
             let serving = world.tenants().filter(|(.., tenant)| tenant.pool == *name && serves(tenant)).count();
             let (spare, most) = match pool.strategy {
-                Strategy::InPlace { unavailable } if before.version != self.draft.version => (unavailable, usize::MAX),
-                Strategy::Surge { surge, unavailable } => (unavailable, old.size().max(pool.size()) + surge),
-                _ => (0, usize::MAX),
+                Strategy::InPlace { unavailable } if before.version != self.draft.version || may_restart => {
+                    (unavailable, usize::MAX)
+                }
+                Strategy::Surge { surge, unavailable } => {
+                    (unavailable.max(may_restart.into()), most(old).max(most(pool)) + surge)
+                }
+                _ => (may_restart.into(), usize::MAX),
             };
             let least = old.size().min(pool.size()).saturating_sub(spare);
             ensure!(
@@ -172,6 +267,23 @@ impl Checker {
     }
 }
 
+fn most(pool: &Pool) -> usize {
+    match pool.machines {
+        Machines::Dynamic { most: Some(most), .. } => most,
+        _ => pool.size(),
+    }
+}
+
+/// Keelson learns of another mirror only at a drift check, so a cluster may be ready without it.
+pub fn check_mirror(world: &World) -> Result<()> {
+    let mut kubelets = world.tenants().filter(|(id, _, tenant)| tenant.role != Role::Balancer && world.is_ready(*id));
+    ensure!(
+        kubelets.all(|(_, host, tenant)| tenant.config.mirror == world.mirror || host.may_be_given_up()),
+        "a node lacks the mirror"
+    );
+    Ok(())
+}
+
 fn machines_of<'a>(world: &'a World, name: &'a str) -> impl Iterator<Item = &'a Host> {
     world.hosts.values().filter(move |host| matches!(&host.place, Place::Cloud { pool, .. } if pool == name))
 }
@@ -190,6 +302,10 @@ fn has_version(tenant: &Tenant, draft: &Draft) -> bool {
     tenant.role == Role::Balancer || tenant.version.to_string().trim_start_matches('v') == VERSIONS[draft.version]
 }
 
+fn has_config(tenant: &Tenant, draft: &Draft) -> bool {
+    tenant.role == Role::Balancer || tenant.config.max_pods == u16::from(draft.max_pods)
+}
+
 fn is_unique<T: Ord>(items: impl Iterator<Item = T>) -> bool {
     let mut seen = BTreeSet::new();
     items.into_iter().all(|item| seen.insert(item))
@@ -198,8 +314,7 @@ fn is_unique<T: Ord>(items: impl Iterator<Item = T>) -> bool {
 fn check_uniqueness(world: &World, record: &Record) -> Result<()> {
     let planned = || record.blueprint.nodes().map(|(_, node)| node);
     // A static host that was given up on may still think that it has both.
-    let live =
-        || world.tenants().filter(|(_, host, _)| host.failed_cleanings < CLEANING_ATTEMPTS).map(|(.., tenant)| tenant);
+    let live = || world.tenants().filter(|(_, host, _)| !host.may_be_given_up()).map(|(.., tenant)| tenant);
     ensure!(
         is_unique(planned().map(|node| &node.name)) && is_unique(live().map(|tenant| &tenant.node)),
         "two nodes have one name"
@@ -213,7 +328,9 @@ fn check_uniqueness(world: &World, record: &Record) -> Result<()> {
 }
 
 /// All that the manifest asks for is there and at work, and nothing else is.
-pub fn check_match(world: &World, draft: &Draft) -> Result<()> {
+///
+/// The record is asked only for the size that an autoscaled pool was last given.
+pub fn check_match(world: &World, draft: &Draft, record: Option<&Record>) -> Result<()> {
     let pools = || draft.pools.iter().filter(|_| !draft.is_deleted);
     let mut wanted: Vec<&Tenant> = Vec::new();
     for (id, host) in &world.hosts {
@@ -223,13 +340,16 @@ pub fn check_match(world: &World, draft: &Draft) -> Result<()> {
         };
         match (pool, &host.tenant, &host.place) {
             (Some((name, _)), Some(tenant), _)
-                if tenant.pool == *name && world.is_ready(*id) && has_version(tenant, draft) =>
+                if tenant.pool == *name
+                    && world.is_ready(*id)
+                    && has_version(tenant, draft)
+                    && has_config(tenant, draft) =>
             {
                 wanted.push(tenant)
             }
             (Some(_), _, place) => bail!("{place:?} is not at work as it should be"),
             (None, None, Place::Rack(_)) => {}
-            (None, _, Place::Rack(_)) if host.failed_cleanings >= CLEANING_ATTEMPTS || host.is_dead => {}
+            (None, _, Place::Rack(_)) if host.may_be_given_up() || host.is_dead => {}
             (None, _, place) => bail!("{place:?} has leaked"),
         }
     }
@@ -245,7 +365,11 @@ pub fn check_match(world: &World, draft: &Draft) -> Result<()> {
     }
     for (name, pool) in pools() {
         let present = wanted.iter().filter(|tenant| tenant.pool == *name).count();
-        ensure!(present == pool.size(), "pool {name} has {present} nodes");
+        let target =
+            record.and_then(|record| record.blueprint.kubeadm()?.targets.get(*name)).filter(|_| pool.is_autoscaled());
+        let is_right =
+            (pool.size()..=most(pool)).contains(&present) && target.is_none_or(|target| target.size == present);
+        ensure!(is_right, "pool {name} has {present} nodes");
     }
     ensure!(world.kubernetes.keys().eq(names(None)), "Kubernetes has the Nodes {:?}", world.kubernetes.keys());
     ensure!(

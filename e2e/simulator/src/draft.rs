@@ -21,6 +21,8 @@ pub struct Draft {
     pub has_dns: bool,
     pub repairs_at_once: usize,
     pub has_metrics: bool,
+    /// Another value needs a restart of every kubelet.
+    pub max_pods: u8,
     pub is_deleted: bool,
 }
 
@@ -29,11 +31,19 @@ pub struct Pool {
     pub machines: Machines,
     pub strategy: Strategy,
     pub label: u8,
+    /// It has playbooks for all three moments.
+    pub has_hooks: bool,
 }
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Machines {
-    Dynamic { count: usize, image: u8, region: u8 },
+    /// With `most`, an autoscaler sizes the pool, and `count` is the least.
+    Dynamic {
+        count: usize,
+        most: Option<usize>,
+        image: u8,
+        region: u8,
+    },
     Static(BTreeSet<u8>),
 }
 
@@ -57,6 +67,11 @@ pub fn endpoint(host: u8) -> String {
 }
 
 impl Pool {
+    pub fn is_autoscaled(&self) -> bool {
+        matches!(self.machines, Machines::Dynamic { most: Some(_), .. })
+    }
+
+    /// The least, if it is autoscaled.
     pub fn size(&self) -> usize {
         match &self.machines {
             Machines::Dynamic { count, .. } => *count,
@@ -67,15 +82,22 @@ impl Pool {
     fn entry(&self, name: &str) -> Value {
         let secret = json!({"name": "ssh", "namespace": "team"});
         let mut entry = match &self.machines {
-            Machines::Dynamic { count, image, region } => json!({
+            Machines::Dynamic { count, most, image, region } => json!({
                 "providerSpec": {"name": "cloud", "region": region.to_string()},
-                "serverType": "small", "image": image.to_string(), "count": count,
+                "serverType": "cx22", "image": image.to_string(), "count": most.is_none().then_some(count),
+                "autoscaler": most.map(|most| json!({"min": count, "max": most})),
             }),
             Machines::Static(hosts) => {
                 json!({"nodes": Value::from_iter(hosts.iter().map(|host| json!({"endpoint": endpoint(*host), "secretRef": secret})))})
             }
         };
         (entry["name"], entry["labels"]) = (json!(name), json!({"edition": self.label.to_string()}));
+        if self.has_hooks {
+            let playbooks = ["play.yaml"];
+            entry["hooks"] = json!({
+                "templatesRef": {"name": "hooks"}, "beforeJoin": playbooks, "afterJoin": playbooks, "beforeRemoval": playbooks,
+            });
+        }
         if role_of(name) == Role::Compute {
             entry["upgrade"] = match self.strategy {
                 Strategy::InPlace { unavailable } => json!({"maxUnavailable": unavailable}),
@@ -98,6 +120,7 @@ impl Draft {
             has_dns: dice.bool(),
             repairs_at_once: dice.usize(1..3),
             has_metrics: dice.u8(..4) == 0,
+            max_pods: 110,
             is_deleted: false,
         };
         let founders = if dice.u8(..5) == 0 { "metal" } else { "control" };
@@ -121,6 +144,7 @@ impl Draft {
             38..41 => draft.serves_api ^= true,
             41..44 => draft.has_dns ^= true,
             44..46 => draft.has_metrics ^= true,
+            46..56 => draft.max_pods = dice.u8(100..104),
             _ => drop(draft.pools.entry(name).and_modify(|pool| self.edit_pool(name, pool, dice))),
         }
         draft
@@ -128,11 +152,12 @@ impl Draft {
 
     fn edit_pool(&self, name: &str, pool: &mut Pool, dice: &mut Rng) {
         match (dice.u8(..10), &mut pool.machines) {
-            (0, _) => pool.label ^= 1,
+            (0, _) if dice.bool() => pool.label ^= 1,
+            (0, _) => pool.has_hooks ^= true,
             (1, machines) => pool.strategy = strategy(name, machines, dice),
             (2..5, Machines::Dynamic { image, .. }) => *image ^= 1,
             (5, Machines::Dynamic { region, .. }) => *region ^= 1,
-            (_, Machines::Dynamic { count, .. }) => *count = size(name, dice),
+            (_, Machines::Dynamic { count, most, .. }) => (*count, *most) = range(name, dice),
             (roll, Machines::Static(hosts)) => {
                 if roll < 7 {
                     dice.choice(hosts.clone()).map(|host| hosts.remove(&host));
@@ -147,9 +172,13 @@ impl Draft {
     pub fn add_pool(&mut self, name: &'static str, dice: &mut Rng) {
         let machines = match name {
             "metal" | "rack" => Machines::Static(self.free_hosts().into_iter().take(dice.usize(1..4)).collect()),
-            _ => Machines::Dynamic { count: size(name, dice), image: 0, region: dice.u8(..2) },
+            _ => {
+                let (count, most) = range(name, dice);
+                Machines::Dynamic { count, most, image: 0, region: dice.u8(..2) }
+            }
         };
-        self.pools.entry(name).or_insert(Pool { strategy: strategy(name, &machines, dice), machines, label: 0 });
+        let (strategy, has_hooks) = (strategy(name, &machines, dice), dice.u8(..5) == 0);
+        self.pools.entry(name).or_insert(Pool { strategy, machines, label: 0, has_hooks });
     }
 
     fn free_hosts(&self) -> Vec<u8> {
@@ -170,7 +199,8 @@ impl Draft {
             "providers": [{"name": "cloud", "providerType": "hetzner", "secretRef": {"name": "cloud", "namespace": "team"}}],
             "nodePools": {"dynamic": entries(false), "static": entries(true)},
             "kubernetes": {"clusters": [{
-                "name": "prod", "version": VERSIONS[self.version], "network": "192.168.2.0/24", "cni": "mesh", "storage": "none",
+                "name": "prod", "version": VERSIONS[self.version], "network": "192.168.2.0/24", "cni": "mesh",
+                "storage": "none", "maxPodsPerNode": self.max_pods,
                 "addons": {"metricsServer": {"enabled": self.has_metrics}}, "repair": {"maxAtOnce": self.repairs_at_once},
                 "pools": {"control": names(Role::Control), "compute": names(Role::Compute)},
             }]},
@@ -186,6 +216,12 @@ impl Draft {
         }
         keelson_manifest::check(&spec).spec
     }
+}
+
+/// A count, and for some compute pools the most that an autoscaler may have.
+fn range(pool: &str, dice: &mut Rng) -> (usize, Option<usize>) {
+    let count = size(pool, dice);
+    (count, (role_of(pool) == Role::Compute && dice.u8(..4) == 0).then(|| count + dice.usize(1..4)))
 }
 
 fn size(pool: &str, dice: &mut Rng) -> usize {

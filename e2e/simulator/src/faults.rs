@@ -41,7 +41,7 @@ impl Simulation {
             .filter(|(_, host)| host.tenant.is_some() || matches!(host.place, Place::Cloud { .. }));
         let host = self.dice.choice(Vec::from_iter(used.map(|(id, _)| *id)));
         let until = self.now + SignedDuration::from_secs(self.dice.i64(2..120));
-        let fault = match (self.dice.u8(..14), run, host) {
+        let fault = match (self.dice.u8(..17), run, host) {
             (0..2, Some(run), _) => self.runs.remove(&run).map(|run| format!("the worker of {} is killed", run.epoch)),
             (2..4, Some(run), _) => self.runs.get_mut(&run).map(|run| {
                 run.frozen_until = until;
@@ -55,7 +55,7 @@ impl Simulation {
                 // It takes a person longer than a lease to notice.
                 self.stop_manager(SignedDuration::from_mins(2));
                 self.manager.is_recovering = true;
-                self.checker.note_trouble();
+                self.checker.note_trouble(self.now);
                 Some("MongoDB loses its data".into())
             }
             (6, ..) => {
@@ -71,10 +71,17 @@ impl Simulation {
             }
             (12, ..) => Some(format!("the hosts {:?} are cut off", self.begin_outage())),
             (13, ..) => self.dice.choice(self.world.kubernetes.keys()).cloned().map(|node| {
-                self.checker.note_trouble();
+                self.checker.note_trouble(self.now);
                 self.world.kubernetes.remove(&node);
                 format!("the user deletes the Node {node}")
             }),
+            (14, ..) => self.restore(),
+            (15, ..) if self.dice.bool() => self.destroy_control_plane(),
+            (15 | 16, ..) => {
+                self.world.mirror += 1;
+                self.checker.note_new_mirror();
+                Some("the ansibler gets another mirror".into())
+            }
             (kind, _, Some(host)) => Some(self.harm(host, kind)),
             _ => None,
         };
@@ -90,9 +97,9 @@ impl Simulation {
     }
 
     fn harm(&mut self, id: HostId, kind: u8) -> String {
-        self.checker.note_trouble();
+        self.checker.note_trouble(self.now);
         self.world.stop(id);
-        // Nothing but a restore mends the loss of most of etcd, and that is the user's to ask for.
+        // Nothing but a restore mends the loss of most of etcd, and a fault of its own does that.
         let lasts = |host: HostId| host != id && self.world.hosts.get(&host).is_some_and(|host| !host.is_dead);
         let lasting = self.world.voters().filter(|member| lasts(member.host)).count();
         let may_die = !self.world.voters().any(|member| member.host == id) || 2 * lasting > self.world.voters().count();
@@ -115,6 +122,7 @@ impl Simulation {
     /// The faults stop, and the user takes the rack's dead hosts out of the manifest.
     pub(crate) fn calm_down(&mut self) {
         self.tell(|| "THE FAULTS STOP".into());
+        self.checker.note_end_of_faults(self.now);
         (self.edits_left, self.faults_left, self.rates) = (0, 0, Rates::default());
         if !self.manager.is_up(self.now) {
             self.now = self.now.max(self.manager.down_until);

@@ -8,6 +8,7 @@ mod draft;
 mod faults;
 mod manager;
 mod outage;
+mod requests;
 mod workers;
 mod world;
 
@@ -16,10 +17,7 @@ use std::collections::BTreeMap;
 use anyhow::{Context, Result, ensure};
 use fastrand::Rng;
 use jiff::{SignedDuration, Timestamp};
-use keelson_model::{
-    report::TaskResult,
-    work::{WaitReason, Worker},
-};
+use keelson_model::{report::TaskResult, wait::WaitReason, work::Worker};
 
 use crate::{
     checker::Checker,
@@ -48,12 +46,15 @@ pub struct Tally {
     pub tasks: u64,
     pub edits: u64,
     pub faults: u64,
+    pub restores: u64,
+    pub resizes: u64,
 }
 
 #[derive(Clone)]
 enum Event {
     Edit,
     Fault,
+    Autoscale,
     Ticket(Worker, String),
     Result(TaskResult),
     /// These two name a run.
@@ -109,6 +110,7 @@ impl Simulation {
         ensure!(self.submit(self.draft.clone()), "the first manifest is refused: {:?}", self.draft);
         self.after(0..60, Event::Edit);
         self.after(0..200, Event::Fault);
+        self.after(0..200, Event::Autoscale);
         let end = self.now + LONGEST_STORM;
         while self.now < end && self.edits_left + self.faults_left > 0 {
             self.step()?;
@@ -130,16 +132,13 @@ impl Simulation {
         let deadline = self.now + TIME_TO_CONVERGE;
         loop {
             let is_at_rest = self.manager.record.as_ref().is_none_or(|record| record.ready && record.tasks.is_empty());
-            if is_at_rest
-                && checker::check_match(&self.world, &self.draft).is_ok()
-                && self.manager.record.is_none() == self.draft.is_deleted
-            {
+            if is_at_rest && self.mismatch().is_none() && self.manager.record.is_none() == self.draft.is_deleted {
                 return Ok(());
             }
             let waits = || self.manager.record.iter().flat_map(|record| &record.waits).map(|aged| &aged.wait);
             if self.now > deadline || self.next_time().is_none() {
                 let waits: Vec<_> = waits().map(|wait| format!("{}: {}", wait.subject, wait.blocker)).collect();
-                let mismatch = checker::check_match(&self.world, &self.draft).err();
+                let mismatch = self.mismatch();
                 anyhow::bail!(
                     "it does not converge: {}; the waits are {waits:?}",
                     mismatch.map_or("it never rests".into(), |error| error.to_string())
@@ -148,8 +147,14 @@ impl Simulation {
             if waits().any(|wait| wait.reason == WaitReason::RepairHeld) {
                 self.delete_dead_machines();
             }
+            self.restore_if_lost();
             self.step()?;
         }
+    }
+
+    fn mismatch(&self) -> Option<anyhow::Error> {
+        let matches = checker::check_match(&self.world, &self.draft, self.manager.record.as_ref());
+        matches.and_then(|()| checker::check_mirror(&self.world)).err()
     }
 
     fn next_time(&self) -> Option<Timestamp> {
@@ -167,6 +172,11 @@ impl Simulation {
             None => self.update(|_, _| {}),
             Some(Event::Edit) => self.edit(),
             Some(Event::Fault) => self.strike(),
+            Some(Event::Autoscale) if self.edits_left + self.faults_left > 0 => {
+                self.autoscale().into_iter().for_each(|call| self.tell(|| call));
+                self.after(5..150, Event::Autoscale);
+            }
+            Some(Event::Autoscale) => {}
             Some(Event::Ticket(worker, task)) => self.claim(worker, task),
             Some(Event::Result(result)) => self.receive(result),
             Some(Event::Work(run)) => self.work(run),

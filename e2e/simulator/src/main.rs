@@ -29,15 +29,21 @@ fn main() -> Result<ExitCode> {
 
 fn run(count: u64, first: u64) -> Result<bool> {
     let (started, end) = (Instant::now(), first.saturating_add(count));
-    let [next, failed, steps, tasks, edits, faults] = [first, 0, 0, 0, 0, 0].map(AtomicU64::new);
+    let [next, failed, steps, tasks, edits, faults, restores, resizes] =
+        [first, 0, 0, 0, 0, 0, 0, 0].map(AtomicU64::new);
     let work = || {
         for seed in std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed)).take_while(|seed| *seed < end) {
             let outcome = std::panic::catch_unwind(|| simulate(seed, Options::default()));
             match outcome.unwrap_or_else(|_| Err(anyhow!("it panicked"))) {
                 Ok(tally) => {
-                    for (sum, part) in
-                        [(&steps, tally.steps), (&tasks, tally.tasks), (&edits, tally.edits), (&faults, tally.faults)]
-                    {
+                    for (sum, part) in [
+                        (&steps, tally.steps),
+                        (&tasks, tally.tasks),
+                        (&edits, tally.edits),
+                        (&faults, tally.faults),
+                        (&restores, tally.restores),
+                        (&resizes, tally.resizes),
+                    ] {
                         sum.fetch_add(part, Ordering::Relaxed);
                     }
                 }
@@ -50,10 +56,12 @@ fn run(count: u64, first: u64) -> Result<bool> {
     };
     let threads = thread::available_parallelism()?.get();
     thread::scope(|scope| (0..threads).for_each(|_| drop(scope.spawn(work))));
-    let [failed, steps, tasks, edits, faults] = [failed, steps, tasks, edits, faults].map(AtomicU64::into_inner);
+    let [failed, steps, tasks, edits, faults, restores, resizes] =
+        [failed, steps, tasks, edits, faults, restores, resizes].map(AtomicU64::into_inner);
     let seconds = started.elapsed().as_secs();
     println!(
-        "{count} seeds in {seconds} s, {failed} failed: {edits} edits, {faults} faults, {tasks} tasks, {steps} steps"
+        "{count} seeds in {seconds} s, {failed} failed: {edits} edits, {restores} restores, {resizes} resizes, \
+         {faults} faults, {tasks} tasks, {steps} steps"
     );
     Ok(failed == 0)
 }

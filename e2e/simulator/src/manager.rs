@@ -4,13 +4,15 @@ use jiff::{SignedDuration, Timestamp};
 use keelson_cluster_state::{Intent, Receipt, Timing};
 use keelson_manifest::Spec;
 use keelson_model::{
+    Dated,
     names::ManifestKey,
     report::{TaskRef, TaskResult},
-    spec::{ClusterSpec, as_running},
+    running::as_running,
+    spec::ClusterSpec,
     state::Verdict,
     work::Worker,
 };
-use keelson_planner::Intervals;
+use keelson_planner::{Intervals, tasks::NoSecrets};
 
 use crate::{Event, Record, Simulation, draft::Draft, workers::Run};
 
@@ -30,7 +32,10 @@ pub struct Manager {
     /// The database is empty, and the record will come from the bucket.
     pub is_recovering: bool,
     in_force: Option<(Spec, Intent)>,
-    snapshot: Option<Record>,
+    /// The copy in the bucket.
+    pub snapshot: Option<Record>,
+    /// The annotation on the manifest.
+    pub restore: Option<Dated<String>>,
 }
 
 impl Manager {
@@ -53,11 +58,12 @@ impl Simulation {
                 .iter()
                 .any(|problem| problem.is_error())
         };
-        let Some(cluster) =
+        let Some(mut cluster) =
             ClusterSpec::all(&spec, &[]).pop().filter(|_| !self.manager.in_force.as_ref().is_some_and(is_refused))
         else {
             return false;
         };
+        cluster.requests.restore.clone_from(&self.manager.restore);
         self.tell(|| format!("THE USER applies {draft:?}"));
         self.tally.edits += 1;
         self.manager.in_force =
@@ -87,6 +93,12 @@ impl Simulation {
         if !is_alive || !is_same {
             self.tell(|| "the cluster is gone".into());
             self.manager.snapshot = None;
+            // A request names the id of its cluster.
+            self.manager.restore = None;
+            let intents = self.manager.record.iter_mut().map(|record| &mut record.intent);
+            for intent in intents.chain(self.manager.in_force.iter_mut().map(|(_, intent)| intent)) {
+                intent.spec.requests.restore = None;
+            }
             self.manager.record.take_if(|_| !is_alive);
         }
         tickets.into_iter().for_each(|ticket| self.send(Event::Ticket(ticket.worker, ticket.task)));
@@ -110,18 +122,23 @@ impl Simulation {
         }
         self.serial += 1;
         let (holder, now) = (self.serial, self.now);
+        let saved = self.manager.snapshot.as_ref().map(|saved| saved.checkpoint.clone());
         let claim = |record: &mut Record, now| {
             let (epoch, work) = record.claim(&id, worker, &holder.to_string(), TIMING, now)?;
-            Some((work, epoch, record.clone()))
+            let job = record.job(&id, epoch, &work, Ok(&NoSecrets::default()), now)?;
+            let copy = (saved.as_ref() != Some(&record.checkpoint)).then(|| record.clone());
+            let task = TaskRef { cluster: record.key.clone(), id: id.clone() };
+            Some((
+                Run::new(task, record.blueprint.id.clone(), epoch, work.clone(), job, now + TIMING.lease),
+                work,
+                copy,
+            ))
         };
-        let Some((work, epoch, basis)) = self.update(claim) else { return };
-        if self.manager.snapshot.as_ref().is_none_or(|saved| saved.milestone != basis.milestone) {
-            self.manager.snapshot = Some(basis.clone());
-        }
-        self.tell(|| format!("{epoch}: {work}"));
+        let Some((run, work, copy)) = self.update(claim) else { return };
+        self.manager.snapshot = copy.or(self.manager.snapshot.take());
+        self.tell(|| format!("{}: {work}", run.epoch));
         self.tally.tasks += 1;
-        let task = TaskRef { cluster: basis.key.clone(), id };
-        self.runs.insert(holder, Run::new(task, epoch, work, basis, now + TIMING.lease));
+        self.runs.insert(holder, run);
         self.after(0..2, Event::Work(holder));
         self.at(now + TIMING.lease / 3, Event::Renew(holder));
     }

@@ -20,7 +20,7 @@ impl Simulation {
         }
         self.dice.shuffle(&mut machines);
         machines.truncate(self.dice.usize(least..=machines.len()));
-        self.checker.note_trouble();
+        self.checker.note_trouble(self.now);
         let allowed = TIMING.intervals.repair.as_secs();
         let end = self.now + SignedDuration::from_secs(self.dice.i64(2 * allowed..5 * allowed));
         for host in &machines {

@@ -5,11 +5,12 @@ use std::{
     net::Ipv4Addr,
 };
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use keelson_manifest::KubernetesVersion;
 use keelson_model::{
     names::{ClusterId, NodeName, StackId},
     spec::Role,
+    work::Step,
 };
 
 use crate::draft::{RACK, endpoint};
@@ -28,9 +29,17 @@ pub struct World {
     pub dns: BTreeMap<StackId, BTreeSet<NodeName>>,
     /// The highest epoch that each tofu state has seen.
     pub states: BTreeMap<(ClusterId, StackId), u64>,
-    /// These three are for the checker and the narrator to take.
-    pub losses: Vec<Loss>,
+    /// The Nodes that each snapshot has, by its name.
+    pub snapshots: BTreeMap<String, BTreeMap<NodeName, NodeObject>>,
+    /// How many clusters were started from nothing.
     pub foundings: usize,
+    /// Stands for the ansibler's own settings, such as a mirror. A host needs a restart to take another value.
+    pub mirror: u8,
+    /// For the checker to take.
+    pub losses: Vec<Loss>,
+    /// What workers have done that they must never do. For the checker to take.
+    pub offences: Vec<String>,
+    /// For the narrator to take.
     pub news: Vec<String>,
     serial: usize,
 }
@@ -42,7 +51,8 @@ pub struct Host {
     /// It will never be up again.
     pub is_dead: bool,
     pub fence: Option<(ClusterId, u64)>,
-    pub failed_cleanings: usize,
+    /// The ends of the first and of the last attempt to clean it, if they failed.
+    pub failed_cleanings: Option<(Timestamp, Timestamp)>,
     pub tenant: Option<Tenant>,
 }
 
@@ -65,13 +75,29 @@ pub struct Tenant {
     /// Its kubelet and etcd run, or its load balancer does.
     pub is_running: bool,
     pub has_joined: bool,
+    /// What its kubelet was last started with.
+    pub config: KubeletConfig,
+    /// Its kubelet is restarting until then.
+    pub restarts_until: Timestamp,
+    /// The name of the snapshot that it has unpacked.
+    pub unpacked: Option<String>,
+    pub hooks_run: BTreeSet<Step>,
     /// It goes on without its worker.
     pub kubeadm: Option<Kubeadm>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub struct KubeletConfig {
+    pub max_pods: u16,
+    pub mirror: u8,
+    pub restored: Option<Timestamp>,
 }
 
 #[derive(Clone, PartialEq)]
 pub enum Kubeadm {
     Init,
+    /// From the snapshot of this name.
+    Restore(String),
     Join,
     Upgrade(KubernetesVersion),
 }
@@ -83,6 +109,7 @@ pub struct Member {
     pub is_voter: bool,
 }
 
+#[derive(Clone)]
 pub struct NodeObject {
     pub tenancy: Tenancy,
     pub is_cordoned: bool,
@@ -96,6 +123,13 @@ pub struct Loss {
     pub tenant: Tenant,
     pub was_up: bool,
     pub had_pods: bool,
+}
+
+impl Host {
+    /// Whether Keelson may leave it as it is. It allows two minutes, which the manager times by the reports' arrival.
+    pub fn may_be_given_up(&self) -> bool {
+        self.failed_cleanings.is_some_and(|(first, last)| last.duration_since(first) >= SignedDuration::from_secs(20))
+    }
 }
 
 impl World {
@@ -113,7 +147,7 @@ impl World {
     pub fn add(&mut self, place: Place) -> HostId {
         let id = self.next_id();
         self.hosts
-            .insert(id, Host { place, is_up: true, is_dead: false, fence: None, failed_cleanings: 0, tenant: None });
+            .insert(id, Host { place, is_up: true, is_dead: false, fence: None, failed_cleanings: None, tenant: None });
         id
     }
 
@@ -182,6 +216,10 @@ impl World {
         })
     }
 
+    pub fn is_restarting(&self, tenant: &Tenant) -> bool {
+        tenant.restarts_until > self.now
+    }
+
     pub fn is_node_ready(&self, name: &NodeName) -> bool {
         self.tenants().any(|(id, _, tenant)| tenant.node == *name && self.is_ready(id))
     }
@@ -213,8 +251,30 @@ impl World {
         {
             let object =
                 NodeObject { tenancy: tenant.tenancy, is_cordoned: false, is_drained: true, is_labelled: false };
-            self.kubernetes.entry(tenant.node.clone()).or_insert(object);
+            let tenancy = tenant.tenancy;
+            self.kubernetes.entry(tenant.node.clone()).or_insert(object).tenancy = tenancy;
         }
+    }
+
+    fn start_etcd(&mut self, first: Member, kubeadm: &Kubeadm) {
+        self.kubernetes = match kubeadm {
+            Kubeadm::Restore(name) => {
+                // A static host that was given up is the user's to keep down, as the manual says.
+                let is_old_member = |tenant: &Tenant| tenant.role == Role::Control && tenant.is_running;
+                let others = self
+                    .tenants()
+                    .filter(|(id, host, _)| *id != first.host && matches!(host.place, Place::Cloud { .. }));
+                let running = others.map(|(.., tenant)| tenant).find(|tenant| is_old_member(tenant));
+                let offence = running.map(|old| format!("etcd is restored while {} still has the old one", old.node));
+                self.offences.extend(offence);
+                self.snapshots.get(name).cloned().unwrap_or_default()
+            }
+            _ => {
+                self.foundings += 1;
+                BTreeMap::new()
+            }
+        };
+        self.etcd = vec![first];
     }
 
     pub fn end_kubeadm(&mut self, host: HostId) {
@@ -232,11 +292,9 @@ impl World {
             {
                 return;
             }
-            Kubeadm::Init | Kubeadm::Join => {
-                if kubeadm == Kubeadm::Init {
-                    self.foundings += 1;
-                    self.kubernetes.clear();
-                    self.etcd = vec![Member { host, tenancy, address, is_voter: true }];
+            Kubeadm::Init | Kubeadm::Restore(_) | Kubeadm::Join => {
+                if kubeadm != Kubeadm::Join {
+                    self.start_etcd(Member { host, tenancy, address, is_voter: true }, &kubeadm);
                 }
                 self.etcd
                     .iter_mut()

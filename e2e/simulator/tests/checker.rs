@@ -1,16 +1,33 @@
-//! The checker can fail: each test spoils the planner's output in one way, and some seed must catch it.
+//! The checker can fail: each test spoils the stored record in one way, and some seed must catch it.
 #![cfg(test)]
 
 use keelson_model::{
-    blueprint::{Duty, Fate, Retirement},
+    blueprint::{
+        Node, Pool, Retirement,
+        lifecycle::{Event, Maintenance},
+    },
+    inventory::{Health, Scheduling},
     spec::Role,
+    work::Step,
 };
 use keelson_simulator::{Options, Record, simulate};
 
 fn is_caught(sabotage: fn(&mut Record), as_what: &str) {
     let options = Options { sabotage: Some(sabotage), ..Options::default() };
-    let violations = (0..200).filter_map(|seed| simulate(seed, options).err());
+    let violations = (0..400).filter_map(|seed| simulate(seed, options).err());
     assert!(violations.map(|violation| violation.to_string()).any(|violation| violation.contains(as_what)));
+}
+
+fn pools(record: &mut Record) -> impl Iterator<Item = &mut Pool> {
+    record.blueprint.kubeadm_mut().into_iter().flat_map(|cluster| &mut cluster.pools)
+}
+
+fn nodes(record: &mut Record, role: Role) -> impl Iterator<Item = &mut Node> {
+    pools(record).filter(move |pool| pool.role == role).flat_map(|pool| &mut pool.nodes)
+}
+
+fn force(node: &mut Node, event: Event) {
+    node.transition(event).unwrap();
 }
 
 #[test]
@@ -21,16 +38,9 @@ fn a_seed_replays_exactly() {
 #[test]
 fn removing_a_healthy_worker_is_caught() {
     let sabotage = |record: &mut Record| {
-        let workers = record
-            .blueprint
-            .pools
-            .iter_mut()
-            .filter(|pool| pool.role == Role::Compute)
-            .flat_map(|pool| &mut pool.nodes);
-        workers
-            .filter(|node| record.ready && node.fate == Fate::Keep)
-            .take(1)
-            .for_each(|node| node.fate = Fate::Retire(Retirement::Chosen));
+        let is_ready = record.ready;
+        let wanted = nodes(record, Role::Compute).filter(|node| is_ready && node.is_wanted());
+        wanted.take(1).for_each(|node| force(node, Event::Retire(Retirement::ScaledDown)));
     };
     is_caught(sabotage, "the wanted node");
 }
@@ -38,50 +48,66 @@ fn removing_a_healthy_worker_is_caught() {
 #[test]
 fn replacing_a_node_for_a_short_silence_is_caught() {
     let sabotage = |record: &mut Record| {
-        let silences = record.inventory.nodes.values_mut().flat_map(|facts| &mut facts.silent_since);
-        let attempts = record.inventory.setbacks.iter_mut().flat_map(|setback| &mut setback.unreachable_since);
-        silences.chain(attempts).for_each(|since| *since = jiff::Timestamp::UNIX_EPOCH);
+        for facts in record.inventory.nodes.values_mut().filter(|facts| facts.health.is_silent()) {
+            facts.health = Health::Silent { since: jiff::Timestamp::UNIX_EPOCH };
+        }
+        record.inventory.failures.values_mut().for_each(|failure| failure.kind_since = jiff::Timestamp::UNIX_EPOCH);
     };
     is_caught(sabotage, "the wanted node");
 }
 
 #[test]
 fn counting_the_time_of_a_hold_towards_a_nodes_death_is_caught() {
-    is_caught(|record| record.blueprint.repair_holds.clear(), "for an outage that has ended");
+    is_caught(|record| record.blueprint.kubeadm_mut().unwrap().repair_holds.clear(), "for an outage that has ended");
 }
 
 #[test]
 fn skipping_the_drain_is_caught() {
     let sabotage = |record: &mut Record| {
-        let workers = record
-            .blueprint
-            .pools
-            .iter_mut()
-            .filter(|pool| pool.role == Role::Compute)
-            .flat_map(|pool| &mut pool.nodes);
-        workers.filter(|node| node.duty == Duty::Leaving).for_each(|node| node.fate = Fate::Remove);
+        nodes(record, Role::Compute)
+            .filter(|node| node.lifecycle.is_draining())
+            .for_each(|node| force(node, Event::Remove));
     };
     is_caught(sabotage, "with its pods on it");
 }
 
 #[test]
+fn skipping_the_hook_before_a_removal_is_caught() {
+    let sabotage = |record: &mut Record| {
+        record.inventory.nodes.values_mut().for_each(|facts| _ = facts.host.hooks.insert(Step::BeforeRemoval));
+    };
+    is_caught(sabotage, "goes without its hook");
+}
+
+#[test]
 fn destroying_a_control_node_that_is_still_in_etcd_is_caught() {
     let sabotage = |record: &mut Record| {
-        record
-            .blueprint
-            .nodes_mut()
-            .filter(|node| node.fate == Fate::LeaveEtcd)
-            .for_each(|node| node.fate = Fate::Remove);
-        record.tasks.retain(|task| task.pending.step != keelson_model::work::Step::LeaveEtcd);
+        let leaving = nodes(record, Role::Control).filter(|node| node.lifecycle.is_leaving_etcd());
+        leaving.for_each(|node| force(node, Event::Remove));
+        record.tasks.retain(|task| task.pending.step != Step::LeaveEtcd);
     };
     is_caught(sabotage, "cost etcd its quorum");
+}
+
+#[test]
+fn restoring_etcd_beside_an_old_member_is_caught() {
+    let sabotage = |record: &mut Record| {
+        let request = record.blueprint.restore().map(|request| request.at);
+        let Some(unpacking) = record.tasks.iter().find(|task| task.pending.step == Step::UnpackSnapshot) else {
+            return;
+        };
+        let others =
+            record.inventory.nodes.iter_mut().filter(|(name, _)| unpacking.pending.nodes().all(|own| own != *name));
+        others.for_each(|(_, facts)| facts.member.stopped = request);
+    };
+    is_caught(sabotage, "still has the old one");
 }
 
 #[test]
 fn giving_an_address_twice_is_caught() {
     let sabotage = |record: &mut Record| {
         let first = record.blueprint.nodes().next().map(|(_, node)| node.address);
-        record.blueprint.nodes_mut().skip(4).zip(first).for_each(|(node, address)| node.address = address);
+        nodes(record, Role::Compute).skip(1).zip(first).for_each(|(node, address)| node.address = address);
     };
     is_caught(sabotage, "two nodes have one address");
 }
@@ -89,19 +115,34 @@ fn giving_an_address_twice_is_caught() {
 #[test]
 fn upgrading_a_whole_pool_at_once_is_caught() {
     let sabotage = |record: &mut Record| {
-        for pool in record.blueprint.pools.iter_mut().filter(|pool| pool.role == Role::Compute) {
-            if pool.nodes.iter().any(|node| node.duty == Duty::Upgrading) {
-                pool.nodes.iter_mut().for_each(|node| node.duty = Duty::Upgrading);
-            }
+        for pool in pools(record).filter(|pool| pool.role == Role::Compute && pool.nodes.iter().any(Node::is_upgrading))
+        {
+            let serving = pool.nodes.iter_mut().filter(|node| node.lifecycle.is_in_service());
+            serving.for_each(|node| force(node, Event::BeginMaintenance(Maintenance::Upgrade)));
         }
     };
     is_caught(sabotage, "the disruption is too great");
 }
 
 #[test]
-fn forgetting_a_machine_is_caught() {
+fn restarting_a_whole_pool_at_once_is_caught() {
     let sabotage = |record: &mut Record| {
-        record.blueprint.pools.iter_mut().for_each(|pool| pool.nodes.retain(|node| node.fate != Fate::Remove));
+        // A node that is not labelled may restart without the gate.
+        let waiting = record.inventory.nodes.values_mut().filter(|facts| facts.host.awaits_restart);
+        waiting.for_each(|facts| facts.member.scheduling = Scheduling::Unknown);
     };
-    is_caught(sabotage, "has leaked");
+    is_caught(sabotage, "the disruption is too great");
+}
+
+#[test]
+fn forgetting_a_machine_is_caught() {
+    is_caught(|record| pools(record).for_each(|pool| pool.nodes.retain(|node| !node.is_removing())), "has leaked");
+}
+
+#[test]
+fn a_false_ready_is_caught() {
+    let sabotage = |record: &mut Record| {
+        record.ready |= record.blueprint.nodes().any(|(_, node)| node.maintenance().is_some());
+    };
+    is_caught(sabotage, "is called ready");
 }

@@ -16,7 +16,7 @@ use keelson_model::{
     mesh::{Mesh, Peer, WIREGUARD_PORT},
     names::ManifestKey,
     spec::Role,
-    work::Subject,
+    work::{Step, Subject, Work},
 };
 use keelson_ssh::{Connections, Procedure};
 use keelson_testbed::{Network, Node};
@@ -130,7 +130,13 @@ impl Rig {
     /// The ansibler's own steps, in two rounds as two tasks have them. Like the baselines, it starts with no connection.
     async fn run_keelson(&self) -> Result<()> {
         let cluster = ManifestKey { namespace: "bench".into(), name: "hosts".into() }.cluster("mesh");
-        let (task, _) = Task::new(cluster, "mesh-abcdefg".into(), 1, Default::default(), CancellationToken::new());
+        let (task, _) = Task::new(
+            cluster,
+            "mesh-abcdefg".into(),
+            1,
+            Work { step: Step::Connect, subjects: Default::default() },
+            CancellationToken::new(),
+        );
         let connections = Connections::default();
         let run = async |target: &mut Target, procedure: Procedure| {
             let host = connections.take(&target.login, Duration::ZERO).await?;

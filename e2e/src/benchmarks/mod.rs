@@ -6,6 +6,7 @@ mod fleet;
 mod grow;
 mod hosts;
 mod plan;
+mod preview;
 mod usage;
 
 use anyhow::{Context, Result};
@@ -23,6 +24,7 @@ static BENCHMARKS: &[(&str, Run<Vec<Figure>>)] = &[
     ("grow", |keelson| grow::run(keelson).boxed_local()),
     ("fleet", |keelson| fleet::run(keelson).boxed_local()),
     ("plan", |_| async { plan::run() }.boxed_local()),
+    ("preview", |_| async { preview::run() }.boxed_local()),
 ];
 
 pub fn choose(names: &[String]) -> Result<Run<Vec<Figure>>> {

@@ -4,8 +4,9 @@ use std::{hint::black_box, time::Instant};
 
 use anyhow::{Context, Result};
 use jiff::{SignedDuration, Timestamp};
+use keelson_manifest::Spec;
 use keelson_model::{blueprint::Blueprint, inventory::Inventory, spec::ClusterSpec};
-use keelson_planner::{Input, Intervals, Phase, empty_blueprint, plan, rehearsal::rehearse};
+use keelson_planner::{Input, Intervals, Pace, Phase, empty_blueprint, plan, preview::rehearsal::rehearse};
 use peak_alloc::PeakAlloc;
 use serde_json::json;
 
@@ -15,10 +16,10 @@ use crate::{checks::same, manifest::Manifest};
 #[global_allocator]
 static HEAP: PeakAlloc = PeakAlloc;
 
-const SIZES: [usize; 2] = [2000, 200];
+pub const SIZES: [usize; 2] = [2000, 200];
 const ROUNDS: usize = 51;
 const POOLS: usize = 10;
-const TARGET: f64 = 12.0;
+pub const TARGET: f64 = 12.0;
 const STATES: [&str; 3] = ["new", "at rest", "every pool replaced"];
 
 struct State {
@@ -61,6 +62,11 @@ fn states(nodes: usize) -> Result<[State; 3]> {
 }
 
 fn spec(nodes: usize, image: &str) -> Result<ClusterSpec> {
+    let spec = checked(&manifest(nodes, image)?)?;
+    ClusterSpec::all(&spec, &[]).pop().context("the manifest has no cluster")
+}
+
+pub fn manifest(nodes: usize, image: &str) -> Result<Manifest> {
     let mut manifest = Manifest::example()?.0.with_image(image).with_workers(nodes / POOLS - 3);
     manifest.control()["count"] = json!(3);
     let names = Vec::from_iter((1..POOLS).map(|number| format!("pool{number}")));
@@ -68,10 +74,13 @@ fn spec(nodes: usize, image: &str) -> Result<ClusterSpec> {
     manifest.cluster()["pools"]["compute"] = names.into_iter().chain(["compute".to_owned()]).collect();
     manifest.cluster()["network"] = json!("10.77.0.0/19");
     manifest.cluster()["podCidr"] = json!("10.128.0.0/11");
+    Ok(manifest)
+}
+
+pub fn checked(manifest: &Manifest) -> Result<Spec> {
     let checked = keelson_manifest::check(&manifest.0["spec"]);
     let errors = Vec::from_iter(checked.errors().map(ToString::to_string));
-    let cluster = checked.spec.and_then(|spec| ClusterSpec::all(&spec, &[]).pop());
-    cluster.with_context(|| format!("the manifest is refused: {errors:?}"))
+    checked.spec.filter(|_| errors.is_empty()).with_context(|| format!("the manifest is refused: {errors:?}"))
 }
 
 impl State {
@@ -85,6 +94,8 @@ impl State {
             blueprint,
             inventory,
             active: &[],
+            request: None,
+            pace: Pace::Budgeted,
             intervals,
             now: Timestamp::UNIX_EPOCH,
             seed: 2,

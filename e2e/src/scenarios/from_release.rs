@@ -25,6 +25,8 @@ use crate::{
 const BUILD_DEADLINE: Duration = Duration::from_hours(2);
 const PASSPHRASE: (&str, &str) = ("KEELSON_BACKUP_PASSPHRASE", "correct horse battery");
 /// Two periods of 20 s.
+const DATED_FACTS: [&str; 4] =
+    ["/host/prepared/at", "/host/mesh_revision/at", "/member/scheduling/labelled/at", "/balancer/configured/at"];
 const FREQUENT_DRIFT_CHECKS: &str = "MANAGER_TICK_FOR_INFRA_REFRESH=2\n";
 const UNITS: &str = "systemctl show --property Id,InvocationID \
     kubelet containerd wg-quick@wg0 keelson-api-proxy keelson-balancer";
@@ -209,15 +211,16 @@ async fn swap_and_check_for_drift(keelson: &Installation) -> Result<()> {
     keelson.up(None).await?;
     let swapped_at = Timestamp::now();
     eventually("every step has run again", async || {
-        let inventory = keelson.record().await?["inventory"].take();
+        let mut record = keelson.record().await?;
+        ensure!(record["format"].is_number(), "the record still has format 2");
+        let inventory = record["inventory"].take();
         let entries = |name: &str| inventory[name].as_object().into_iter().flat_map(|entries| entries.values());
-        let of_nodes = entries("nodes")
-            .flat_map(|node| ["prepared", "mesh_revision", "metadata", "balanced"].map(|fact| &node[fact]["at"]));
+        let of_nodes = entries("nodes").flat_map(|node| DATED_FACTS.into_iter().filter_map(|fact| node.pointer(fact)));
         let of_addons = entries("addons").map(|addon| &addon["deployed"]["at"]);
         let times = of_nodes.chain(of_addons).chain(entries("provisioned_at")).filter_map(Value::as_str);
         let oldest =
             times.filter_map(|time| time.parse::<Timestamp>().ok()).min().context("the record has no times")?;
-        ensure!(oldest > swapped_at, "something was last checked at {oldest}: {}", inventory["setbacks"]);
+        ensure!(oldest > swapped_at, "something was last checked at {oldest}: {}", inventory["failures"]);
         Ok(())
     })
     .await?;

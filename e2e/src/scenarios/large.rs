@@ -44,8 +44,8 @@ pub async fn run(keelson: &Installation) -> Result<()> {
     let mut manifest = manifest()?;
     apply(keelson, &manifest).await?;
     eventually("all the failures are stored", async || {
-        let setbacks = keelson.record().await?["inventory"]["setbacks"].take();
-        same("the setbacks", setbacks.as_array().map(Vec::len), Some(HOSTS))
+        let failures = keelson.record().await?["inventory"]["failures"].take();
+        same("the failures", failures.as_array().map(Vec::len), Some(HOSTS))
     })
     .await?;
     follow(keelson, |cluster| cluster["state"] == "ERROR").await?;

@@ -176,7 +176,8 @@ async fn leave_alone(keelson: &Installation, manifest: &Manifest) -> Result<()> 
     let at_rest = async || {
         let records = keelson.records().await?;
         let opened = records.iter().map(|record| keelson.unseal(record)).collect::<Result<Vec<_>>>()?;
-        let tasks = Vec::from_iter(opened.iter().filter_map(|record| record["tasks"].as_array()).map(Vec::len));
+        let clusters = opened.iter().filter(|record| record.get("blueprint").is_some());
+        let tasks = Vec::from_iter(clusters.map(|record| record["tasks"].as_array().map_or(0, Vec::len)));
         same("the tasks of the one cluster", tasks, [0]).map(|()| records)
     };
     let records = eventually("the last task has ended", at_rest).await?;

@@ -20,6 +20,7 @@ mod placement;
 mod providers;
 mod recovery;
 mod replacement;
+mod restarts;
 mod secrets;
 mod self_hosted;
 mod settings;
@@ -45,6 +46,7 @@ static SCENARIOS: &[Scenario] = &[
     Scenario { name: "admission", core: true, run: |keelson| admission::run(keelson).boxed_local() },
     Scenario { name: "static-pools", core: true, run: |keelson| static_pools::run(keelson).boxed_local() },
     Scenario { name: "control-plane", core: true, run: |keelson| control_plane::run(keelson).boxed_local() },
+    Scenario { name: "restarts", core: false, run: |keelson| restarts::run(keelson).boxed_local() },
     Scenario { name: "self-hosted", core: false, run: |keelson| self_hosted::run(keelson).boxed_local() },
     Scenario { name: "secrets", core: false, run: |keelson| secrets::run(keelson).boxed_local() },
     Scenario { name: "settings", core: false, run: |keelson| settings::run(keelson).boxed_local() },

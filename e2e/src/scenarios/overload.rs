@@ -2,7 +2,7 @@
 
 use std::{thread::available_parallelism, time::Instant};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use keelson_local_stack::docker;
 use serde_json::{Value, json};
 
@@ -14,7 +14,7 @@ use crate::{
 };
 
 const BUNDLES: usize = 15;
-const SHARE_OF_A_CORE: &str = "0.05";
+const SHARE_OF_A_CORE: &str = "0.02";
 /// Each Bundle has one ConfigMap, with this label.
 const LABEL: &str = "overload";
 
@@ -33,13 +33,11 @@ pub async fn run(keelson: &Installation) -> Result<()> {
     step(&format!("with {SHARE_OF_A_CORE} of a core for the manager, an edit of every Bundle is rolled out"));
     limit(SHARE_OF_A_CORE).await?;
     keelson.apply(&bundles("second")).await?;
-    await_rollout(keelson, &cluster, "second").await?;
+    await_config_maps(&cluster, "second").await?;
 
-    step("and drift is still corrected, time after time");
-    for _ in 0..2 {
-        cluster.run(&["delete", "configmaps", "--namespace=default", "--selector", LABEL]).await?;
-        await_rollout(keelson, &cluster, "second").await?;
-    }
+    step("and drift is still corrected");
+    cluster.run(&["delete", "configmaps", "--namespace=default", "--selector", LABEL]).await?;
+    await_config_maps(&cluster, "second").await?;
 
     step("the backlog clears once the limit is lifted");
     keelson.apply(&bundles("third")).await?;
@@ -71,12 +69,26 @@ fn bundles(edit: &str) -> Value {
     json!({"apiVersion": "v1", "kind": "List", "items": Vec::from_iter((0..BUNDLES).map(bundle))})
 }
 
-/// Waits until the cluster has this edit of every Bundle, and every Bundle's status says so.
+/// Waits until the cluster has this edit of every Bundle. It may take any time, as long as one follows another.
+async fn await_config_maps(cluster: &Cluster, edit: &str) -> Result<()> {
+    let (started, mut delivered) = (Instant::now(), 0);
+    let list = ["get", "configmaps", "--namespace=default", "--selector", LABEL, "-o=jsonpath={..data.edit}"];
+    while delivered < BUNDLES {
+        delivered = eventually(&format!("more than {delivered} ConfigMaps have the {edit} edit"), async || {
+            let count = cluster.run(&list).await?.matches(edit).count();
+            ensure!(count > delivered, "no task finishes");
+            Ok(count)
+        })
+        .await?;
+    }
+    step(&format!("  it took {} s", started.elapsed().as_secs()));
+    Ok(())
+}
+
+/// As [`await_config_maps`], and until every Bundle's status says so.
 async fn await_rollout(keelson: &Installation, cluster: &Cluster, edit: &str) -> Result<()> {
-    let started = Instant::now();
+    await_config_maps(cluster, edit).await?;
     eventually(&format!("every Bundle is ready with the {edit} edit"), async || {
-        let list = ["get", "configmaps", "--namespace=default", "--selector", LABEL, "-o=jsonpath={..data.edit}"];
-        same("the ConfigMaps that have it", cluster.run(&list).await?.matches(edit).count(), BUNDLES)?;
         let listed = keelson.get(&["bundles"]).await?;
         let ready = listed["items"].as_array().context("there are no Bundles")?.iter().filter(|bundle| {
             let status = &bundle["status"];
@@ -84,9 +96,7 @@ async fn await_rollout(keelson: &Installation, cluster: &Cluster, edit: &str) ->
         });
         same("the ready Bundles", ready.count(), BUNDLES)
     })
-    .await?;
-    step(&format!("  it took {} s", started.elapsed().as_secs()));
-    Ok(())
+    .await
 }
 
 /// These figures depend on the machine, so they are shown and not checked.

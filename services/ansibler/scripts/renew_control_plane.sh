@@ -3,9 +3,14 @@
 marker=/var/lib/keelson/control-plane-proxy
 wanted=$(printf '%s\n' "${PROXY[@]}" | sha256sum)
 
-is_deferred() { [[ $MAY_RESTART == false ]] && has_joined && ! has_content $marker "$wanted"; }
+# The cluster may have a version that this node's kubeadm does not know. The upgrade itself writes the pods anew.
+awaits_upgrade() { has_joined && ! [[ /opt/keelson/kubernetes/current -ef /opt/keelson/kubernetes/$VERSION ]]; }
 
-is_done() { has_content $marker "$wanted" || is_deferred; }
+is_due() { ! has_content $marker "$wanted" && ! awaits_upgrade; }
+
+is_deferred() { [[ $MAY_RESTART == false ]] && has_joined && is_due; }
+
+is_done() { ! is_due || is_deferred; }
 
 query() { if is_deferred; then fact deferred_pods control-plane; else fact deferred_pods ''; fi; }
 

@@ -45,7 +45,7 @@ const NGINX: [&str; 6] = [
 ];
 
 pub fn procedure(target: &Target, listeners: &[Listener]) -> Result<Procedure> {
-    let (digest, address) = (Digest::of(&listeners), target.mesh_address);
+    let (digest, address) = (Digest::of(&listeners.to_vec()), target.mesh_address);
     let (tcp, mut udp): (Vec<&Listener>, Vec<&Listener>) =
         listeners.iter().partition(|listener| listener.protocol == Protocol::Tcp);
     // nginx refuses an upstream with no server.

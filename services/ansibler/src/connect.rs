@@ -144,7 +144,7 @@ mod tests {
             endpoint: endpoint.into(),
             port: WIREGUARD_PORT,
             private_address: None,
-            site: Digest::of(&index),
+            site: Digest::of_any(&index),
             is_static,
             behind_nat: false,
             address: [192, 168, 2, index].into(),

@@ -12,7 +12,6 @@ use std::{collections::BTreeMap, path::PathBuf, time::Duration};
 
 use anyhow::{Context, Result};
 use keelson_model::{
-    Digest,
     inventory::JumpKey,
     job::{HostAction, HostJob, Playbooks, Target},
     names::PoolId,
@@ -29,7 +28,7 @@ pub use crate::{
 };
 
 /// How long a machine that was never reached may take to open its SSH port.
-const BOOT_PATIENCE: Duration = Duration::from_secs(60);
+const BOOT_TIMEOUT: Duration = Duration::from_secs(60);
 const RELEASE: Step = step!("clean the host", "ledger.sh", "chains.sh", "blocks.sh", "release_host.sh");
 
 pub async fn serve(settings: keelson_settings::Ansibler) -> Result<()> {
@@ -56,7 +55,7 @@ impl Handler for Ansibler {
             HostAction::RunPlaybooks { pools, skip_unreachable } => {
                 self.run_playbooks(task, &job.targets, pools, *skip_unreachable).await
             }
-            HostAction::Probe => balance::probe(task, &job.targets, self.probes_at_once).await,
+            HostAction::ProbeBalancers => balance::probe(task, &job.targets, self.probes_at_once).await,
             action => {
                 let work: Vec<_> =
                     job.targets.iter().map(|target| (&target.login.node, self.work_on(target, action, task))).collect();
@@ -80,20 +79,21 @@ impl Ansibler {
     async fn act_on(&self, host: &Host, target: &Target, action: &HostAction, task: &Task) -> Result<()> {
         let node = &target.login.node;
         let (procedure, finding) = match action {
-            HostAction::Prepare { software, static_nodes, unregistered } => {
+            HostAction::Prepare { configs, may_restart, static_nodes, unregistered } => {
                 // First, since Kubernetes deletes the pods of a Node that stays missing.
                 if unregistered.contains(node) {
                     let steps = [CONFIRM_OWNER, action!("register the node again", "register_node.sh")];
                     host.run(task, &node.into(), &Procedure::on(target, steps)).await?;
                 }
-                let software = software.get(&target.pool).context("the job does not say what its pool runs")?;
-                return prepare::prepare(task, host, target, software, static_nodes, &self.downloads).await;
+                let config = configs.get(&target.pool).context("the job does not say what its pool runs")?;
+                let may_restart = may_restart.contains(node);
+                return prepare::prepare(task, host, target, config, static_nodes, &self.downloads, may_restart).await;
             }
-            HostAction::Prove(trial) => return prove::prove(task, host, target, trial).await,
-            HostAction::RunPlaybooks { .. } | HostAction::Probe => return Ok(()),
-            HostAction::Balance(pools) => {
+            HostAction::CheckMesh(trial) => return prove::prove(task, host, target, trial).await,
+            HostAction::RunPlaybooks { .. } | HostAction::ProbeBalancers => return Ok(()),
+            HostAction::ConfigureBalancer(pools) => {
                 let listeners = pools.get(&target.pool).context("the job does not say what its pool forwards")?;
-                (balance::procedure(target, listeners)?, NodeFinding::Balanced(Digest::of(listeners)))
+                (balance::procedure(target, listeners)?, NodeFinding::BalancerConfigured(listeners.digest.clone()))
             }
             HostAction::Connect(mesh) => (connect::procedure(target, mesh)?, NodeFinding::Connected(mesh.revision)),
             HostAction::Release => (Procedure::on(target, [RELEASE]), NodeFinding::Released),
@@ -133,7 +133,8 @@ impl Ansibler {
         }
     }
 
-    /// Ansible takes no lock and knows no epoch, so each host passes the fence first. One that does not is concluded.
+    /// Ansible takes no lock and knows no epoch, so each host passes the fence first. For one that does not, this reports
+    /// the outcome and returns false.
     async fn admit(&self, task: &Task, target: &Target, skip_unreachable: bool) -> bool {
         let subject = Subject::from(&target.login.node);
         let fenced = async {
@@ -154,8 +155,8 @@ impl Ansibler {
     async fn log_in(&self, task: &Task, target: &Target) -> Result<Host> {
         let (login, node) = (&target.login, &target.login.node);
         task.doing(&node.into(), "log in");
-        let patience = if login.host_key.is_some() { Duration::ZERO } else { BOOT_PATIENCE };
-        let host = self.connections.take(login, patience).await?;
+        let retry_for = if login.host_key.is_some() { Duration::ZERO } else { BOOT_TIMEOUT };
+        let host = self.connections.take(login, retry_for).await?;
         task.found_on(node, NodeFinding::HostKey(host.key.clone()));
         if let Some((jump, login)) = host.jump.as_ref().zip(login.jump.as_ref()) {
             task.found_on(

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use anyhow::{Context, Result, bail};
 use keelson_model::{
-    inventory::Proof,
-    job::{Target, Trial},
+    inventory::MeshCheck,
+    job::{MeshCheckJob, Target},
     mesh::{NARROWEST_PATH, Peer, REMEDY, Route, TUNNEL_OVERHEAD, WIDEST_PATH},
     report::NodeFinding,
     work::name_some,
@@ -17,7 +17,7 @@ use keelson_worker::Task;
 const MEASURED_SITES: usize = 16;
 const LISTED_PEERS: usize = 10;
 
-pub async fn prove(task: &Task, host: &Host, target: &Target, trial: &Trial) -> Result<()> {
+pub async fn prove(task: &Task, host: &Host, target: &Target, trial: &MeshCheckJob) -> Result<()> {
     let (node, mesh) = (&target.login.node, &trial.mesh);
     let (own, listed_from) = mesh.peer(node).zip(trial.listed_from.get(node)).context("the node is not on the mesh")?;
     let others = || mesh.peers.iter().filter(|peer| peer.node != *node);
@@ -58,6 +58,6 @@ pub async fn prove(task: &Task, host: &Host, target: &Target, trial: &Trial) -> 
         );
     }
     let unreached = silent.into_iter().chain(narrow).take(LISTED_PEERS).collect();
-    task.found_on(node, NodeFinding::Proved(Proof { is_complete: untried.is_empty(), unreached }));
+    task.found_on(node, NodeFinding::MeshChecked(MeshCheck { is_complete: untried.is_empty(), unreached }));
     Ok(())
 }

@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 const API_VERSION: &str = "kubeadm.k8s.io/v1beta4";
 const PATCHES: &str = "/var/lib/keelson/patches";
 /// The stock controller manager waits up to 4.4 s for its first lease, and then starts at 20 calls a second.
-const CONTROLLER_PACE: [(&str, &str); 3] =
+const CONTROLLER_MANAGER_FLAGS: [(&str, &str); 3] =
     [("leader-elect-retry-period", "1s"), ("kube-api-qps", "100"), ("kube-api-burst", "200")];
 
 pub fn init(target: &Target, setup: &ClusterSetup) -> String {
@@ -41,7 +41,7 @@ fn init_with(target: &Target, setup: &ClusterSetup, names: &[&str], certificates
         "localAPIEndpoint": local_endpoint(target),
         "nodeRegistration": registration(target),
         "patches": {"directory": PATCHES},
-        // kubeadm insists on making one, and nothing uses it.
+        // kubeadm insists on making a bootstrap token. Nothing uses this one, so it expires at once.
         "bootstrapTokens": [{"ttl": "1m0s"}],
     });
     let (images, ranges) = (Images { version: &setup.version, profile: setup.profile }, setup.ranges);
@@ -62,7 +62,7 @@ fn init_with(target: &Target, setup: &ClusterSetup, names: &[&str], certificates
     });
     // A member that has lost its data must not start an empty etcd of its own.
     cluster["etcd"]["local"]["extraArgs"] = json!([{"name": "initial-cluster-state", "value": "existing"}]);
-    let mut controller_flags = Vec::from(CONTROLLER_PACE.map(|(name, value)| (name, value.to_owned())));
+    let mut controller_flags = Vec::from(CONTROLLER_MANAGER_FLAGS.map(|(name, value)| (name, value.to_owned())));
     let mut proxy = json!({"apiVersion": "kubeproxy.config.k8s.io/v1alpha1", "kind": "KubeProxyConfiguration", "clusterCIDR": ranges.pods});
     // With `mesh` the planner assigns the pod ranges, so Kubernetes must not.
     if setup.cni == Cni::Cilium {

@@ -54,8 +54,8 @@ struct Status {
     header: Header,
 }
 
-pub async fn remove_member(task: &Task, target: &Target, gateways: &[Login]) -> Result<()> {
-    let etcd = Etcd::reach(task, target, gateways).await?;
+pub async fn remove_member(task: &Task, target: &Target, api_servers: &[Login]) -> Result<()> {
+    let etcd = Etcd::reach(task, target, api_servers).await?;
     // The fence waits for a join that is still running there. A host that does not answer runs none.
     if let Ok(host) = Host::connect(&target.login).await {
         host.run(task, &etcd.subject, &Procedure::fenced([])).await?;
@@ -66,13 +66,18 @@ pub async fn remove_member(task: &Task, target: &Target, gateways: &[Login]) -> 
 /// Removes what a failed join or a vanished machine has left in etcd, and makes sure that it can take one more member.
 ///
 /// Returns false if the target is a member already.
-pub async fn make_room(task: &Task, target: &Target, gateways: &[Login], known: &BTreeSet<Ipv4Addr>) -> Result<bool> {
-    let ask = Procedure::on(target, [CONFIRM_OWNER, query!("look for an earlier join", "tell_membership.sh")]);
+pub async fn prepare_for_join(
+    task: &Task,
+    target: &Target,
+    api_servers: &[Login],
+    known: &BTreeSet<Ipv4Addr>,
+) -> Result<bool> {
+    let ask = Procedure::on(target, [CONFIRM_OWNER, query!("look for an earlier join", "report_membership.sh")]);
     let host = Host::connect(&target.login).await?;
     let has_joined: bool = host.run(task, &(&target.login.node).into(), &ask).await?.parse("joined")?;
     // A target that has joined may be the only member that is still alive.
     let itself = has_joined.then(|| target.login.clone());
-    let etcd = Etcd::reach(task, target, &Vec::from_iter(gateways.iter().cloned().chain(itself))).await?;
+    let etcd = Etcd::reach(task, target, &Vec::from_iter(api_servers.iter().cloned().chain(itself))).await?;
     if has_joined {
         if etcd.read_members().await?.1.iter().any(|member| member.is_at(target.mesh_address)) {
             return Ok(false);
@@ -89,10 +94,13 @@ pub async fn make_room(task: &Task, target: &Target, gateways: &[Login], known: 
 pub async fn require_healthy_peers(
     task: &Task,
     target: &Target,
-    gateways: &[Login],
+    api_servers: &[Login],
     known: &BTreeSet<Ipv4Addr>,
 ) -> Result<()> {
-    Etcd::reach(task, target, gateways).await?.clear_for(Change::Restart { address: target.mesh_address, known }).await
+    Etcd::reach(task, target, api_servers)
+        .await?
+        .clear_for(Change::Restart { address: target.mesh_address, known })
+        .await
 }
 
 impl MemberList {
@@ -124,10 +132,10 @@ struct Etcd<'a> {
 
 impl<'a> Etcd<'a> {
     /// Connects through another control node than the target, if there is one.
-    async fn reach(task: &'a Task, target: &Target, gateways: &[Login]) -> Result<Self> {
-        let mut gateways = gateways.to_vec();
-        gateways.sort_by_key(|gateway| gateway.node == target.login.node);
-        Ok(Self { task, subject: (&target.login.node).into(), gateway: Host::connect_to_any(&gateways).await? })
+    async fn reach(task: &'a Task, target: &Target, api_servers: &[Login]) -> Result<Self> {
+        let mut api_servers = api_servers.to_vec();
+        api_servers.sort_by_key(|gateway| gateway.node == target.login.node);
+        Ok(Self { task, subject: (&target.login.node).into(), gateway: Host::connect_to_any(&api_servers).await? })
     }
 
     async fn read_members(&self) -> Result<(MemberList, Vec<Member>)> {

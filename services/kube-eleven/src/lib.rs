@@ -16,8 +16,8 @@ use anyhow::Result;
 use jiff::Timestamp;
 use keelson_bucket::Bucket;
 use keelson_model::{
-    Digest, Secret,
-    care::Certified,
+    Secret,
+    certificates::Certified,
     job::{Identity, KubeadmAction, KubeadmJob, Target},
     report::{Finding, NodeFinding},
     spec::Role,
@@ -26,7 +26,7 @@ use keelson_model::{
 use keelson_ssh::{Facts, Host, Procedure};
 use keelson_worker::{Handler, Task};
 
-use crate::{cluster_configuration::Edit, snapshots::Shelf, token::Token};
+use crate::{cluster_configuration::Edit, snapshots::SnapshotStore, token::Token};
 
 /// More joins than this at once only queue up at the API server.
 const HOSTS_AT_ONCE: usize = 32;
@@ -47,7 +47,7 @@ impl Handler for KubeEleven {
         let work = Work { job: &job, task, bucket: &self.bucket };
         match &job.action {
             KubeadmAction::Snapshot { key, new, keep } => {
-                Shelf::new(task, &self.bucket, key)?.rotate(&job.gateways, new, keep).await?;
+                SnapshotStore::new(task, &self.bucket, key)?.rotate(&job.api_servers, new, keep).await?;
                 task.conclude(&Subject::Cluster, &Ok(()));
             }
             KubeadmAction::Join { members, client } => work.join(members, client).await?,
@@ -67,7 +67,7 @@ impl Work<'_> {
     async fn join(&self, members: &BTreeSet<Ipv4Addr>, client: &Identity) -> Result<()> {
         // A control node joins alone, and needs no token if only the report of its join is missing.
         let needs_token = match self.job.targets.iter().find(|target| target.role == Role::Control) {
-            Some(target) => etcd::make_room(self.task, target, &self.job.gateways, members).await?,
+            Some(target) => etcd::prepare_for_join(self.task, target, &self.job.api_servers, members).await?,
             None => true,
         };
         if needs_token {
@@ -86,7 +86,7 @@ impl Work<'_> {
     }
 
     async fn on(&self, target: &Target, token: &Secret) -> Result<()> {
-        let (task, KubeadmJob { setup, gateways, action, .. }) = (self.task, self.job);
+        let (task, KubeadmJob { setup, api_servers, action, .. }) = (self.task, self.job);
         let found = |finding| task.found_on(&target.login.node, finding);
         let is_control = target.role == Role::Control;
         match action {
@@ -95,12 +95,12 @@ impl Work<'_> {
                 self.make_member(target, membership::init(target, setup)?).await?;
                 task.found(Finding::Initialised);
             }
-            KubeadmAction::Refound(request) => {
-                self.make_member(target, membership::refound(target, setup)?).await?;
+            KubeadmAction::RestoreEtcd(request) => {
+                self.make_member(target, membership::init_from_snapshot(target, setup)?).await?;
                 task.found(Finding::Restored(*request));
             }
             KubeadmAction::Join { .. } => self.make_member(target, membership::join(target, setup, token)?).await?,
-            KubeadmAction::Certify { is_due } => {
+            KubeadmAction::RenewCertificates { is_due } => {
                 let facts = self.run(target, upkeep::certify(target, setup, *is_due)).await?;
                 // For the control nodes that join later.
                 let lifetime = Edit::CertificateLifetime(setup.certification.lifetime);
@@ -109,7 +109,7 @@ impl Work<'_> {
             }
             KubeadmAction::Upgrade { is_first, members } => {
                 if is_control {
-                    etcd::require_healthy_peers(task, target, gateways, members).await?;
+                    etcd::require_healthy_peers(task, target, api_servers, members).await?;
                 }
                 let is_first = *is_first && is_control;
                 if is_first {
@@ -118,18 +118,18 @@ impl Work<'_> {
                 found(version(&self.run(target, upkeep::upgrade(target, setup, is_first)).await?)?);
             }
             KubeadmAction::LeaveEtcd => {
-                etcd::remove_member(task, target, gateways).await.map(|()| found(NodeFinding::LeftEtcd))?
+                etcd::remove_member(task, target, api_servers).await.map(|()| found(NodeFinding::LeftEtcd))?
             }
             KubeadmAction::Reset => {
                 self.run(target, membership::reset(target)).await.map(|_| found(NodeFinding::Reset))?
             }
-            KubeadmAction::Stage { key, snapshot, request } => {
-                Shelf::new(task, self.bucket, key)?.stage(target, snapshot).await?;
-                found(NodeFinding::Staged(*request));
+            KubeadmAction::UnpackSnapshot { key, snapshot, request } => {
+                SnapshotStore::new(task, self.bucket, key)?.stage(target, snapshot).await?;
+                found(NodeFinding::SnapshotUnpacked(*request));
             }
-            KubeadmAction::Dissolve(request) => {
-                self.run(target, membership::dissolve(target)).await?;
-                found(NodeFinding::Dissolved(*request));
+            KubeadmAction::StopControlPlane(request) => {
+                self.run(target, membership::stop_control_plane(target)).await?;
+                found(NodeFinding::ControlPlaneStopped(*request));
             }
             KubeadmAction::Snapshot { .. } => {}
         }
@@ -152,7 +152,7 @@ impl Work<'_> {
 
     fn certified(&self, facts: &Facts) -> Result<NodeFinding> {
         let expires = Timestamp::from_second(facts.parse("expires")?)?;
-        Ok(NodeFinding::Certified(Certified { digest: Digest::of(&self.job.setup.certification), expires }))
+        Ok(NodeFinding::Certified(Certified { digest: self.job.setup.certification.digest.clone(), expires }))
     }
 }
 

@@ -25,7 +25,7 @@ const INIT: Step = step!("run kubeadm init", "configured_kubeadm.sh", "run_kubea
 pub fn init(target: &Target, setup: &ClusterSetup) -> Result<Procedure> {
     let is_container = setup.profile == NodeProfile::Container;
     let corefile = is_container.then_some(step!("replace the Corefile", "replace_corefile.sh"));
-    let check = action!("run kubeadm's checks", "configured_kubeadm.sh", "check_founder.sh");
+    let check = action!("run kubeadm's checks", "configured_kubeadm.sh", "run_preflight.sh");
     let steps = [
         CONFIRM_OWNER,
         CLEAR,
@@ -33,7 +33,7 @@ pub fn init(target: &Target, setup: &ClusterSetup) -> Result<Procedure> {
         AUTHORITIES,
         CERTIFICATE,
         check,
-        action!("found etcd", "found_etcd.sh"),
+        action!("found etcd", "bootstrap_etcd.sh"),
         INIT,
     ];
     let mut procedure = Procedure::on(target, steps.into_iter().chain(corefile).chain([REPORT]))
@@ -42,24 +42,28 @@ pub fn init(target: &Target, setup: &ClusterSetup) -> Result<Procedure> {
         procedure = procedure.with("COREFILE_PATCH", config::corefile_without_upstream());
     }
     let skipped = if setup.cni == Cni::Cilium { "preflight,addon/kube-proxy" } else { "preflight" };
-    for_founder(procedure.with_list("COMMAND", ["init", "--skip-token-print", "--skip-phases", skipped]), target, setup)
+    for_first_node(
+        procedure.with_list("COMMAND", ["init", "--skip-token-print", "--skip-phases", skipped]),
+        target,
+        setup,
+    )
 }
 
 /// Starts a control plane on restored data, which already has all that kubeadm would put into the cluster.
-pub fn refound(target: &Target, setup: &ClusterSetup) -> Result<Procedure> {
+pub fn init_from_snapshot(target: &Target, setup: &ClusterSetup) -> Result<Procedure> {
     let place = action!("put the snapshot in place", "place_snapshot.sh");
-    let forget = action!("forget the other control nodes", "forget_control_nodes.sh");
+    let delete = action!("forget the other control nodes", "delete_control_nodes.sh");
     let command = [
         "init",
         "--skip-phases=upload-config,bootstrap-token,addon,show-join-command",
         "--ignore-preflight-errors=DirAvailable--var-lib-etcd",
     ];
     let procedure =
-        Procedure::on(target, [CONFIRM_OWNER, CLEAR, CONFIGURE, AUTHORITIES, CERTIFICATE, place, INIT, forget, REPORT]);
-    for_founder(procedure.with_list("COMMAND", command).with("FOLDER", RESTORE_FOLDER), target, setup)
+        Procedure::on(target, [CONFIRM_OWNER, CLEAR, CONFIGURE, AUTHORITIES, CERTIFICATE, place, INIT, delete, REPORT]);
+    for_first_node(procedure.with_list("COMMAND", command).with("FOLDER", RESTORE_FOLDER), target, setup)
 }
 
-fn for_founder(procedure: Procedure, target: &Target, setup: &ClusterSetup) -> Result<Procedure> {
+fn for_first_node(procedure: Procedure, target: &Target, setup: &ClusterSetup) -> Result<Procedure> {
     let procedure = with_files(procedure, setup).with("KUBEADM_CONFIG", config::init(target, setup));
     with_authorities(
         procedure.with("MESH_ADDRESS", target.mesh_address).with("NODE", &target.login.node),
@@ -85,8 +89,8 @@ pub fn reset(target: &Target) -> Procedure {
     Procedure::on(target, [action!("run kubeadm reset", "unmount_volumes.sh", "reset_kubeadm.sh", "reset_node.sh")])
 }
 
-/// As a reset, but etcd's data is put aside.
-pub fn dissolve(target: &Target) -> Procedure {
+/// Resets a control node before a restore, and keeps etcd's data in `etcd-before-restore`.
+pub fn stop_control_plane(target: &Target) -> Procedure {
     Procedure::on(
         target,
         [
@@ -120,7 +124,7 @@ fn with_authorities(procedure: Procedure, target: &Target, setup: &ClusterSetup)
 mod tests {
     use jiff::SignedDuration;
     use keelson_model::{
-        care::Certification,
+        certificates::Certification,
         job::{Authorities, Identity, KeyPair, Login},
     };
 
@@ -141,7 +145,8 @@ mod tests {
                 names: Default::default(),
                 lifetime: SignedDuration::from_hours(24),
                 request: None,
-            },
+            }
+            .into(),
             ca_certificate: "ca certificate".into(),
             authorities: Some(Box::new(Authorities {
                 kubernetes: identity("ca"),

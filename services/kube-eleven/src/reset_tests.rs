@@ -6,7 +6,7 @@ use keelson_model::{
     job::{Login, Target},
     names::ManifestKey,
     spec::Role,
-    work::Subject,
+    work::{Step, Subject, Work},
 };
 use keelson_ssh::Host;
 use keelson_testbed::Node;
@@ -56,7 +56,13 @@ async fn worker() -> (Node, Target) {
 
 async fn reset(target: &Target) -> Result<()> {
     let cluster = ManifestKey { namespace: "team".into(), name: "shop".into() }.cluster("prod");
-    let (task, _reports) = Task::new(cluster, "prod".into(), 1, [Subject::Cluster].into(), CancellationToken::new());
+    let (task, _reports) = Task::new(
+        cluster,
+        "prod".into(),
+        1,
+        Work { step: Step::Reset, subjects: [Subject::Cluster].into() },
+        CancellationToken::new(),
+    );
     Host::connect(&target.login).await?.run(&task, &Subject::Cluster, &membership::reset(target)).await.map(drop)
 }
 

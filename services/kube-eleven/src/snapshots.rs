@@ -6,9 +6,9 @@ use keelson_bucket::Bucket;
 use keelson_etcd_snapshots::{Cipher, Folder, PART_BYTES, Part};
 use keelson_model::{
     Secret,
-    care::Snapshot,
     job::{Login, Target},
     report::Finding,
+    snapshot::Snapshot,
     work::Subject,
 };
 use keelson_ssh::{CONFIRM_OWNER, Host, Procedure, action};
@@ -19,26 +19,26 @@ const SAVE_FOLDER: &str = "/var/lib/keelson/snapshots";
 /// More revisions than a cluster makes in a second.
 const REVISIONS_PER_SECOND: i64 = 10_000;
 
-pub struct Shelf<'a> {
+pub struct SnapshotStore<'a> {
     task: &'a Task,
     bucket: &'a Bucket,
     folder: Folder<'a>,
     cipher: Cipher,
 }
 
-impl<'a> Shelf<'a> {
+impl<'a> SnapshotStore<'a> {
     pub fn new(task: &'a Task, bucket: &'a Bucket, key: &Secret) -> Result<Self> {
         let folder = Folder::of(bucket, &task.cluster.manifest, &task.cluster_id);
         Ok(Self { task, bucket, folder, cipher: Cipher::new(key)? })
     }
 
     /// Takes `new`, and only once it is verified deletes the older ones that are not in `keep`.
-    pub async fn rotate(&self, gateways: &[Login], new: &Snapshot, keep: &[String]) -> Result<()> {
+    pub async fn rotate(&self, api_servers: &[Login], new: &Snapshot, keep: &[String]) -> Result<()> {
         self.bucket.create_if_missing().await?;
-        let host = Host::connect_to_any(gateways).await?;
+        let host = Host::connect_to_any(api_servers).await?;
         let taken = self.take(&host, &new.name).await;
         let tidy = Procedure::unfenced([action!("remove the host's copy", "empty_folder.sh")]);
-        // The next snapshot removes it too.
+        // A failure here is only logged, since the next snapshot removes the copy too.
         if let Err(error) = host.run(self.task, &Subject::Cluster, &tidy.with("FOLDER", SAVE_FOLDER)).await {
             tracing::warn!("{error:#}");
         }
@@ -84,7 +84,7 @@ impl<'a> Shelf<'a> {
         stored.map(|()| bytes)
     }
 
-    /// Leaves a data folder for a new etcd of one member on the host. Whatever runs there goes on.
+    /// Leaves a data folder for a new etcd of one member on the host. It disturbs nothing that runs there.
     pub async fn stage(&self, target: &Target, name: &str) -> Result<()> {
         let (host, subject) = (Host::connect(&target.login).await?, Subject::from(&target.login.node));
         let procedure = |step| Procedure::on(target, [CONFIRM_OWNER, step]).with("FOLDER", RESTORE_FOLDER);

@@ -31,7 +31,7 @@ pub fn certify(target: &Target, setup: &ClusterSetup, is_due: bool) -> Procedure
 
 /// A host stores this digest, and renews its certificates when it changes.
 pub fn renewal(setup: &ClusterSetup) -> Digest {
-    Digest::of(&(setup.certification.lifetime, setup.certification.request))
+    Digest::of_any(&(setup.certification.lifetime, setup.certification.request))
 }
 
 pub fn with_api_names(procedure: Procedure, target: &Target, setup: &ClusterSetup) -> Procedure {
@@ -66,7 +66,7 @@ pub fn upgrade(target: &Target, setup: &ClusterSetup, is_first: bool) -> Procedu
 #[cfg(test)]
 mod tests {
     use jiff::{SignedDuration, Timestamp};
-    use keelson_model::care::Certification;
+    use keelson_model::certificates::Certification;
 
     use super::*;
 
@@ -83,7 +83,8 @@ mod tests {
                 names: Default::default(),
                 lifetime: SignedDuration::from_hours(24),
                 request: Some(Timestamp::UNIX_EPOCH),
-            },
+            }
+            .into(),
             ca_certificate: String::new(),
             authorities: None,
         };

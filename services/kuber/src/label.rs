@@ -6,7 +6,6 @@ use anyhow::{Context, Result, bail};
 use k8s_openapi::api::core::v1::{Node, Taint};
 use keelson_manifest::labels::NODE_TYPE;
 use keelson_model::{
-    Digest,
     metadata::{NodeMetadata, NodeTaint, STARTUP_TAINT},
     names::NodeName,
     spec::Role,
@@ -32,11 +31,10 @@ const ATTEMPTS: usize = 10;
 const REGISTRATION_PATIENCE: Duration = Duration::from_secs(5);
 const REGISTRATION_PAUSE: Duration = Duration::from_millis(150);
 
-pub async fn apply(client: &Client, name: &NodeName, metadata: &NodeMetadata) -> Result<Digest> {
+pub async fn apply(client: &Client, name: &NodeName, metadata: &NodeMetadata) -> Result<()> {
     mark(client, name, metadata).await?;
     // Afterwards, since Longhorn's webhook may need this very node to run on.
-    longhorn::call_off(client, name).await?;
-    Ok(Digest::of(metadata))
+    longhorn::call_off(client, name).await
 }
 
 async fn mark(client: &Client, name: &NodeName, metadata: &NodeMetadata) -> Result<()> {

@@ -5,6 +5,7 @@ mod alarm;
 mod drain;
 mod forget;
 mod google;
+mod heartbeats;
 mod label;
 mod longhorn;
 mod managed;
@@ -57,16 +58,16 @@ impl Handler for Kuber {
     const WORKER: Worker = Worker::Kuber;
 
     async fn run(&self, job: KuberJob, task: &Task) -> Result<()> {
-        if let KuberAction::Poll { name, poll, login } = &job.action {
+        if let KuberAction::Poll { name, poll, digest, login } = &job.action {
             let commit = self.sources.head(task, poll, login.as_ref()).await?;
-            task.found(Finding::Addon(name.clone(), AddonFinding::Head(poll.digest(), commit)));
+            task.found(Finding::Addon(name.clone(), AddonFinding::Head(digest.clone(), commit)));
             task.conclude(&name.into(), &Ok(()));
             return Ok(());
         }
         let access = job.access.as_ref().context("the cluster does not exist yet")?;
         let (mut config, _tunnel) = match access {
-            ApiAccess::ThroughSsh { gateways, ca_certificate, client } => {
-                let (config, tunnel) = keelson_kube_access::connect(gateways, ca_certificate, client).await?;
+            ApiAccess::ThroughSsh { api_servers, ca_certificate, client } => {
+                let (config, tunnel) = keelson_kube_access::connect(api_servers, ca_certificate, client).await?;
                 (config, Some(tunnel))
             }
             ApiAccess::Gke { endpoint, ca_certificate, key } => {
@@ -90,12 +91,12 @@ impl Handler for Kuber {
             KuberAction::Authorise { request, lifetime, occasion } => {
                 return managed::authorise(&client, request, *lifetime, occasion).await.map(report);
             }
-            KuberAction::Observe { patient, known, labelled } => {
+            KuberAction::Observe { patient, known, labelled, restarted } => {
                 // The node's proxy cuts the connection when it leaves an API server, and the next goes to another.
-                let look = || observe::observe(&client, task, &job.nodes, known, labelled, *patient);
+                let look = || observe::observe(&client, task, &job.nodes, known, labelled, restarted, *patient);
                 return look.retry(ConstantBuilder::new().with_max_times(1)).await;
             }
-            KuberAction::Publish(targets) => return scrape::publish(&client, task, targets).await,
+            KuberAction::PublishScrapeConfig(targets) => return scrape::publish(&client, task, targets).await,
             _ => {}
         }
         let work: Vec<_> = job.nodes.iter().map(|node| (node, work_on(&client, task, node, &job.action))).collect();
@@ -123,15 +124,15 @@ async fn work_on(client: &Client, task: &Task, node: &NodeName, action: &KuberAc
         KuberAction::Label(metadata) => {
             task.doing(&node.into(), "set labels and taints");
             let metadata = metadata.get(node).context("the job has no metadata for it")?;
-            NodeFinding::Labelled(label::apply(client, node, metadata).await?)
+            label::apply(client, node, metadata).await.map(|()| NodeFinding::Labelled(metadata.digest.clone()))?
         }
         KuberAction::Drain { forced, leaving } => {
             drain::drain(client, task, node, forced.contains(node), leaving.contains(node))
                 .await
                 .map(|()| NodeFinding::Drained)?
         }
-        KuberAction::Forget { undrained } => {
-            forget::forget(client, node, undrained.contains(node)).await.map(|()| NodeFinding::Forgotten)?
+        KuberAction::DeleteNode { undrained } => {
+            forget::forget(client, node, undrained.contains(node)).await.map(|()| NodeFinding::NodeDeleted)?
         }
         _ => return Ok(()),
     };

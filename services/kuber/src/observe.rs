@@ -18,7 +18,9 @@ use keelson_worker::Task;
 use kube::{Api, Client, ResourceExt};
 use tokio::time::Instant;
 
-use crate::{alarm, drain::UPGRADE_LOCK, explain, or_absent, readiness, serving, volumes::Volumes};
+use crate::{
+    alarm, drain::UPGRADE_LOCK, explain, heartbeats::Heartbeats, or_absent, readiness, serving, volumes::Volumes,
+};
 
 const PATIENCE: Duration = Duration::from_secs(30);
 const PAUSE: Duration = Duration::from_millis(300);
@@ -29,6 +31,7 @@ pub async fn observe(
     nodes: &[NodeName],
     known: &BTreeMap<NodeName, Ipv4Addr>,
     labelled: &BTreeSet<NodeName>,
+    restarted: &BTreeSet<NodeName>,
     patient: bool,
 ) -> Result<()> {
     task.found(Finding::EtcdAlarm(alarm::probe(client).await?));
@@ -36,16 +39,21 @@ pub async fn observe(
     for node in known.keys() {
         task.found_on(node, NodeFinding::Claims(volumes.only_on(node)));
     }
-    let deadline = Instant::now() + if patient { PATIENCE } else { Duration::ZERO };
+    let mut heartbeats = Heartbeats::of(client, restarted).await?;
+    let deadline = Instant::now() + if patient || !restarted.is_empty() { PATIENCE } else { Duration::ZERO };
     let mut awaited: Vec<&NodeName> = nodes.iter().collect();
     loop {
         let last_look = Instant::now() >= deadline;
         if !awaited.is_empty() {
+            heartbeats.listen().await?;
             let listed = Api::<Node>::all(client.clone()).list(&Default::default()).await.map_err(explain)?;
             let listed: BTreeMap<String, Node> = listed.into_iter().map(|node| (node.name_any(), node)).collect();
             let approved = serving::approve(client, known).await?;
             awaited.retain(|node| {
-                let finding = judge(listed.get(node.as_str()));
+                let finding = match judge(listed.get(node.as_str())) {
+                    NodeFinding::Ready(true) if heartbeats.is_unheard(node) => NodeFinding::Ready(false),
+                    finding => finding,
+                };
                 // Until it has a certificate, its pods' logs cannot be read.
                 let is_ready = finding == NodeFinding::Ready(true)
                     && listed.get(node.as_str()).is_some_and(|node| approved.covers(node));

@@ -5,7 +5,7 @@ use std::net::Ipv4Addr;
 use anyhow::{Context, Result};
 use k8s_openapi::api::core::v1::{Namespace, Secret};
 use keelson_model::{
-    Digest,
+    WithDigest,
     balancer::{HOST_METRICS_PORT, PROXY_METRICS_PORT},
     report::Finding,
     work::Subject,
@@ -19,7 +19,7 @@ use crate::{explain, or_absent};
 const NAMESPACE: &str = "monitoring";
 const SECRET: &str = "loadbalancers-scrape-config";
 
-pub async fn publish(client: &Client, task: &Task, targets: &[(String, Ipv4Addr)]) -> Result<()> {
+pub async fn publish(client: &Client, task: &Task, targets: &WithDigest<Vec<(String, Ipv4Addr)>>) -> Result<()> {
     let (secrets, options) = (Api::<Secret>::namespaced(client.clone(), NAMESPACE), crate::applying());
     let outcome = async {
         if targets.is_empty() {
@@ -34,7 +34,7 @@ pub async fn publish(client: &Client, task: &Task, targets: &[(String, Ipv4Addr)
         secrets.patch(SECRET, &options, &Patch::Apply(secret)).await.map(drop).map_err(explain)
     };
     outcome.await.with_context(|| format!("cannot update Secret {NAMESPACE}/{SECRET}"))?;
-    task.found(Finding::Published(Digest::of(&targets)));
+    task.found(Finding::ScrapeConfigPublished(targets.digest.clone()));
     task.conclude(&Subject::Cluster, &Ok(()));
     Ok(())
 }

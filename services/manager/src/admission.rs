@@ -3,7 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use keelson_manifest::{FieldPath, KubernetesVersion, Problem, ProviderType, Spec};
-use keelson_model::spec::{ClusterSpec, StaticHost, as_running};
+use keelson_model::{
+    running::as_running,
+    spec::{ClusterSpec, StaticHost},
+};
 
 use crate::{credentials::Credentials, record::ClusterRecord};
 
@@ -77,7 +80,7 @@ pub fn admit(
 pub fn new_hosts(spec: &Spec, clusters: &[ClusterRecord]) -> impl Iterator<Item = (String, StaticHost)> {
     let nodes = clusters.iter().flat_map(|cluster| cluster.blueprint.nodes());
     let owned: BTreeSet<&str> = nodes.filter_map(|(_, node)| node.host_endpoint()).collect();
-    let pools = ClusterSpec::all(spec, &[]).into_iter().flat_map(|cluster| cluster.pools);
+    let pools = ClusterSpec::all(spec, &[]).into_iter().flat_map(|cluster| cluster.pools().to_vec());
     let hosts =
         pools.flat_map(|pool| pool.hosts().iter().map(|host| (pool.name.clone(), host.clone())).collect::<Vec<_>>());
     hosts.filter(move |(_, host)| !owned.contains(&*host.ssh.endpoint))

@@ -20,7 +20,7 @@ use crate::{
     Manager,
     backup::Incomplete,
     calls::{self, Busy},
-    freshness::Doubt,
+    freshness::RereadNeeded,
 };
 
 pub struct Api(pub Arc<Manager>);
@@ -80,8 +80,8 @@ impl Api {
         T: Send + 'static,
         F: Future<Output = Result<T>> + Send + 'static,
     {
-        calls::run(call(Arc::clone(&self.0))).await.map_err(|error| match error.downcast_ref::<Doubt>() {
-            Some(doubt) => Status::aborted(doubt.to_string()),
+        calls::run(call(Arc::clone(&self.0))).await.map_err(|error| match error.downcast_ref::<RereadNeeded>() {
+            Some(version) => Status::aborted(version.to_string()),
             None if error.is::<Incomplete>() => Status::failed_precondition(format!("{error:#}")),
             None if error.is::<Busy>() => Status::resource_exhausted(format!("{error:#}")),
             None => unavailable(error),

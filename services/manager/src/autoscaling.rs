@@ -10,12 +10,13 @@ use keelson_model::{
     names::{ClusterId, PoolId},
     scaling::{NodeGroup, Resize},
 };
-use keelson_planner::scaling;
+use keelson_planner::autoscaler;
 use keelson_protocol::autoscaler::AutoscalerApi;
 use tonic::Status;
 
 use crate::{
     api::{Api, unavailable},
+    clusters::random_seed,
     record::ClusterRecord,
 };
 
@@ -49,7 +50,7 @@ impl AutoscalerApi for Api {
         }
         let record = self.cluster(cluster).await?;
         let groups: Arc<[NodeGroup]> =
-            scaling::node_groups(&record.intent.spec, &record.blueprint, &record.inventory).into();
+            autoscaler::node_groups(&record.intent.spec, &record.blueprint, &record.inventory).into();
         let mut recent = self.0.recent_groups.lock();
         recent.retain(|_, (at, _)| at.elapsed() < ROUND);
         recent.insert(cluster.clone(), (Instant::now(), Arc::clone(&groups)));
@@ -59,10 +60,14 @@ impl AutoscalerApi for Api {
     async fn resize(&self, cluster: ClusterId, pool: PoolId, change: Resize) -> Result<(), Status> {
         let key = self.cluster(&cluster).await?.key;
         let outcome = self.finish(async move |manager| {
-            let resize = |record: &mut Option<ClusterRecord>, _| {
+            let seed = random_seed()?;
+            let resize = |record: &mut Option<ClusterRecord>, now| {
                 let record =
                     record.as_mut().filter(|record| record.blueprint.id == cluster).ok_or("the cluster is gone")?;
-                scaling::resize(&record.intent.spec, &mut record.blueprint, &mut record.inventory, &pool, &change)
+                let request =
+                    autoscaler::request(&record.intent.spec, &record.blueprint, &record.inventory, &pool, &change)?;
+                let is_taken = record.ask(&request, manager.timing, now, seed);
+                is_taken.then_some(()).ok_or_else(|| "the plan for it was refused; see `keelson status`".to_owned())
             };
             let outcome = manager.update(&key, resize).await;
             manager.recent_groups.lock().remove(&cluster);

@@ -5,9 +5,10 @@ use std::{
     fmt,
 };
 
-use anyhow::{Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use jiff::Timestamp;
 use keelson_bucket::ETag;
+use keelson_cluster_state::{stored::Stored, stored_structs};
 use keelson_etcd_snapshots::Folder;
 use keelson_model::{
     Secret,
@@ -15,7 +16,6 @@ use keelson_model::{
     names::{ManifestKey, StackId},
     work::Worker,
 };
-use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
@@ -28,25 +28,28 @@ use crate::{
     store::{FORMAT, Record, refuse_newer},
 };
 
-/// Beside each record is what it has under seal, since another installation has another sealing key.
-#[derive(Serialize, Deserialize)]
+/// Each record comes with its secrets unsealed, since another installation has another sealing key.
 struct Holdings {
     format: i32,
     manifest: Option<(ManifestRecord, Vec<keelson_model::state::Credential>)>,
     clusters: Vec<Cluster>,
 }
 
-#[derive(Serialize, Deserialize)]
 struct Cluster {
     record: ClusterRecord,
     keys: ClusterKeys,
     states: BTreeMap<StackId, State>,
 }
 
-#[derive(Serialize, Deserialize)]
 struct State {
     is_external: bool,
     object: String,
+}
+
+stored_structs! {
+    Holdings { "format": format, "manifest": manifest, "clusters": clusters }
+    Cluster { "record": record, "keys": keys, "states": states }
+    State { "is_external": is_external, "object": object }
 }
 
 /// Something that a backup must have is lost.
@@ -106,18 +109,18 @@ impl Manager {
             }
             holdings.clusters.push(Cluster { keys: ClusterKeys::open(&record, &self.sealer)?, record, states });
         }
-        Ok(Secret::new(serde_json::to_string(&holdings)?))
+        Ok(Secret::new(serde_json::to_string(&holdings.store())?))
     }
 
-    /// Also returns the keys of those that something was made with, and that the bucket lacks.
+    /// The cluster's tofu states, and the bucket keys of those that hold resources but are missing.
     async fn states_of(&self, record: &ClusterRecord) -> Result<(BTreeMap<StackId, State>, Vec<String>)> {
         let ClusterRecord { key, blueprint, .. } = record;
-        let of_pools = blueprint.pools.iter().filter_map(|pool| Some((pool, pool.dynamic.as_ref()?)));
+        let of_pools = blueprint.pools().iter().filter_map(|pool| Some((pool, pool.dynamic.as_ref()?)));
         let of_pools = of_pools.flat_map(|(pool, origin)| {
             pool.stacks().into_iter().chain([&origin.stack]).map(|stack| (stack, origin.template.templates.is_some()))
         });
-        let managed = blueprint.managed.as_ref().map(|_| Managed::stack());
-        let of_records = blueprint.records.iter().map(|(stack, records)| (stack, records.templates.is_some()));
+        let managed = blueprint.managed().map(|_| Managed::stack());
+        let of_records = blueprint.records().map(|(stack, records)| (stack, records.templates.is_some()));
         let (mut states, mut lost) = (BTreeMap::new(), Vec::new());
         for (stack, is_external) in
             of_pools.chain(of_records).chain(managed.iter().map(|stack| (stack, false))).collect::<BTreeMap<_, _>>()
@@ -134,19 +137,20 @@ impl Manager {
         Ok((states, lost))
     }
 
-    /// It overwrites no record and no state. The bucket comes first, so that a manifest that is applied too early finds its signs.
+    /// Overwrites no record and no state. The bucket is filled first, so that a manifest which is applied in the middle
+    /// of the import stops with `RecordLost`, and does not build its clusters again.
     pub(crate) async fn import(&self, holdings: &Secret) -> Result<()> {
         // serde's own text would quote a value.
-        let damaged = |_| anyhow!("the backup is damaged; take another");
-        let holdings: Value = serde_json::from_str(holdings.expose()).map_err(damaged)?;
+        let damaged = || anyhow!("the backup is damaged; take another");
+        let holdings: Value = serde_json::from_str(holdings.expose()).map_err(|_| damaged())?;
         refuse_newer("the backup", holdings["format"].as_i64().unwrap_or_default())?;
-        let Holdings { manifest, clusters, .. } = serde_json::from_value(holdings).map_err(damaged)?;
+        let Holdings { manifest, clusters, .. } = Holdings::load(holdings).with_context(damaged)?;
         crate::calls::commit();
         self.bucket.create_if_missing().await?;
         let mut absent = Vec::new();
         for cluster in clusters {
             match self.store.load::<ClusterRecord>(&cluster.record.id()).await? {
-                Some((known, _)) => self.mend_bucket(&cluster, &known).await?,
+                Some((known, _)) => self.restore_lost_states(&cluster, &known).await?,
                 None => absent.push((self.snapshot_to_replace(&cluster.record).await?, cluster)),
             }
         }
@@ -170,11 +174,11 @@ impl Manager {
 
     async fn snapshot_to_replace(
         &self,
-        ClusterRecord { key, blueprint, milestone, .. }: &ClusterRecord,
+        ClusterRecord { key, blueprint, checkpoint, .. }: &ClusterRecord,
     ) -> Result<Option<ETag>> {
         let (snapshot, etag) = self.snapshot(&key.manifest, &blueprint.id).await?.unzip();
         ensure!(
-            snapshot.is_none_or(|snapshot| milestone.follows(&snapshot.milestone)),
+            snapshot.is_none_or(|snapshot| checkpoint.follows(&snapshot.checkpoint)),
             "cluster {key} has changed since the backup, as the bucket shows; apply the manifest and recover the \
              bucket's record, or, if its sealing key is lost, delete {} from the bucket and restore again",
             snapshots::key(&key.manifest, &blueprint.id)
@@ -183,7 +187,7 @@ impl Manager {
     }
 
     /// Brings back the states that the bucket has lost.
-    async fn mend_bucket(&self, Cluster { record, states, .. }: &Cluster, known: &ClusterRecord) -> Result<()> {
+    async fn restore_lost_states(&self, Cluster { record, states, .. }: &Cluster, known: &ClusterRecord) -> Result<()> {
         let (key, id) = (&record.key, &record.blueprint.id);
         ensure!(
             known.blueprint.id == *id,
@@ -238,9 +242,9 @@ fn contents<'a>(record: &'a ClusterRecord, stack: &StackId) -> BTreeSet<&'a Stri
     let nodes = record.blueprint.nodes().filter(|(pool, node)| pool.stack_of(node) == Some(stack));
     let machines = nodes.filter_map(|(_, node)| Some(&record.inventory.of(node).machine.as_ref()?.id));
     let pools = record.inventory.managed.running().into_iter().flat_map(|running| &running.applied.cluster.pools);
-    machines.chain(pools.map(|pool| &pool.name)).chain(record.inventory.announced_name(stack)).collect()
+    machines.chain(pools.map(|pool| &pool.name)).chain(record.inventory.published_name(stack)).collect()
 }
 
 fn runs_tofu(record: &ClusterRecord) -> bool {
-    record.tasks.iter().any(|task| task.pending.step.worker() == Worker::Terraformer && task.is_held(Timestamp::now()))
+    record.tasks.iter().any(|task| task.worker() == Worker::Terraformer && task.is_held(Timestamp::now()))
 }

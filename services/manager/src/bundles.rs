@@ -2,6 +2,7 @@
 
 use anyhow::{Result, bail};
 use jiff::Timestamp;
+use keelson_cluster_state::stored_structs;
 use keelson_manifest::{BundleSpec, check_bundle};
 use keelson_model::{
     bundle::{BundleSubmission, Delivery, SourceLogin},
@@ -9,12 +10,21 @@ use keelson_model::{
     report::TaskRef,
     work::Subject,
 };
-use keelson_planner::bundles::{Bundle, Member, Outcome, Share, roll_out};
-use serde::{Deserialize, Serialize};
+use keelson_planner::{
+    Request, Share,
+    bundles::{Bundle, Member, Outcome, roll_out},
+};
 
-use crate::{Manager, clusters::SWAP_ATTEMPTS, freshness::Edition, record::ClusterRecord, seal::Sealed, store::Record};
+use crate::{
+    Manager,
+    clusters::{SWAP_ATTEMPTS, random_seed},
+    freshness::Edition,
+    record::ClusterRecord,
+    seal::Sealed,
+    store::Record,
+};
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq)]
 pub struct BundleRecord {
     key: ManifestKey,
     uid: String,
@@ -22,6 +32,12 @@ pub struct BundleRecord {
     spec: BundleSpec,
     deleting: bool,
     login: Sealed<Option<SourceLogin>>,
+}
+
+stored_structs! {
+    BundleRecord {
+        "key": key, "uid": uid, "generation": generation, "spec": spec, "deleting": deleting, "login": login,
+    }
 }
 
 impl Record for BundleRecord {
@@ -136,15 +152,16 @@ impl Manager {
 
     /// A cluster that has changed since it was read is passed over. Its change brings another round.
     async fn share_out(&self, name: &AddonName, outcome: &Outcome, has_new_login: bool) -> Result<()> {
-        let give = |record: &mut Option<ClusterRecord>, _| {
+        let (request, seed) = (Request::Share(name.clone(), Box::new(outcome.after.clone())), random_seed()?);
+        let give = |record: &mut Option<ClusterRecord>, now| {
             let Some(record) = record.as_mut().filter(|record| Share::of(&record.blueprint, name) == outcome.before)
             else {
                 return;
             };
-            outcome.after.give(name, &mut record.blueprint, &mut record.inventory);
-            let setbacks =
-                record.inventory.setbacks.iter_mut().filter(|setback| setback.subject == Subject::from(name));
-            setbacks.filter(|_| has_new_login).for_each(|setback| setback.attempts = 0);
+            if has_new_login {
+                record.inventory.backoff.failed.remove_subject(&name.into());
+            }
+            record.ask(&request, self.timing, now, seed);
         };
         self.update(&outcome.delivery.cluster, give).await
     }

@@ -1,22 +1,23 @@
 //! The life of a gRPC call: how many run at once, and what happens when the caller goes.
 
-use std::{cell::Cell, fmt};
+use std::{cell::Cell, fmt, time::Duration};
 
 use anyhow::{Context, Result};
-use tokio::sync::Semaphore;
+use tokio::{sync::Semaphore, time::timeout};
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
 use crate::metrics;
 
-const RUNNING: usize = 16;
 const WAITING: usize = 64;
+/// Half of a call's deadline. A call that started any later would be likely to do its work for nobody.
+const LONGEST_WAIT: Duration = Duration::from_secs(15);
 
 tokio::task_local! {
     static IS_COMMITTED: Cell<bool>;
 }
 
-/// A queue is full. Nothing was done, and the caller should back off.
+/// A queue is full, or moves too slowly. The caller should back off.
 #[derive(Debug)]
 pub struct Busy(String);
 
@@ -66,22 +67,21 @@ pub async fn run<T: Send + 'static>(call: impl Future<Output = Result<T>> + Send
     answer.context("the manager failed in this call; see its log")?.context("the caller has gone")?
 }
 
-/// Bounds the operator's calls, which read many records before they reach any cluster's queue.
+/// Lets calls of one kind run a few at a time. If all of them shared too little CPU, none would end before its deadline.
 pub struct Limit {
+    kind: String,
     admitted: Semaphore,
     running: Semaphore,
 }
 
-impl Default for Limit {
-    fn default() -> Self {
-        Self { admitted: Semaphore::new(RUNNING + WAITING), running: Semaphore::new(RUNNING) }
-    }
-}
-
 impl Limit {
+    pub fn new(kind: String, at_once: usize) -> Self {
+        Self { kind, admitted: Semaphore::new(at_once + WAITING), running: Semaphore::new(at_once) }
+    }
+
     pub async fn run<T>(&self, call: impl Future<Output = Result<T>>) -> Result<T> {
-        let _admitted = self.admitted.try_acquire().map_err(|_| Busy::counted("the operator's calls"))?;
-        let _running = self.running.acquire().await?;
+        let _admitted = self.admitted.try_acquire().map_err(|_| Busy::counted(&self.kind))?;
+        let _running = timeout(LONGEST_WAIT, self.running.acquire()).await.map_err(|_| Busy::counted(&self.kind))??;
         call.await
     }
 }

@@ -3,10 +3,7 @@
 use std::{collections::BTreeMap, sync::LazyLock, time::Duration};
 
 use jiff::Timestamp;
-use keelson_model::{
-    inventory::Stage,
-    work::{WaitReason, Worker},
-};
+use keelson_model::{inventory::Stage, wait::WaitReason, work::Worker};
 use keelson_telemetry::metrics::{CERTIFICATE_EXPIRY, register};
 use prometheus::{IntGaugeVec, opts};
 use serde::{Deserialize, Serialize};
@@ -49,14 +46,15 @@ impl Summary {
             let oldest = oldest_waits.entry(aged.wait.reason).or_insert(aged.since);
             *oldest = aged.since.min(*oldest);
         }
-        let expiries =
-            blueprint.control_nodes().filter_map(|(_, node)| Some(inventory.of(node).certified.as_ref()?.expires));
+        let expiries = blueprint
+            .control_nodes()
+            .filter_map(|(_, node)| Some(inventory.of(node).member.certified.as_ref()?.expires));
         let control_plane = expiries.min().map(|expires| ("control-plane".to_owned(), expires));
         let failing = waits.iter().any(|aged| aged.wait.reason.is_error());
         Self {
             state: STATES[if record.ready { 0 } else { 1 + usize::from(failing) }].to_owned(),
             nodes,
-            tasks: record.tasks.iter().map(|task| (task.pending.step.worker(), task.held_until())).collect(),
+            tasks: record.tasks.iter().map(|task| (task.worker(), task.held_until())).collect(),
             oldest_waits,
             expiries: record.expiries.clone().into_iter().chain(control_plane).collect(),
         }

@@ -1,24 +1,32 @@
 //! Hands a task to a worker. Every side effect comes after this.
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 use jiff::Timestamp;
-use keelson_model::{
-    report::{Outcome, Report, TaskRef, TaskResult},
-    work::Worker,
-};
+use keelson_model::{Secret, report::TaskRef, work::Worker};
+use keelson_planner::tasks::Keyring;
 use keelson_protocol::Grant;
+use serde_json::json;
 
 use crate::{
     Manager,
+    calls::Limit,
     credentials::Credentials,
-    jobs::Jobs,
+    keyring::ClusterKeyring,
     keys::ClusterKeys,
     queues::Priority,
     record::{ClusterRecord, Obstacle},
 };
 
+/// For each cluster. It also bounds how long claims can make one batch.
+const AT_ONCE: usize = 4;
+
 impl Manager {
     pub(crate) async fn claim(&self, task: &TaskRef, worker: Worker, holder: &str) -> Result<Option<Grant>> {
+        let new_limit = || Limit::new(format!("the claims on cluster {}", task.cluster), AT_ONCE);
+        self.claim_calls.get_or(&task.cluster, new_limit).run(self.claim_now(task, worker, holder)).await
+    }
+
+    async fn claim_now(&self, task: &TaskRef, worker: Worker, holder: &str) -> Result<Option<Grant>> {
         let mut credentials = self.credentials(&task.cluster.manifest).await?;
         if worker == Worker::Kuber {
             credentials.source = self.login_for(task).await?;
@@ -50,25 +58,9 @@ impl Manager {
         now: Timestamp,
     ) -> Option<Grant> {
         let (epoch, work) = record.claim(&task.id, worker, holder, self.timing, now)?;
-        let job = ClusterKeys::open(record, &self.sealer).and_then(|keys| {
-            let (spec, blueprint, inventory) = (&record.intent.spec, &record.blueprint, &record.inventory);
-            Jobs { spec, blueprint, inventory, keys: &keys, credentials, now }.build(&work)
-        });
-        match job {
-            Ok(job) => Some(Grant {
-                epoch,
-                lease: self.timing.lease.unsigned_abs(),
-                cluster: record.blueprint.id.clone(),
-                work,
-                job,
-            }),
-            Err(error) => {
-                // No worker could do better, so the task fails here and shows in the status.
-                let fail = |subject| Report::Concluded(subject, Outcome::Failed(format!("{error:#}")));
-                let reports = work.subjects.into_iter().map(fail).collect();
-                record.receive(&TaskResult { task: task.clone(), epoch, sequence: 0, reports, last: true }, now);
-                None
-            }
-        }
+        let keyring = ClusterKeys::open(record, &self.sealer).map(|keys| ClusterKeyring { keys, credentials, now });
+        let keyring = keyring.as_ref().map(|keyring| keyring as &dyn Keyring).map_err(|error| anyhow!("{error:#}"));
+        let job = Secret::new(json!(record.job(&task.id, epoch, &work, keyring, now)?).to_string());
+        Some(Grant { epoch, lease: self.timing.lease.unsigned_abs(), cluster: record.blueprint.id.clone(), work, job })
     }
 }

@@ -38,7 +38,7 @@ impl Manager {
         self.enqueue(key, Priority::Request)?.apply(event).await
     }
 
-    /// The cluster's writer waits for each place in turn, so [`Place::apply`] must follow at once.
+    /// Call [`Place::apply`] at once: the cluster's writer waits for every place that has not been dropped.
     pub(crate) fn enqueue(&self, key: &ClusterKey, priority: Priority) -> Result<Place> {
         let manager = self.this.upgrade().context("the manager is stopping")?;
         Ok(self.queues.join(key, priority, || drop(tokio::spawn(manager.write_batches(key.clone()))))?)

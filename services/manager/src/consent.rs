@@ -23,7 +23,7 @@ pub fn listing(spec: &Spec, cluster: &ClusterRecord) -> Listing {
     let is_managed = spec.managed_clusters.iter().any(|managed| is_named(&managed.name));
     if !is_own && !is_managed {
         Listing::Dropped
-    } else if is_managed == cluster.blueprint.managed.is_some() {
+    } else if is_managed == cluster.blueprint.managed().is_some() {
         Listing::Kept
     } else {
         Listing::OtherKind
@@ -33,7 +33,7 @@ pub fn listing(spec: &Spec, cluster: &ClusterRecord) -> Listing {
 /// Whether `spec` would begin the cluster's destruction.
 pub fn would_destroy(spec: &Spec, cluster: &ClusterRecord) -> bool {
     match listing(spec, cluster) {
-        _ if cluster.blueprint.destroying => false,
+        _ if cluster.blueprint.is_destroying() => false,
         Listing::Kept => false,
         Listing::OtherKind => true,
         Listing::Dropped => !cluster.intent.removal_requested,
@@ -63,9 +63,9 @@ pub fn review(before: Option<&Consents>, submission: &Submission, clusters: &[Cl
 pub fn holds_of_update(spec: &Spec, clusters: &[ClusterRecord], consents: &Consents) -> Vec<String> {
     let hold = |cluster: &ClusterRecord| {
         let id = &cluster.blueprint.id;
-        let Objection { blocker, way_out } = consents.objection(id)?;
+        let Objection { blocker, remedy } = consents.objection(id)?;
         let command = consent::command(&cluster.key.manifest, id);
-        Some(format!("{blocker}, so none of it is in force; {way_out}, as with `{command}`"))
+        Some(format!("{blocker}, so none of it is in force; {remedy}, as with `{command}`"))
     };
     clusters.iter().filter(|cluster| would_destroy(spec, cluster)).filter_map(hold).collect()
 }
@@ -81,7 +81,7 @@ pub fn holds_of_deletion(clusters: &[ClusterRecord], consents: &Consents) -> Vec
         };
         format!("cluster {} is kept; to destroy it, {first}run `{command}`", cluster.key.name)
     };
-    let living = clusters.iter().filter(|cluster| !cluster.blueprint.destroying);
+    let living = clusters.iter().filter(|cluster| !cluster.blueprint.is_destroying());
     living.filter(|cluster| !consents.valid.contains(&cluster.blueprint.id)).map(hold).collect()
 }
 

@@ -35,8 +35,8 @@ impl Credentials {
     }
 
     /// A cluster may still have an earlier URL than its Bundle.
-    pub fn login_at(&self, url: Option<&str>) -> Option<SourceLogin> {
-        self.source.clone().filter(|(named, _)| Some(&**named) == url).map(|(_, login)| login)
+    pub fn login_at(&self, url: &str) -> Option<SourceLogin> {
+        self.source.clone().filter(|(named, _)| named == url).map(|(_, login)| login)
     }
 
     pub fn extend(&mut self, credentials: Vec<Credential>, templates: Templates) {

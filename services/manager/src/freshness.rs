@@ -10,32 +10,32 @@ use keelson_model::Digest;
 
 use crate::store::Version;
 
-/// One state of one object in the management cluster.
+/// Which object of the management cluster a submission is from, and which edit of it.
 #[derive(Clone, Copy)]
 pub struct Edition<'a> {
     pub uid: &'a str,
     pub generation: i64,
 }
 
-/// The version of the record that the operator must read the object after.
+/// The submission may be stale. It holds the record's version, which the operator returns after reading the object again.
 #[derive(Debug)]
-pub struct Doubt(String);
+pub struct RereadNeeded(String);
 
-impl fmt::Display for Doubt {
+impl fmt::Display for RereadNeeded {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.write_str(&self.0)
     }
 }
 
-impl std::error::Error for Doubt {}
+impl std::error::Error for RereadNeeded {}
 
 impl Edition<'_> {
     pub fn follows(self, stored: Edition) -> bool {
         self.uid == stored.uid && self.generation >= stored.generation
     }
 
-    pub fn check(self, stored: Edition, version: &Version, read_after: Option<&str>) -> Result<(), Doubt> {
-        let version = Digest::of(version).to_string();
-        if self.follows(stored) || read_after == Some(&version) { Ok(()) } else { Err(Doubt(version)) }
+    pub fn check(self, stored: Edition, version: &Version, read_after: Option<&str>) -> Result<(), RereadNeeded> {
+        let version = Digest::of_any(version).to_string();
+        if self.follows(stored) || read_after == Some(&version) { Ok(()) } else { Err(RereadNeeded(version)) }
     }
 }

@@ -29,7 +29,7 @@ impl Manager {
         let mut clusters = Vec::new();
         for key in self.store.all_cluster_keys().await? {
             if let Some((record, _)) = self.store.load::<ClusterRecord>(&key.to_string()).await? {
-                clusters.push(RecordedCluster { key, is_destroying: record.blueprint.destroying });
+                clusters.push(RecordedCluster { key, is_destroying: record.blueprint.is_destroying() });
             }
         }
         Ok(clusters)

@@ -7,13 +7,14 @@ use std::{
 
 use anyhow::{Context, Result};
 use jiff::{SignedDuration, Timestamp};
+use keelson_cluster_state::stored_structs;
 use keelson_model::{
     Secret,
     blueprint::Blueprint,
     job::{Authorities, Identity, KeyPair},
     names::PoolId,
+    policy::renewal_due,
 };
-use serde::{Deserialize, Serialize};
 
 use crate::{record::ClusterRecord, seal::Sealer};
 
@@ -36,7 +37,7 @@ impl SpareKeys {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq)]
 pub struct ClusterKeys {
     pub authorities: Authorities,
     pub admin: Admin,
@@ -45,17 +46,24 @@ pub struct ClusterKeys {
     pub snapshot_key: Secret,
     pub ssh: BTreeMap<PoolId, KeyPair>,
     /// For the kubeconfig of a managed cluster, which signs its certificate itself.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     managed_admin: Option<Secret>,
 }
 
 /// The user of the kubeconfig Secret.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq)]
 pub struct Admin {
     pub identity: Identity,
     lifetime: SignedDuration,
     expires: Timestamp,
     request: Option<Timestamp>,
+}
+
+stored_structs! {
+    ClusterKeys {
+        "authorities": authorities, "admin": admin, "state_passphrase": state_passphrase, "snapshot_key": snapshot_key,
+        "ssh": ssh, "managed_admin": managed_admin,
+    }
+    Admin { "identity": identity, "lifetime": lifetime, "expires": expires, "request": request }
 }
 
 impl ClusterKeys {
@@ -67,12 +75,7 @@ impl ClusterKeys {
             state_passphrase: Secret::new(keelson_pki::random_hex(32)?),
             snapshot_key: Secret::new(keelson_pki::random_hex(32)?),
             ssh: BTreeMap::new(),
-            managed_admin: blueprint
-                .managed
-                .as_ref()
-                .map(|_| keelson_pki::key_pair())
-                .transpose()?
-                .map(|key| key.private),
+            managed_admin: blueprint.managed().map(|_| keelson_pki::key_pair()).transpose()?.map(|key| key.private),
         })
     }
 
@@ -85,7 +88,7 @@ impl ClusterKeys {
         let stored = record.keys.as_ref().map(|_| Self::open(record, sealer)).transpose()?;
         let mut keys = stored.clone().map_or_else(|| Self::new(&record.blueprint, now), Ok)?;
         let mut unused = std::mem::take(&mut keys.ssh);
-        for pool in record.blueprint.pools.iter().filter(|pool| pool.dynamic.is_some()) {
+        for pool in record.blueprint.pools().iter().filter(|pool| pool.dynamic.is_some()) {
             keys.ssh.insert(pool.id.clone(), unused.remove(&pool.id).map_or_else(|| spare.take(), Ok)?);
         }
         if !keys.admin.is_current(&record.blueprint, now) {
@@ -104,7 +107,7 @@ impl ClusterKeys {
                 .collect();
             record.keys = Some(sealer.seal(&keys, &record.key.to_string())?);
         }
-        if record.blueprint.managed.is_some() {
+        if record.blueprint.managed().is_some() {
             let admin = record.inventory.managed.admin.iter();
             record.expiries = admin.map(|admin| ("kubeconfig".to_owned(), admin.value.expires)).collect();
         }
@@ -122,17 +125,17 @@ impl ClusterKeys {
 
 impl Admin {
     fn issue(authorities: &Authorities, blueprint: &Blueprint, now: Timestamp) -> Result<Self> {
-        let lifetime = blueprint.care.certificate_lifetime;
+        let lifetime = blueprint.certificate_lifetime();
         Ok(Self {
             identity: keelson_pki::administrator(&authorities.kubernetes, "kubernetes-admin", now, lifetime)?,
             lifetime,
             expires: now.checked_add(lifetime)?,
-            request: blueprint.requests.renewal,
+            request: blueprint.renewal(),
         })
     }
 
     fn is_current(&self, blueprint: &Blueprint, now: Timestamp) -> bool {
-        (self.lifetime, self.request) == (blueprint.care.certificate_lifetime, blueprint.requests.renewal)
-            && now < blueprint.care.renewal_due(self.expires)
+        (self.lifetime, self.request) == (blueprint.certificate_lifetime(), blueprint.renewal())
+            && now < renewal_due(self.expires, self.lifetime)
     }
 }

@@ -17,14 +17,14 @@ mod credentials;
 mod etcd;
 mod freshness;
 mod inquiries;
-mod jobs;
+mod keyring;
 mod keys;
-mod locks;
 mod lost;
 mod manifests;
 mod metrics;
 mod migration;
 mod outputs;
+mod per_cluster;
 mod queues;
 pub mod record;
 mod renewals;
@@ -43,11 +43,12 @@ use keelson_bucket::Bucket;
 use keelson_model::{Secret, names::ManifestKey};
 use keelson_planner::Intervals;
 use keelson_queue::Queue;
-use tokio::sync::{Semaphore, broadcast};
+use tokio::sync::{Mutex, Semaphore, broadcast};
 use tokio_util::sync::CancellationToken;
 use tonic::service::Routes;
 
 use crate::{
+    per_cluster::PerCluster,
     record::{ClusterRecord, Timing},
     seal::Sealer,
     store::Store,
@@ -55,6 +56,7 @@ use crate::{
 
 /// An operator that falls further behind is told to start over.
 const CHANGE_BACKLOG: usize = 4096;
+const OPERATOR_CALLS_AT_ONCE: usize = 16;
 
 pub async fn serve(settings: keelson_settings::Manager) -> Result<()> {
     let stop = keelson_telemetry::start(&settings.telemetry)?;
@@ -92,7 +94,8 @@ pub struct Manager {
     queues: queues::Queues,
     batch_slots: Arc<Semaphore>,
     operator_calls: calls::Limit,
-    snapshot_locks: locks::ClusterLocks,
+    claim_calls: PerCluster<calls::Limit>,
+    snapshot_locks: PerCluster<Mutex<()>>,
     saved: snapshots::Saved,
     recent_groups: autoscaling::RecentGroups,
     changes: broadcast::Sender<ManifestKey>,
@@ -124,7 +127,8 @@ impl Manager {
             policy: admission::Policy { docker_provider: settings.docker_provider, prereleases: settings.use_alpha },
             queues: Default::default(),
             batch_slots: Arc::new(Semaphore::new(clusters::BATCHES_AT_ONCE)),
-            operator_calls: Default::default(),
+            operator_calls: calls::Limit::new("the operator's calls".to_owned(), OPERATOR_CALLS_AT_ONCE),
+            claim_calls: Default::default(),
             snapshot_locks: Default::default(),
             saved: Default::default(),
             recent_groups: Default::default(),

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 use keelson_model::{
-    evidence::{Ruling, Sighting, Witness},
+    evidence::{Override, Sign, SignSource},
     names::{ClusterId, ManifestKey},
     state::Submission,
 };
@@ -14,8 +14,8 @@ use crate::{Manager, record::ClusterRecord, snapshots};
 impl Manager {
     /// Recovers each record that the user has asked for and that the database lacks.
     pub(crate) async fn follow_rulings(&self, submission: &Submission) -> Result<()> {
-        for (id, ruling) in &submission.evidence.rulings {
-            let Ruling::Recover(epoch) = *ruling else { continue };
+        for (id, decision) in &submission.evidence.overrides {
+            let Override::Recover(epoch) = *decision else { continue };
             if self.store.cluster_with_id(id).await?.is_none_or(|cluster| cluster.is_older_than(epoch)) {
                 self.recover(submission, id, epoch).await?;
             }
@@ -38,30 +38,30 @@ impl Manager {
         let is_known = stored_uid.is_some();
         let has_every_name = is_known && new.is_empty() && !clusters.is_empty();
         // A dump from before a cluster was rebuilt has every name too, but with the ids and the uid of its time.
-        let is_foreign = |seen: &Sighting| {
-            seen.witness != Witness::Claudie && !clusters.iter().any(|known| known.blueprint.id == seen.id)
+        let is_foreign = |seen: &Sign| {
+            seen.source != SignSource::Claudie && !clusters.iter().any(|known| known.blueprint.id == seen.id)
         };
-        if has_every_name && stored_uid == Some(&submission.uid) && !evidence.sightings.iter().any(is_foreign) {
+        if has_every_name && stored_uid == Some(&submission.uid) && !evidence.signs.iter().any(is_foreign) {
             return Ok(Vec::new());
         }
         // With the manifest's record there, Keelson's own status and outputs may merely lag behind a deletion.
-        let counts = |seen: &&Sighting| !is_known || (seen.witness == Witness::Claudie && new.contains(&seen.cluster));
-        let mut sightings: BTreeMap<ClusterId, Witness> =
-            self.ids_in_bucket(manifest, &new).await?.into_iter().map(|id| (id, Witness::Bucket)).collect();
-        for seen in evidence.sightings.iter().filter(counts) {
-            let witness = sightings.entry(seen.id.clone()).or_insert(seen.witness);
-            *witness = seen.witness.max(*witness);
+        let counts = |seen: &&Sign| !is_known || (seen.source == SignSource::Claudie && new.contains(&seen.cluster));
+        let mut signs: BTreeMap<ClusterId, SignSource> =
+            self.ids_in_bucket(manifest, &new).await?.into_iter().map(|id| (id, SignSource::Bucket)).collect();
+        for seen in evidence.signs.iter().filter(counts) {
+            let source = signs.entry(seen.id.clone()).or_insert(seen.source);
+            *source = seen.source.max(*source);
         }
         let mut lost = Vec::new();
-        for (id, witness) in sightings {
-            let is_settled = evidence.rulings.get(&id) == Some(&Ruling::Abandon)
+        for (id, source) in signs {
+            let is_settled = evidence.overrides.get(&id) == Some(&Override::Abandon)
                 || clusters.iter().any(|cluster| cluster.blueprint.id == id)
                 || self.store.cluster_with_id(&id).await?.is_some();
             if !is_settled {
-                let epoch = self.snapshot(manifest, &id).await?.map(|(snapshot, _)| snapshot.milestone.epoch);
+                let epoch = self.snapshot(manifest, &id).await?.map(|(snapshot, _)| snapshot.checkpoint.epoch);
                 // What a deletion has left in the bucket stops no manifest that needs nothing built.
                 if epoch.is_some() || !has_every_name {
-                    lost.push(advice(manifest, &id, witness, epoch));
+                    lost.push(advice(manifest, &id, source, epoch));
                 }
             }
         }
@@ -85,16 +85,18 @@ impl Manager {
     }
 }
 
-fn advice(manifest: &ManifestKey, id: &ClusterId, witness: Witness, snapshot: Option<u64>) -> String {
-    let sign = match witness {
-        Witness::Bucket => "the bucket shows",
-        Witness::Status => "the status shows",
-        Witness::Outputs => "its output Secrets show",
-        Witness::Claudie => "Claudie's status or output Secrets show",
+fn advice(manifest: &ManifestKey, id: &ClusterId, source: SignSource, snapshot: Option<u64>) -> String {
+    let sign = match source {
+        SignSource::Bucket => "the bucket shows",
+        SignSource::Status => "the status shows",
+        SignSource::Outputs => "its output Secrets show",
+        SignSource::Claudie => "Claudie's status or output Secrets show",
     };
-    let remedy = match (snapshot, witness) {
-        (Some(epoch), _) => format!("take it from the bucket with `{}`", Ruling::Recover(epoch).command(manifest, id)),
-        (None, Witness::Claudie) => {
+    let remedy = match (snapshot, source) {
+        (Some(epoch), _) => {
+            format!("take it from the bucket with `{}`", Override::Recover(epoch).command(manifest, id))
+        }
+        (None, SignSource::Claudie) => {
             "Keelson takes over no cluster of Claudie's, so give the new one another name".into()
         }
         (None, _) => "check DATABASE_URL, or bring it back with `keelson restore`".into(),
@@ -102,6 +104,6 @@ fn advice(manifest: &ManifestKey, id: &ClusterId, witness: Witness, snapshot: Op
     format!(
         "{sign} that cluster {id} exists, but MongoDB has no record of it, so nothing is built or deleted; {remedy}; \
          or, if its machines are gone or yours to remove, run `{}`",
-        Ruling::Abandon.command(manifest, id)
+        Override::Abandon.command(manifest, id)
     )
 }

@@ -3,17 +3,17 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Result, bail};
+use keelson_cluster_state::stored_structs;
 use keelson_manifest::{SecretRef, Spec, TemplatesRef};
 use keelson_model::{
-    care::Requests,
     consent::Consents,
-    evidence::Witness,
+    evidence::SignSource,
     names::{ClusterId, ManifestKey},
+    policy::Requests,
     provider::Templates,
     spec::ClusterSpec,
     state::{Credential, ManifestState, Submission},
 };
-use serde::{Deserialize, Serialize};
 
 use crate::{
     Manager, admission,
@@ -28,7 +28,7 @@ use crate::{
     store::Record,
 };
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq)]
 pub struct ManifestRecord {
     pub key: ManifestKey,
     pub uid: String,
@@ -41,8 +41,14 @@ pub struct ManifestRecord {
     pub credentials: Sealed<Vec<Credential>>,
     templates: Templates,
     requests: BTreeMap<ClusterId, Requests>,
-    #[serde(default, skip_serializing_if = "Consents::is_empty")]
     consents: Consents,
+}
+
+stored_structs! {
+    ManifestRecord {
+        "key": key, "uid": uid, "generation": generation, "revision": revision, "spec": spec, "deleting": deleting,
+        "credentials": credentials, "templates": templates, "requests": requests, "consents": consents,
+    }
 }
 
 impl ManifestRecord {
@@ -104,7 +110,7 @@ impl Manager {
                 return Ok(state);
             };
             // Until the status shows no cluster, this record is what tells a finished deletion from a lost database.
-            let is_shown = submission.evidence.sightings.iter().any(|seen| seen.witness == Witness::Status);
+            let is_shown = submission.evidence.signs.iter().any(|seen| seen.source == SignSource::Status);
             if record.deleting && clusters.is_empty() && !(is_shown && before.is_some()) {
                 match version.take() {
                     Some(version) if !self.store.delete(&record, &version).await? => continue,

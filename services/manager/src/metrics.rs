@@ -43,8 +43,8 @@ pub fn count_finished(before: Option<&ClusterRecord>, after: &ClusterRecord) {
     let is_new = |task: &&FinishedTask| before.is_none_or(|record| !record.history.contains(task));
     for task in after.history.iter().rev().take_while(is_new) {
         if task.error.is_some() { &ERRORED } else { &COMPLETED }.inc();
-        match after.inventory.dns_ready {
-            _ if after.blueprint.destroying => OF_DELETION.inc(),
+        match after.inventory.observed_at {
+            _ if after.blueprint.is_destroying() => OF_DELETION.inc(),
             None => OF_CREATION.inc(),
             Some(_) => OF_UPDATE.inc(),
         }

@@ -10,7 +10,7 @@ use crate::{
     store::Record,
 };
 
-/// It goes on after the start, since an older dump may be restored at any time.
+/// Migration is repeated after the start, since an older dump may be restored at any time.
 const PERIOD: Duration = Duration::from_mins(1);
 
 impl Manager {
@@ -28,7 +28,7 @@ impl Manager {
         }
     }
 
-    /// One record that does not open keeps no other from its turn.
+    /// A record that cannot be opened does not stop the others from being rewritten.
     async fn rewrite_outdated<R: Record>(&self) -> Result<()> {
         let mut outcome = Ok(());
         for id in self.store.outdated::<R>().await? {
@@ -37,7 +37,7 @@ impl Manager {
         outcome
     }
 
-    /// Whoever writes it first has done the same.
+    /// A conflict needs no retry, since every write stores the current format with the first key.
     async fn rewrite<R: Record>(&self, id: &str) -> Result<()> {
         if let Some((record, version)) = self.store.load::<R>(id).await?
             && self.store.save(&record, Some(&version)).await?

@@ -34,7 +34,7 @@ impl Manager {
 
 /// Of the outputs with placeholders for their keys, and of the keys as they are sealed. `None` if there are no outputs.
 pub fn digest(manifest: &ManifestRecord, record: &ClusterRecord) -> Result<Option<Digest>> {
-    Ok(render(record, Keys::Placeholders)?.map(|public| Digest::of(&(public, &record.keys, &manifest.credentials))))
+    Ok(render(record, Keys::Placeholders)?.map(|public| Digest::of_any(&(public, &record.keys, &manifest.credentials))))
 }
 
 #[derive(Clone, Copy)]
@@ -77,7 +77,7 @@ impl Keys<'_> {
 /// The kubeconfig, and the parts of the metadata.
 fn render(record: &ClusterRecord, keys: Keys) -> Result<Option<(Secret, Vec<Secret>)>> {
     let ClusterRecord { blueprint, inventory, .. } = record;
-    if !inventory.initialised || blueprint.destroying {
+    if !inventory.is_initialised() || blueprint.is_destroying() {
         return Ok(None);
     }
     if let Some((running, admin)) = inventory.managed.running().zip(inventory.managed.admin.as_ref()) {
@@ -93,7 +93,9 @@ fn render(record: &ClusterRecord, keys: Keys) -> Result<Option<(Secret, Vec<Secr
         };
         return Ok(Some((kubeconfig.to_yaml()?, Vec::new())));
     }
-    let Some(endpoint) = &blueprint.endpoint else { return Ok(None) };
+    // Until the bucket knows of the founding, a recovered record could found the cluster anew, under its first users.
+    let endpoint = blueprint.kubeadm().and_then(|cluster| cluster.endpoint.as_ref());
+    let Some(endpoint) = endpoint.filter(|_| record.is_founding_saved) else { return Ok(None) };
     let (ca_certificate, admin) = keys.of_admin();
     let server = format!("https://{}", host_and_port(&endpoint.host, API_PORT));
     let kubeconfig = keelson_pki::kubeconfig(blueprint.id.as_str(), &server, &ca_certificate, &admin)?;
@@ -109,7 +111,7 @@ fn metadata(record: &ClusterRecord, keys: Keys) -> Result<Vec<Secret>> {
         "static_load_balancer_nodepools": {},
     });
     let (mut parts, mut part, mut size) = (Vec::new(), empty.clone(), 0);
-    for pool in &record.blueprint.pools {
+    for pool in record.blueprint.pools() {
         let (list, head) = match pool.dynamic {
             Some(_) => ("node_ips", json!({"node_ips": {}, "nodepool_private_key": keys.of_pool(&pool.id)?})),
             None => ("node_info", json!({"node_info": {}})),

@@ -20,7 +20,7 @@ use crate::{
     record::ClusterRecord,
 };
 
-/// For each cluster and priority, so that a flood of claims keeps no result out.
+/// For each cluster and priority, so that a flood of requests keeps no result out.
 const CAPACITY: usize = 64;
 
 /// The order of events in a batch. Renewals need no place in the queue.

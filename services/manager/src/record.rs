@@ -1,7 +1,8 @@
 //! A cluster's record as the manager stores it.
 
 use jiff::Timestamp;
-pub use keelson_cluster_state::{Intent, Milestone, Obstacle, Receipt, Ticket, Timing};
+use keelson_cluster_state::stored::Stored;
+pub use keelson_cluster_state::{Checkpoint, Intent, Obstacle, Receipt, Ticket, Timing};
 use keelson_model::{names::ManifestKey, state::Progress};
 use serde_json::{Value, json};
 
@@ -28,7 +29,7 @@ impl Record for ClusterRecord {
     fn outline(&self) -> Value {
         let endpoints = Vec::from_iter(self.blueprint.nodes().filter_map(|(_, node)| node.host_endpoint()));
         json!({
-            "key": self.key,
+            "key": self.key.store(),
             "blueprint": {"id": self.blueprint.id, "pools": {"nodes": {"origin": {"host": {"endpoint": endpoints}}}}},
             "tasks": Vec::from_iter(self.tasks.iter().map(|task| &task.id)),
         })

@@ -4,9 +4,11 @@ use std::marker::PhantomData;
 
 use anyhow::{Context, Result, anyhow};
 use base64::{Engine, prelude::BASE64_STANDARD};
+use keelson_cluster_state::stored::{Damage, Fields, Stored};
 use keelson_model::{Digest, Secret};
 use keelson_pki::Cipher;
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Sealed<T> {
@@ -18,18 +20,30 @@ pub struct Sealed<T> {
     content: PhantomData<T>,
 }
 
+impl<T> Stored for Sealed<T> {
+    fn store(&self) -> Value {
+        json!({"key": self.key, "data": self.data})
+    }
+
+    fn load(value: Value) -> Result<Self, Damage> {
+        let mut fields = Fields(value);
+        let sealed = Self { key: fields.take("key")?, data: fields.take("data")?, content: PhantomData };
+        fields.finish().map(|()| sealed)
+    }
+}
+
 /// The first key seals. The others only open, so that a key can be retired.
 pub struct Sealer(Vec<(Digest, Cipher)>);
 
 impl Sealer {
     pub fn new(keys: &[Secret]) -> Result<Self> {
-        let parse = |key: &Secret| anyhow::Ok((Digest::of(&hex::decode(key.expose())?), Cipher::from_hex(key)?));
+        let parse = |key: &Secret| anyhow::Ok((Digest::of_any(&hex::decode(key.expose())?), Cipher::from_hex(key)?));
         keys.iter().map(parse).collect::<Result<_>>().map(Self).context("cannot use KEELSON_SEALING_KEY")
     }
 
     /// `owner` is bound in, so that a sealed value copied to another document does not open.
-    pub fn seal<T: Serialize>(&self, value: &T, owner: &str) -> Result<Sealed<T>> {
-        let data = BASE64_STANDARD.encode(self.seal_bytes(serde_json::to_vec(value)?, owner)?);
+    pub fn seal<T: Stored>(&self, value: &T, owner: &str) -> Result<Sealed<T>> {
+        let data = BASE64_STANDARD.encode(self.seal_bytes(serde_json::to_vec(&value.store())?, owner)?);
         Ok(Sealed { key: self.current_key()?.clone(), data, content: PhantomData })
     }
 
@@ -38,10 +52,11 @@ impl Sealer {
         self.first()?.1.seal(plain, owner.as_bytes())
     }
 
-    pub fn open<T: DeserializeOwned>(&self, sealed: &Sealed<T>, owner: &str) -> Result<T> {
+    pub fn open<T: Stored>(&self, sealed: &Sealed<T>, owner: &str) -> Result<T> {
         let data = BASE64_STANDARD.decode(&sealed.data).map_err(|_| damaged(owner))?;
         // serde's own text would quote a value.
-        serde_json::from_slice(&self.open_bytes(&sealed.key, &data, owner)?).map_err(|_| damaged(owner))
+        let value = serde_json::from_slice(&self.open_bytes(&sealed.key, &data, owner)?).map_err(|_| damaged(owner))?;
+        T::load(value).with_context(|| damaged(owner))
     }
 
     pub fn open_bytes(&self, key: &Digest, data: &[u8], owner: &str) -> Result<Vec<u8>> {

@@ -8,19 +8,20 @@ use std::{
 
 use anyhow::{Context, Result, bail, ensure};
 use keelson_bucket::ETag;
+use keelson_cluster_state::{stored::Stored, stored_structs};
 use keelson_model::{
-    evidence::Ruling,
+    evidence::Override,
     names::{ClusterId, ManifestKey},
     state::Submission,
 };
-use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 
 use crate::{
     Manager,
     blocking::blocking,
     clusters::SWAP_ATTEMPTS,
     manifests::ManifestRecord,
-    record::{ClusterRecord, Milestone, Obstacle},
+    record::{Checkpoint, ClusterRecord, Obstacle},
     seal::Sealed,
     store::{FORMAT, refuse_newer},
 };
@@ -29,26 +30,31 @@ pub const NAME: &str = "record";
 /// Well within the deadline of a worker's claim.
 const DEADLINE: Duration = Duration::from_secs(15);
 
-#[derive(Serialize, Deserialize)]
 pub struct Snapshot {
     format: i32,
-    pub milestone: Milestone,
+    pub checkpoint: Checkpoint,
     record: Sealed<ClusterRecord>,
     /// It has the credentials of what is being removed, which the manifest itself no longer names.
     manifest: Sealed<Option<ManifestRecord>>,
 }
 
-#[derive(Deserialize)]
-struct Versioned {
-    format: i64,
+stored_structs! {
+    Snapshot { "format": format, "checkpoint": checkpoint, "record": record, "manifest": manifest }
 }
 
-/// The milestone that this replica last knew the bucket to have, so that routine tasks do not need the bucket.
+/// Formats 1 and 2 have other names for the checkpoint and its digest.
+fn migrate(snapshot: &mut Value) {
+    let Some(mut old) = snapshot.as_object_mut().and_then(|fields| fields.remove("milestone")) else { return };
+    let mut take = |name: &str| old.get_mut(name).map(Value::take);
+    snapshot["checkpoint"] = json!({"epoch": take("epoch"), "digest": take("essence")});
+}
+
+/// The checkpoint that this replica last knew the bucket to have, so that routine tasks do not need the bucket.
 #[derive(Default)]
-pub struct Saved(Mutex<HashMap<ClusterId, Milestone>>);
+pub struct Saved(Mutex<HashMap<ClusterId, Checkpoint>>);
 
 impl Saved {
-    fn lock(&self) -> MutexGuard<'_, HashMap<ClusterId, Milestone>> {
+    fn lock(&self) -> MutexGuard<'_, HashMap<ClusterId, Checkpoint>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
@@ -66,18 +72,21 @@ fn is_successor(later: &ClusterRecord, earlier: &ClusterRecord) -> bool {
 impl Manager {
     pub(crate) async fn keep_snapshot(&self, record: &ClusterRecord) -> Result<(), Obstacle> {
         let id = &record.blueprint.id;
-        let is_saved = |record: &ClusterRecord| self.saved.lock().get(id) == Some(&record.milestone);
+        let is_saved = |record: &ClusterRecord| self.saved.lock().get(id) == Some(&record.checkpoint);
         if is_saved(record) {
             return Ok(());
         }
         let write = async {
             // Claims that come together share one snapshot, of the latest of them.
-            let (_lock, has_waited) = self.snapshot_locks.lock(&record.key).await;
+            let lock = self.snapshot_locks.get_or(&record.key, Default::default);
+            let has_waited = lock.try_lock().is_err();
+            let _lock = lock.lock().await;
             let latest = if has_waited { self.store.cluster_with_id(id).await? } else { None };
-            let record = latest.as_ref().filter(|latest| latest.milestone.follows(&record.milestone)).unwrap_or(record);
+            let record =
+                latest.as_ref().filter(|latest| latest.checkpoint.follows(&record.checkpoint)).unwrap_or(record);
             let obstacle = if is_saved(record) { None } else { self.advance_snapshot(record).await? };
             if obstacle.is_none() {
-                self.saved.lock().insert(id.clone(), record.milestone.clone());
+                self.saved.lock().insert(id.clone(), record.checkpoint.clone());
             }
             Ok(obstacle)
         };
@@ -101,12 +110,12 @@ impl Manager {
             if stored.is_none() {
                 self.refuse_superseded(record).await?;
             }
-            match stored.map(|stored| stored.milestone) {
-                Some(stored) if stored == record.milestone => return Ok(None),
+            match stored.map(|stored| stored.checkpoint) {
+                Some(stored) if stored == record.checkpoint => return Ok(None),
                 // A later claim has written it, unless the database has never seen that claim.
-                Some(stored) if !record.milestone.follows(&stored) => {
+                Some(stored) if !record.checkpoint.follows(&stored) => {
                     let latest = self.store.cluster_with_id(id).await?;
-                    let has_seen = latest.is_some_and(|latest| latest.milestone.follows(&stored));
+                    let has_seen = latest.is_some_and(|latest| latest.checkpoint.follows(&stored));
                     return Ok((!has_seen).then_some(Obstacle::Behind { epoch: stored.epoch }));
                 }
                 _ if self.write_snapshot(record, etag.as_ref()).await? => return Ok(None),
@@ -131,7 +140,7 @@ impl Manager {
                 !other.is_ok_and(|other| is_successor(&other, record)),
                 "the cluster was built anew as {id}, so MongoDB is older than the bucket; take the bucket's record \
                  with `{}`",
-                Ruling::Recover(snapshot.milestone.epoch).command(manifest, id)
+                Override::Recover(snapshot.checkpoint.epoch).command(manifest, id)
             );
         }
         Ok(())
@@ -143,11 +152,11 @@ impl Manager {
         let (manifest, _) = self.store.load(&record.key.manifest.to_string()).await?.unzip();
         let snapshot = Snapshot {
             format: FORMAT,
-            milestone: record.milestone.clone(),
+            checkpoint: record.checkpoint.clone(),
             record: blocking(|| self.sealer.seal(record, &key))?,
             manifest: blocking(|| self.sealer.seal(&manifest, &key))?,
         };
-        Ok(self.bucket.put_if(&key, serde_json::to_vec(&snapshot)?, expected).await?.is_some())
+        Ok(self.bucket.put_if(&key, serde_json::to_vec(&snapshot.store())?, expected).await?.is_some())
     }
 
     /// The latest copy of their manifest's record in the snapshots of these clusters.
@@ -166,15 +175,16 @@ impl Manager {
         let key = key(manifest, id);
         let Some(object) = self.bucket.get(&key).await? else { return Ok(None) };
         let damaged = || format!("{key} in the bucket is damaged; delete it");
-        let Versioned { format } = serde_json::from_slice(&object.body).with_context(damaged)?;
-        refuse_newer(&key, format)?;
-        Ok(Some((serde_json::from_slice(&object.body).with_context(damaged)?, object.etag)))
+        let mut stored: Value = serde_json::from_slice(&object.body).with_context(damaged)?;
+        refuse_newer(&key, stored["format"].as_i64().unwrap_or_default())?;
+        migrate(&mut stored);
+        Ok(Some((Snapshot::load(stored).with_context(damaged)?, object.etag)))
     }
 
     /// Puts the snapshot of this epoch in the place of an older record, of a destroyed namesake's, or of none.
     pub(crate) async fn recover(&self, submission: &Submission, id: &ClusterId, epoch: u64) -> Result<()> {
         let manifest = &submission.manifest;
-        let snapshot = self.snapshot(manifest, id).await?.filter(|(snapshot, _)| snapshot.milestone.epoch == epoch);
+        let snapshot = self.snapshot(manifest, id).await?.filter(|(snapshot, _)| snapshot.checkpoint.epoch == epoch);
         let Some((snapshot, _)) = snapshot else { return Ok(()) };
         let recovered = self.sealer.open(&snapshot.record, &key(manifest, id))?;
         let (known, _) = self.store.load::<ClusterRecord>(&recovered.key.to_string()).await?.unzip();

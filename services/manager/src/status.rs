@@ -47,7 +47,7 @@ fn basis(manifest: &ManifestRecord, clusters: &[ClusterRecord], uid: &str) -> Di
     let clusters = clusters
         .iter()
         .map(|record| (&record.blueprint.id, record.intent.revision, record.blueprint.secret_refs(), record.ready));
-    Digest::of(&(uid, &manifest.uid, manifest.generation, manifest.revision, Vec::from_iter(clusters)))
+    Digest::of_any(&(uid, &manifest.uid, manifest.generation, manifest.revision, Vec::from_iter(clusters)))
 }
 
 fn state(manifest: &ManifestRecord, record: ClusterRecord, now: Timestamp) -> Result<ClusterState> {

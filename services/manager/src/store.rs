@@ -10,6 +10,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, ensure};
 use futures::TryStreamExt;
 use jiff::Timestamp;
+use keelson_cluster_state::stored::Stored;
 use keelson_model::{
     Digest, Secret,
     names::{ClusterId, ClusterKey, ManifestKey},
@@ -27,9 +28,8 @@ use serde_json::Value;
 pub use self::leases::LeaseOutline;
 use self::{cache::Cache, leases::LeaseFields};
 use crate::{blocking::blocking, calls, census::Summary, record::ClusterRecord, seal::Sealer};
+pub use keelson_cluster_state::stored::FORMAT;
 
-/// Of records, wherever they are kept: here, in a snapshot or in a backup.
-pub const FORMAT: i32 = 2;
 const DEADLINE: Duration = Duration::from_secs(10);
 // A filter on `record` sees only what `Record::outline` has put there.
 const HOST_ENDPOINT: &str = "record.blueprint.pools.nodes.origin.host.endpoint";
@@ -40,7 +40,7 @@ const DUPLICATE_KEY: i32 = 11000;
 /// More than the batches and the operator's calls that run at once, so that a renewal does not wait for a connection.
 const CONNECTIONS: u32 = 64;
 
-pub trait Record: Serialize + DeserializeOwned + Clone + Send + Sync + 'static {
+pub trait Record: Stored + Clone + Send + Sync + 'static {
     const COLLECTION: &'static str;
 
     fn id(&self) -> String;
@@ -56,7 +56,7 @@ pub trait Record: Serialize + DeserializeOwned + Clone + Send + Sync + 'static {
         None
     }
 
-    /// When the sweep must look at it.
+    /// When the sweep must next visit it.
     fn due_at(&self) -> Option<Timestamp> {
         None
     }
@@ -293,8 +293,7 @@ impl Store {
     }
 
     fn seal<R: Record>(&self, record: &R) -> Result<SealedRecord> {
-        // By way of JSON, since types such as addresses serialise differently when they see BSON.
-        let plain = bson::serialize_to_vec(&serde_json::to_value(record)?)?;
+        let plain = bson::serialize_to_vec(&record.store())?;
         let bytes = self.sealer.seal_bytes(plain, &owner(&record.id()))?;
         let data = Binary { subtype: BinarySubtype::Generic, bytes };
         Ok(SealedRecord { key: self.sealer.current_key()?.clone(), data })
@@ -312,7 +311,7 @@ impl Store {
             }
             None => envelope.record,
         };
-        Ok((serde_json::from_value(record).with_context(damaged)?, envelope.version))
+        Ok((R::load(record).with_context(damaged)?, envelope.version))
     }
 }
 

@@ -14,12 +14,13 @@ use keelson_queue::Incarnation;
 use tokio::{
     sync::Semaphore,
     task::{self, JoinSet},
-    time::{sleep, timeout},
+    time::{Instant, sleep, timeout},
 };
 
 use crate::{Manager, queues::Priority};
 
 const PERIOD: Duration = Duration::from_secs(1);
+const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 /// Fewer than the batches that run at once, so that many due clusters leave room for claims and results.
 const CLUSTERS_AT_ONCE: usize = 4;
 
@@ -45,6 +46,7 @@ impl Manager {
         let (mut stream, mut has_indexes, mut last_failure) = (None, false, None);
         let mut visits = Visits::new(Arc::clone(self));
         loop {
+            let started = Instant::now();
             let queue = self.restore_stream(&mut stream, &mut visits).await;
             let swept = async {
                 if !has_indexes {
@@ -60,7 +62,8 @@ impl Manager {
                 tracing::warn!("the sweep will try again: {failure}");
             }
             last_failure = failure;
-            sleep(PERIOD).await;
+            // A starved manager sweeps less often, which leaves more of its CPU for claims and results.
+            sleep((4 * started.elapsed()).clamp(PERIOD, LONGEST_PAUSE)).await;
         }
     }
 

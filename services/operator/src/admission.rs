@@ -15,7 +15,7 @@ use keelson_model::{
     names::ManifestKey,
     provider::{Reference, Templates},
 };
-use keelson_planner::preview::{Existing, check_update, preview};
+use keelson_planner::preview::{Existing, check_update, check_update_without_reports};
 use kube::{
     Api, ResourceExt,
     api::{DynamicObject, ListParams},
@@ -30,6 +30,7 @@ use crate::{
     cascade::Cascade,
     consent::{self, Update},
     credentials::{Secrets, keys_of},
+    previews,
     secret_access::{SECRET, TEMPLATES},
     secret_cache::SecretCache,
     status::list_some,
@@ -102,9 +103,9 @@ impl Operator {
         let uid = object.uid().unwrap_or_default();
         let judge = move || {
             let reports = reports.map(|reports| recognised(reports, &uid, &new, &sources));
-            admit_spec(&new, old.as_ref(), reports, &sources, update.as_ref())
+            admit_spec(&new, old.as_ref(), reports, sources, update.as_ref())
         };
-        let Ok((mut verdict, spec)) = spawn_blocking(judge).await else {
+        let Ok((mut verdict, spec, to_preview)) = spawn_blocking(judge).await else {
             return Verdict {
                 errors: vec!["the validator did not finish; try again".to_owned()],
                 warnings: Vec::new(),
@@ -117,7 +118,7 @@ impl Operator {
         });
         let templates: Vec<_> = templates.collect();
         let unreadable = self.refuse_unreadable(&request.user_info, TEMPLATES, &templates).await;
-        // The preview's warnings would tell of what they hold.
+        // The validator's warnings may tell of what they hold.
         if !unreadable.is_empty() {
             verdict.warnings.clear();
         }
@@ -129,11 +130,20 @@ impl Operator {
         if !verdict.errors.is_empty() {
             return verdict;
         }
+        let previewed = async {
+            match to_preview {
+                Some(update) => self.previews.warnings(update).await,
+                None => Vec::new(),
+            }
+        };
         // Only a warning: a file may list the Secret after the manifest, and a dry run creates neither.
         // It is read afresh, since the same `kubectl apply` may just have mended it.
-        if let Ok(Ok(secrets)) =
-            timeout(LOOKUP_DEADLINE, Secrets::read(&self.client, &SecretCache::default(), &keys_of(&uses))).await
-        {
+        let (uncached, keys) = (SecretCache::default(), keys_of(&uses));
+        let secrets = timeout(LOOKUP_DEADLINE, Secrets::read(&self.client, &uncached, &keys));
+        let (previewed, secrets) = futures::future::join(previewed, secrets).await;
+        // First, because the API server drops warnings beyond 4 KiB.
+        verdict.warnings.splice(..0, previewed);
+        if let Ok(Ok(secrets)) = secrets {
             verdict.warnings.extend(list_some(secrets.lacks(&uses).iter().map(|lack| &lack.problem)));
         }
         verdict
@@ -196,39 +206,38 @@ fn recognised(reports: Vec<ClusterReport>, uid: &str, new: &Value, templates: &[
     reports.into_iter().map(|report| report.recognising(uid, &wanted, templates)).collect()
 }
 
-/// Judges against the clusters as they are, or failing that as the old spec would have made them.
+/// Judges against the clusters as they are, or failing that against the old spec. It rehearses nothing, so it is quick.
+///
+/// Also returns the spec, and the update that is left to preview.
 fn admit_spec(
     new: &Value,
     old: Option<&Value>,
     reports: Option<Vec<ClusterReport>>,
-    templates: &[Reference],
+    templates: Templates,
     update: Option<&Update>,
-) -> (Verdict, Option<Spec>) {
+) -> (Verdict, Option<Spec>, Option<previews::Update>) {
     let (is_looked_up, reports) = (reports.is_some(), reports.unwrap_or_default());
     let stored = old.and_then(|old| check_stored(old).spec);
     let in_force = reports.first().map(|report| report.manifest.clone()).or_else(|| stored.clone());
     let mut checked = check_after(in_force.as_ref(), new);
     let (Some(spec), Some(mut in_force)) = (&checked.spec, in_force) else {
-        return (Verdict::of(checked.problems), checked.spec);
+        return (Verdict::of(checked.problems), checked.spec, None);
     };
-    let existing: Vec<Existing> = if reports.is_empty() {
-        Existing::reached_by(&in_force, templates)
-    } else {
-        reports.into_iter().map(ClusterReport::existing).collect()
-    };
+    let existing: Vec<Existing> = reports.into_iter().map(ClusterReport::existing).collect();
     // The stored object protects its clusters even if its spec never came into force.
     old.into_iter().flat_map(protected).for_each(|(_, name)| in_force.protect(name));
-    checked.problems.extend(check_update(&in_force, spec, &existing));
+    checked.problems.extend(if existing.is_empty() {
+        check_update_without_reports(&in_force, spec)
+    } else {
+        check_update(&in_force, spec, &existing)
+    });
     let mut verdict = Verdict::of(checked.problems);
     if let Some(update) = update {
         let reported = is_looked_up.then_some(&existing[..]);
         verdict.errors.extend(list_some(update.refusals(&stored.unwrap_or_default(), &in_force, spec, reported)));
     }
-    if verdict.errors.is_empty() {
-        // First, because the API server drops warnings beyond 4 KiB.
-        verdict.warnings.splice(..0, list_some(preview(spec, templates, &existing).warnings()));
-    }
-    (verdict, checked.spec)
+    let to_preview = previews::Update { in_force, wanted: spec.clone(), templates, reported: existing };
+    (verdict, checked.spec, Some(to_preview))
 }
 
 #[cfg(test)]
@@ -244,7 +253,7 @@ mod tests {
                 "kubernetes": {"clusters": [{"name": "prod", "version": "1.20", "network": "192.168.2.0/24", "pools": {"control": ["rack"]}}]},
             })
         };
-        let errors = |old| admit_spec(&spec("db"), old, None, &[], None).0.errors.concat();
+        let errors = |old| admit_spec(&spec("db"), old, None, Vec::new(), None).0.errors.concat();
         let old = spec("web");
         assert_eq!(errors(Some(&old)), "");
         assert!(errors(None).contains("1.20 is not supported"));

@@ -38,7 +38,7 @@ pub struct Answer {
 /// Of all that a submission takes from the object, apart from its status.
 pub fn fingerprint(object: &DynamicObject) -> Digest {
     let ObjectMeta { uid, generation, .. } = &object.metadata;
-    Digest::of(&(uid, generation, object.annotations(), is_deleting(object), &object.data["spec"]))
+    Digest::of_any(&(uid, generation, object.annotations(), is_deleting(object), &object.data["spec"]))
 }
 
 /// A manifest has an entry from the start of a submission until something makes the answer outdated.
@@ -104,7 +104,7 @@ mod tests {
     /// Whether the answer still counts after `meanwhile`, which runs between its submission and its being kept.
     fn is_reused(meanwhile: impl FnOnce(&Answers, &ManifestKey, &mut Answer, &mut Status)) -> bool {
         let (answers, key) = (Answers::default(), ManifestKey { namespace: "team".into(), name: "shop".into() });
-        let (object, mut status) = (Digest::of(&"object"), Status::default());
+        let (object, mut status) = (Digest::of_any(&"object"), Status::default());
         assert!(answers.take(&key, &object, &status).is_none());
         let mut answer = Answer {
             object: object.clone(),
@@ -112,7 +112,7 @@ mod tests {
             is_deleted_by_user: false,
             is_gone: false,
             refusal: None,
-            state: ManifestState { basis: Some(Digest::of(&"basis")), ..ManifestState::default() },
+            state: ManifestState { basis: Some(Digest::of_any(&"basis")), ..ManifestState::default() },
             expires_at: Instant::now() + Duration::from_hours(1),
         };
         meanwhile(&answers, &key, &mut answer, &mut status);
@@ -123,7 +123,7 @@ mod tests {
     #[test]
     fn progress_needs_no_submission_but_another_basis_or_a_missing_record_does() {
         for (basis, expected) in [(Some("basis"), true), (Some("other"), false), (None, false)] {
-            let basis = basis.map(|basis| Digest::of(&basis));
+            let basis = basis.map(|basis| Digest::of_any(&basis));
             let status = |key: &ManifestKey| ManifestStatus { manifest: key.clone(), basis, clusters: BTreeMap::new() };
             assert_eq!(is_reused(|answers, key, _, _| answers.note_status(status(key))), expected);
         }
@@ -132,7 +132,7 @@ mod tests {
     #[test]
     fn an_edit_a_changed_secret_another_replicas_status_and_the_resync_each_need_a_submission() {
         assert!(is_reused(|_, _, _, _| {}));
-        assert!(!is_reused(|_, _, answer, _| answer.object = Digest::of(&"earlier")));
+        assert!(!is_reused(|_, _, answer, _| answer.object = Digest::of_any(&"earlier")));
         assert!(!is_reused(|answers, key, _, _| answers.forget(key)));
         assert!(!is_reused(|_, _, _, status| status.observed_generation = Some(1)));
         assert!(!is_reused(|_, _, answer, _| answer.expires_at = Instant::now()));

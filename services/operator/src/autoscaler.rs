@@ -54,9 +54,11 @@ impl Operator {
             });
             let secret = self.configure_autoscaler(cluster, &name, &labels, unwanted.remove(&name)).await?;
             // It reads its files only when it starts.
-            let files = Digest::of(&(&secret.data, &outputs.kubeconfig));
-            let mut wanted = self.autoscaler(cluster, &labels, &name, &files);
-            let digest = Digest::of(&wanted).to_string();
+            let files = Digest::of_any(&(&secret.data, &outputs.kubeconfig));
+            let Some(own) = cluster.blueprint.kubeadm() else { continue };
+            let image = Images { version: &own.version, profile: own.profile }.autoscaler();
+            let mut wanted = self.autoscaler(cluster, &image, &labels, &name, &files);
+            let digest = Digest::of_any(&wanted).to_string();
             if deployments
                 .get_metadata_opt(&name)
                 .await?
@@ -111,8 +113,7 @@ impl Operator {
         written.with_context(|| format!("cannot write Secret {name}"))
     }
 
-    fn autoscaler(&self, cluster: &ClusterState, labels: &Value, name: &str, files: &Digest) -> Value {
-        let image = Images { version: &cluster.blueprint.version, profile: cluster.blueprint.profile }.autoscaler();
+    fn autoscaler(&self, cluster: &ClusterState, image: &str, labels: &Value, name: &str, files: &Digest) -> Value {
         let place_labels = [POOL, PROVIDER, PROVIDER_INSTANCE];
         let arguments = [
             "--cloud-provider=externalgrpc".to_owned(),
@@ -124,7 +125,7 @@ impl Operator {
         ];
         let container = json!({
             "name": "cluster-autoscaler",
-            "image": self.overrides.image(&image),
+            "image": self.overrides.image(image),
             "command": ["/cluster-autoscaler"],
             "args": arguments.into_iter().chain(place_labels.map(|label| format!("--balancing-ignore-label={label}"))).collect::<Vec<_>>(),
             "ports": [{"name": "metrics", "containerPort": 8085}],

@@ -18,16 +18,16 @@ use serde::Deserialize;
 use crate::{
     Operator,
     cascade::way_back,
-    controller::{Scope, hold, is_deleting, take_hold, write_status},
+    controller::{Scope, get_with_finalizer, is_deleting, set_finalizer, write_status},
     credentials::{Secrets, keys_of},
     retries::ManagerError,
     rewind,
     status::condition,
 };
 
-/// Every step of every cluster in the namespace is a trigger.
+/// Long, since every change of any cluster in its namespace triggers a Bundle.
 const DEBOUNCE: Duration = Duration::from_secs(1);
-/// Also how soon a changed Secret is taken up.
+/// A Bundle's Secret is not watched, so a change of it takes this long to count.
 const RESYNC: Duration = Duration::from_mins(1);
 const RECHECK: Duration = Duration::from_secs(10);
 const LISTED_CLUSTERS: usize = 200;
@@ -42,7 +42,7 @@ pub async fn control(scope: Scope<'_>) {
 impl Operator {
     async fn reconcile_bundle(&self, key: ManifestKey) -> Result<Duration> {
         let api = keelson_crds::api(&self.client, Some(&key.namespace), &bundle::resource());
-        let Some(object) = take_hold(&api, &key.name, FINALIZER).await? else { return Ok(RESYNC) };
+        let Some(object) = get_with_finalizer(&api, &key.name, FINALIZER).await? else { return Ok(RESYNC) };
         let (spec, deleting) = (&object.data["spec"], is_deleting(&object));
         let checked = check_bundle(&key.name, spec);
         let uses = Vec::from_iter(checked.spec.as_ref().and_then(|spec| spec.secret_use(&key.namespace)));
@@ -71,12 +71,12 @@ impl Operator {
         };
         let before = BundleStatus::deserialize(&object.data["status"]).unwrap_or_default();
         let mut answer = self.manager.submit_bundle(&submission).await;
-        if let Some(version) = rewind::doubted_version(&answer) {
+        if let Some(version) = rewind::version_to_reread_after(&answer) {
             if !rewind::is_unchanged(&api, &object).await? {
                 return Ok(Duration::ZERO);
             }
             submission.read_after = Some(version);
-            // Going back to it would prune what every edit since has added.
+            // Going back to this spec would prune what every edit since has added.
             if was_in_force(&before, submission.generation) {
                 (submission.spec, submission.cascaded, submission.deleting) = (None, deleting, false);
                 refusals = vec![rewind::BEHIND.to_owned()];
@@ -85,7 +85,7 @@ impl Operator {
         }
         let deliveries = answer.map_err(|status| ManagerError { action: "take the Bundle", status })?;
         if deleting && deliveries.is_empty() {
-            return hold(&api, object, FINALIZER, false).await.map(|_| RESYNC);
+            return set_finalizer(&api, object, FINALIZER, false).await.map(|_| RESYNC);
         }
         // A removal that the user had begun goes on.
         let is_kept = deliveries.iter().any(|delivery| delivery.state != DeliveryState::Removing);
@@ -101,7 +101,7 @@ impl Operator {
     }
 }
 
-/// Here and not in the webhook, which would refuse the first half of an edit that turns a dependency round.
+/// Cycles are checked here, since the webhook would refuse the first of two edits that reverse a dependency.
 async fn find_cycle(bundles: &Api<DynamicObject>, name: &str, spec: &BundleSpec) -> Result<Option<Problem>> {
     let needs_of =
         |bundle: DynamicObject| (bundle.name_any(), Vec::deserialize(&bundle.data["spec"]["dependsOn"]).ok());

@@ -14,14 +14,14 @@ use tokio::time::timeout;
 
 use crate::Operator;
 
-/// The webhook asks too, and the API server waits ten seconds for it.
+/// Short, since the webhook makes this check too, and the API server gives the webhook ten seconds.
 const DEADLINE: Duration = Duration::from_secs(4);
 
-/// Why a deletion is not the user's word.
+/// Why a deletion does not count as the user's own.
 pub enum Cascade {
-    /// With the namespace or the CRD of this name.
+    /// The object is deleted along with the namespace or the CRD of this name.
     With(String),
-    /// One of the two cannot be read.
+    /// The namespace or the CRD cannot be read.
     Unknown { container: String, cause: String },
 }
 
@@ -71,14 +71,14 @@ async fn examine<K>(
 }
 
 fn took_along(container: &ObjectMeta, object: &ObjectMeta) -> bool {
-    // One that is forced away leaves its objects in etcd, and they show again once it is made anew.
+    // A namespace or CRD that is removed by force leaves its objects in etcd. They reappear when it is recreated.
     let is_made_anew = container.creation_timestamp > object.creation_timestamp
         && object.deletion_timestamp.is_some()
         && container.creation_timestamp >= object.deletion_timestamp;
     container.deletion_timestamp.is_some() || is_made_anew
 }
 
-/// How to get a deleted object back with what it stands for.
+/// Tells the user how to recreate a deleted object without losing its clusters.
 pub fn way_back(object: &DynamicObject, resource: &ApiResource) -> String {
     format!(
         "to go on as before, run `kubectl -n {} patch {} {} --type=merge -p '{{\"metadata\":{{\"finalizers\":null}}}}'`, \

@@ -6,13 +6,13 @@ use keelson_crds::status::{
     BalancerStatus, ClusterStatus, EventStatus, NodeStatus, PreviousTask, TargetStatus, WaitStatus,
 };
 use keelson_model::{
-    blueprint::Fate,
     inventory::Stage,
     managed::{Census, SeenNode},
     spec::Role,
     state::{AgedWait, ClusterState, FinishedTask, event::Event},
     work::{Step, Subject, Worker},
 };
+use keelson_planner::tasks;
 
 use crate::status::{list_some, time};
 
@@ -35,16 +35,17 @@ pub fn describe(cluster: &ClusterState, namespace: &str) -> ClusterStatus {
     // The drift check of a ready cluster is not news.
     let tasks = || cluster.tasks.iter().filter(|task| !cluster.ready && !task.work.subjects.is_empty());
     let waiting =
-        waits.iter().map(|AgedWait { wait, .. }| format!("{}: {}; {}", wait.subject, wait.blocker, wait.way_out));
+        waits.iter().map(|AgedWait { wait, .. }| format!("{}: {}; {}", wait.subject, wait.blocker, wait.remedy));
     let working = tasks().map(|task| match task.claimed {
         true => task.work.to_string(),
-        false => format!("{} (waits for {})", task.work, task.work.step.worker().name()),
+        false => format!("{} (waits for {})", task.work, tasks::of(task.work.step).worker.name()),
     });
-    let wanted = || cluster.blueprint.nodes().filter(|(_, node)| node.fate == Fate::Keep);
+    let wanted = || cluster.blueprint.nodes().filter(|(_, node)| node.is_wanted());
     let count = |nodes: usize| i32::try_from(nodes).unwrap_or(i32::MAX);
+    let kubeadm = cluster.blueprint.kubeadm();
     let mut status = ClusterStatus {
         state: state.to_owned(),
-        phase: tasks().next().map_or("None".to_owned(), |task| format!("{:?}", task.work.step.worker())),
+        phase: tasks().next().map_or("None".to_owned(), |task| format!("{:?}", tasks::of(task.work.step).worker)),
         message: list_some(waiting.chain(working)).join("\n"),
         previous: cluster
             .history
@@ -54,13 +55,12 @@ pub fn describe(cluster: &ClusterState, namespace: &str) -> ClusterStatus {
             .collect(),
         id: cluster.blueprint.id.to_string(),
         output_namespace: namespace.to_owned(),
-        version: cluster.blueprint.version.to_string(),
-        api_endpoint: cluster.blueprint.endpoint.as_ref().map(|endpoint| endpoint.host.clone()),
+        version: kubeadm.map(|own| own.version.to_string()).unwrap_or_default(),
+        api_endpoint: kubeadm.and_then(|own| own.endpoint.as_ref()).map(|endpoint| endpoint.host.clone()),
         load_balancers: balancers(cluster),
-        autoscaled_pools: cluster
-            .blueprint
-            .targets
-            .iter()
+        autoscaled_pools: kubeadm
+            .into_iter()
+            .flat_map(|own| &own.targets)
             .map(|(pool, target)| {
                 (pool.clone(), TargetStatus { target_size: count(target.size), shortfall: target.shortfall.clone() })
             })
@@ -71,13 +71,13 @@ pub fn describe(cluster: &ClusterState, namespace: &str) -> ClusterStatus {
             .iter()
             .filter_map(|(pool, facts)| Some((pool.to_string(), facts.commit.clone()?)))
             .collect(),
-        ready_nodes: count(wanted().filter(|(_, node)| cluster.inventory.of(node).ready == Some(true)).count()),
+        ready_nodes: count(wanted().filter(|(_, node)| cluster.inventory.of(node).health.is_ready()).count()),
         wanted_nodes: count(wanted().count()),
         nodes: nodes(cluster),
         waits: waits.into_iter().take(LISTED_WAITS).map(wait).collect(),
         events: cluster.events.iter().map(event).collect(),
     };
-    if let Some(managed) = &cluster.blueprint.managed {
+    if let Some(managed) = cluster.blueprint.managed() {
         let (running, census) = (cluster.inventory.managed.running(), cluster.inventory.managed.census());
         let Census { total, ready, nodes } = census.cloned().unwrap_or_default();
         status.version = running.map_or(&managed.cluster.version, |running| &running.version).clone();
@@ -101,6 +101,7 @@ fn managed_node(SeenNode { name, address, is_ready }: SeenNode) -> NodeStatus {
 }
 
 fn balancers(ClusterState { blueprint, inventory, .. }: &ClusterState) -> BTreeMap<String, BalancerStatus> {
+    let Some(blueprint) = blueprint.kubeadm() else { return BTreeMap::new() };
     let addresses =
         |name| inventory.healthy_addresses(blueprint, name).map(|(_, address)| address.to_owned()).collect();
     let balancers = blueprint.balancers.iter();
@@ -135,7 +136,7 @@ fn nodes(cluster: &ClusterState) -> Vec<NodeStatus> {
                 address: node.address.to_string(),
                 stage: stage.to_string(),
                 activity,
-                engine: node.berth().map(|berth| berth.engine.clone()),
+                engine: node.assignment().map(|assignment| assignment.engine.clone()),
             }
         })
         .collect();
@@ -147,7 +148,7 @@ fn nodes(cluster: &ClusterState) -> Vec<NodeStatus> {
 }
 
 fn previous(task: &FinishedTask) -> PreviousTask {
-    let stage = match task.step.worker() {
+    let stage = match tasks::of(task.step).worker {
         Worker::Terraformer => "TERRAFORMER",
         Worker::Ansibler => "ANSIBLER",
         Worker::KubeEleven => "KUBE_ELEVEN",
@@ -173,7 +174,7 @@ fn wait(AgedWait { wait, since }: &AgedWait) -> WaitStatus {
         subject: wait.subject.to_string(),
         reason: wait.reason.to_string(),
         blocker: wait.blocker.clone(),
-        way_out: wait.way_out.clone(),
+        way_out: wait.remedy.clone(),
         since: time(*since),
     }
 }

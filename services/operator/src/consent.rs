@@ -43,10 +43,8 @@ impl Update {
             let report = reported.into_iter().flatten().find(|cluster| cluster.is_live && cluster.spec.name == name);
             let shown = self.stored.clusters.get(&name).map(|cluster| ClusterId::from(&*cluster.id));
             match report.map(|cluster| cluster.blueprint.id.clone()).or(shown) {
-                _ if report.is_some_and(|cluster| cluster.blueprint.destroying) => None,
-                Some(id) => {
-                    consents.objection(&id).map(|Objection { blocker, way_out }| format!("{blocker}; {way_out}"))
-                }
+                _ if report.is_some_and(|cluster| cluster.blueprint.is_destroying()) => None,
+                Some(id) => consents.objection(&id).map(|Objection { blocker, remedy }| format!("{blocker}; {remedy}")),
                 None if reported.is_some() || self.is_status_current => None,
                 None => Some(format!(
                     "this update drops cluster {name}, and the operator cannot tell in time whether it exists; try again"

@@ -105,25 +105,29 @@ fn has_finalizer(object: &DynamicObject, finalizer: &str) -> bool {
 /// The object, with the finalizer on it. `None` if it is gone, or is going and no longer waits for Keelson.
 ///
 /// Not from the cache: a stale copy of a deleted manifest would build its clusters again.
-pub async fn take_hold(api: &Api<DynamicObject>, name: &str, finalizer: &str) -> Result<Option<DynamicObject>> {
+pub async fn get_with_finalizer(
+    api: &Api<DynamicObject>,
+    name: &str,
+    finalizer: &str,
+) -> Result<Option<DynamicObject>> {
     match api.get_opt(name).await?.filter(|object| !is_deleting(object) || has_finalizer(object, finalizer)) {
-        Some(object) => hold(api, object, finalizer, true).await.map(Some),
+        Some(object) => set_finalizer(api, object, finalizer, true).await.map(Some),
         None => Ok(None),
     }
 }
 
 /// Adds or removes a finalizer, and returns the object as it is then.
-pub async fn hold(
+pub async fn set_finalizer(
     api: &Api<DynamicObject>,
     object: DynamicObject,
     finalizer: &str,
-    is_held: bool,
+    is_wanted: bool,
 ) -> Result<DynamicObject> {
-    if has_finalizer(&object, finalizer) == is_held {
+    if has_finalizer(&object, finalizer) == is_wanted {
         return Ok(object);
     }
     let others = object.finalizers().iter().map(String::as_str).filter(|name| *name != finalizer);
-    let finalizers: Vec<&str> = others.chain(is_held.then_some(finalizer)).collect();
+    let finalizers: Vec<&str> = others.chain(is_wanted.then_some(finalizer)).collect();
     let patch = json!({"metadata": {"resourceVersion": object.resource_version(), "finalizers": finalizers}});
     api.patch(&object.name_any(), &PatchParams::default(), &Patch::Merge(patch))
         .await

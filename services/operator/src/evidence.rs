@@ -4,7 +4,7 @@ use anyhow::{Context, Result};
 use k8s_openapi::api::core::v1::Secret;
 use keelson_crds::outputs::MANIFEST_LABEL;
 use keelson_model::{
-    evidence::{Evidence, Ruling, Sighting, Witness},
+    evidence::{Evidence, Override, Sign, SignSource},
     names::ManifestKey,
 };
 use kube::{
@@ -18,37 +18,36 @@ impl Operator {
     pub(crate) async fn gather_evidence(&self, key: &ManifestKey, manifest: &DynamicObject) -> Result<Evidence> {
         // Untyped, since Claudie's status has no ids.
         let shown = || manifest.data["status"]["clusters"].as_object().into_iter().flatten();
-        let sighting =
-            |cluster: &str, id: &str, witness| Sighting { cluster: cluster.to_owned(), id: id.into(), witness };
-        let mut sightings: Vec<Sighting> = shown()
-            .filter_map(|(name, cluster)| Some(sighting(name, cluster["id"].as_str()?, Witness::Status)))
+        let sign = |cluster: &str, id: &str, source| Sign { cluster: cluster.to_owned(), id: id.into(), source };
+        let mut signs: Vec<Sign> = shown()
+            .filter_map(|(name, cluster)| Some(sign(name, cluster["id"].as_str()?, SignSource::Status)))
             .collect();
 
         let listed = keelson_manifest::listed_clusters(&manifest.data["spec"]);
         let mut names = listed.filter_map(|(_, cluster)| Some(cluster["name"].as_str()?.to_lowercase()));
-        if sightings.is_empty() || names.any(|name| !sightings.iter().any(|seen| seen.cluster == name)) {
+        if signs.is_empty() || names.any(|name| !signs.iter().any(|seen| seen.cluster == name)) {
             // In every namespace, since Claudie may have been installed in another.
             let selector =
                 ListParams::default().labels(&format!("claudie.io/project={},claudie.io/output", key.project()));
             let outputs = Api::<Secret>::all(self.client.clone()).list_metadata(&selector).await;
-            sightings.extend(outputs.context("cannot look for output Secrets")?.iter().filter_map(|output| {
-                let witness = match output.labels().get(MANIFEST_LABEL) {
-                    Some(owner) => (*owner == key.label()).then_some(Witness::Outputs)?,
-                    None => Witness::Claudie,
+            signs.extend(outputs.context("cannot look for output Secrets")?.iter().filter_map(|output| {
+                let source = match output.labels().get(MANIFEST_LABEL) {
+                    Some(owner) => (*owner == key.label()).then_some(SignSource::Outputs)?,
+                    None => SignSource::Claudie,
                 };
-                Some(sighting(
+                Some(sign(
                     output.labels().get("claudie.io/cluster")?,
                     output.labels().get("claudie.io/cluster-id")?,
-                    witness,
+                    source,
                 ))
             }));
         }
         for (name, _) in shown() {
-            if !sightings.iter().any(|seen| seen.cluster == *name) {
-                sightings.push(sighting(name, name, Witness::Claudie));
+            if !signs.iter().any(|seen| seen.cluster == *name) {
+                signs.push(sign(name, name, SignSource::Claudie));
             }
         }
-        let rulings = manifest.annotations().iter().filter_map(|(key, value)| Ruling::read(key, value)).collect();
-        Ok(Evidence { sightings, rulings })
+        let overrides = manifest.annotations().iter().filter_map(|(key, value)| Override::read(key, value)).collect();
+        Ok(Evidence { signs, overrides })
     }
 }

@@ -56,7 +56,7 @@ impl<'a> Installation<'a> {
     }
 
     async fn provide(&self, now: Timestamp) -> Result<()> {
-        // It starts with a letter, or NATS would read it as a number.
+        // A password starts with a letter, or NATS would read it as a number.
         let password = || anyhow::Ok(format!("k{}", random_hex(20)?));
         let mongo = password()?;
         let url = format!("mongodb://keelson:{mongo}@mongodb:27017/?authSource=admin");
@@ -125,7 +125,7 @@ impl<'a> Installation<'a> {
 
     async fn certify(&self, service: &str, authority: &Identity, now: Timestamp) -> Result<()> {
         let (name, names) = (format!("keelson-tls-{service}"), self.names(service, service));
-        let issued_for = Digest::of(&(&names, &authority.certificate)).to_string();
+        let issued_for = Digest::of_any(&(&names, &authority.certificate)).to_string();
         let present = self.secrets.get_opt(&name).await.with_context(|| format!("cannot read Secret {name}"))?;
         let is_good = |secret: &Secret| {
             secret.annotations().get(ISSUED_FOR) == Some(&issued_for)
@@ -143,7 +143,7 @@ impl<'a> Installation<'a> {
         Ok(())
     }
 
-    /// Into its own folders, since a pod cannot wait for a Secret that it has yet to make.
+    /// The operator writes its own certificates to disk, since its pod cannot mount a Secret that it has yet to create.
     fn certify_operator(&self, authority: &Identity, now: Timestamp) -> Result<()> {
         for folder in [&self.settings.telemetry.tls_folder, &self.settings.webhook.certificate_folder] {
             let read = |name: &str| std::fs::read(folder.join(name)).unwrap_or_default();

@@ -13,6 +13,7 @@ mod events;
 mod evidence;
 mod installation;
 mod outputs;
+mod previews;
 mod published;
 mod reconcile;
 mod retries;
@@ -49,10 +50,12 @@ struct Operator {
     triggers: Triggers,
     secret_cache: SecretCache,
     published: published::Memory,
+    previews: previews::Previews,
     review_secret_access: bool,
     default_templates: Option<keelson_manifest::TemplateSpec>,
-    /// These two for the autoscalers.
+    /// Where the autoscalers reach the manager.
     manager_address: String,
+    /// For the autoscalers' image.
     overrides: keelson_artifacts::Overrides,
 }
 
@@ -62,6 +65,7 @@ pub async fn serve(settings: keelson_settings::Operator) -> Result<()> {
         Config::infer().await.context("cannot find the management cluster; run in a pod, or set KUBECONFIG")?;
     let client = Client::try_from(config)?;
     let operator = Arc::new(Operator {
+        previews: previews::Previews::default(),
         namespace: settings.namespace.clone().unwrap_or_else(|| client.default_namespace().to_owned()),
         manager: ManagerClient::new(&settings.manager_url, &settings.telemetry.tls_folder)
             .context("cannot use MANAGER_HOSTNAME")?,

@@ -36,8 +36,8 @@ const ANNOTATED: &str = "keelson.io/annotations";
 
 /// Those of the cluster's kubeconfig Secret.
 pub fn annotations(cluster: &ClusterState) -> Option<BTreeMap<String, String>> {
-    let mut annotations = cluster.spec.managed.as_ref()?.cluster.annotations.clone();
-    annotations.insert(ANNOTATED.to_owned(), Digest::of(&annotations).to_string());
+    let mut annotations = cluster.spec.managed()?.cluster.annotations.clone();
+    annotations.insert(ANNOTATED.to_owned(), Digest::of_any(&annotations).to_string());
     Some(annotations)
 }
 
@@ -126,7 +126,7 @@ impl Operator {
         let summary = |object: &K| {
             let labels = Vec::from_iter(object.labels().iter().filter(|(key, _)| is_own_label(key)));
             let own = object.annotations().get(ANNOTATED);
-            Object { content: Digest::of(&(labels, own, content(object))), version: object.resource_version() }
+            Object { content: Digest::of_any(&(labels, own, content(object))), version: object.resource_version() }
         };
         let mut present = match known.take() {
             Some(known) => known,

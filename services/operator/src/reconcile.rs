@@ -15,7 +15,7 @@ use tracing::{Instrument, Span, field::Empty};
 use crate::{
     Operator,
     answers::{Answer, fingerprint},
-    controller::{Scope, hold, take_hold, write_status},
+    controller::{Scope, get_with_finalizer, set_finalizer, write_status},
     credentials::merge,
     status::{self, Refusal},
     submission::{RECHECK_REFUSED, RESYNC, Submitted},
@@ -43,7 +43,7 @@ impl Operator {
     /// Returns when to run again.
     async fn reconcile(&self, key: &ManifestKey) -> Result<Duration> {
         let api = self.manifests(Some(&key.namespace));
-        let Some(manifest) = take_hold(&api, &key.name, FINALIZER).await? else {
+        let Some(manifest) = get_with_finalizer(&api, &key.name, FINALIZER).await? else {
             self.forget(key);
             return Ok(RESYNC);
         };
@@ -73,7 +73,7 @@ impl Operator {
         if answer.is_gone {
             tracing::info!(manifest = %key, "every cluster is destroyed");
             self.forget(key);
-            return hold(&api, manifest, FINALIZER, false).await.map(|_| RESYNC);
+            return set_finalizer(&api, manifest, FINALIZER, false).await.map(|_| RESYNC);
         }
         let status = match answer.state.lost.as_slice() {
             [] => status::describe(&before, &answer, &publication.warnings, &self.namespace),

@@ -17,8 +17,8 @@ use serde::de::DeserializeOwned;
 pub const BEHIND: &str = "this object is older than the spec in force, as after a restore of the management cluster's \
                           etcd, so its spec is not applied again; apply the latest one, or make any edit to it";
 
-/// The version of its record, if the manager doubts that a submission is the latest.
-pub fn doubted_version<T>(answer: &Result<T, tonic::Status>) -> Option<String> {
+/// The version of the manager's record, if the manager suspects that the submission came from a stale read.
+pub fn version_to_reread_after<T>(answer: &Result<T, tonic::Status>) -> Option<String> {
     let doubt = answer.as_ref().err().filter(|status| status.code() == tonic::Code::Aborted)?;
     Some(doubt.message().to_owned())
 }

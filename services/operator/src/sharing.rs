@@ -26,7 +26,8 @@ impl Operator {
         state: &'a ManifestState,
     ) -> impl Iterator<Item = (SecretRef, &'a ClusterState)> {
         state.clusters.values().filter(|cluster| cluster.outputs.is_some()).flat_map(|cluster| {
-            let listed = BTreeSet::from_iter(cluster.spec.managed.iter().flat_map(|one| &one.cluster.share_with));
+            let listed =
+                BTreeSet::from_iter(cluster.spec.managed().into_iter().flat_map(|one| &one.cluster.share_with));
             listed.into_iter().filter(|namespace| **namespace != self.namespace).map(move |namespace| {
                 let name = Output::Kubeconfig.name(&cluster.blueprint.id);
                 (SecretRef { name, namespace: namespace.clone() }, cluster)
@@ -42,7 +43,7 @@ impl Operator {
         outputs: &BTreeMap<String, Outputs>,
     ) -> Result<Vec<String>> {
         // A cluster's copies go as soon as its deletion begins.
-        if state.clusters.values().all(|cluster| cluster.blueprint.managed.is_none()) {
+        if state.clusters.values().all(|cluster| cluster.blueprint.managed().is_none()) {
             return Ok(Vec::new());
         }
         let own = ListParams::default().labels(&format!("{SHARED_LABEL}={}", manifest.label()));

@@ -50,7 +50,7 @@ impl Operator {
     ) -> Result<Submitted> {
         let (mut submission, mut refusal, mut secrets) = self.prepare(key, manifest).await?;
         let mut answer = self.manager.submit(&submission).await;
-        if let Some(version) = rewind::doubted_version(&answer) {
+        if let Some(version) = rewind::version_to_reread_after(&answer) {
             if !rewind::is_unchanged(api, manifest).await? {
                 return Ok(Submitted::Outdated);
             }
@@ -80,7 +80,7 @@ impl Operator {
         let lasts = if !has_read_all || (is_ending && !before.clusters.is_empty()) {
             Duration::ZERO
         } else if state.refusals.is_empty() && state.holds.is_empty() && state.lost.is_empty() {
-            spread(RESYNC, jiff::Timestamp::now().as_microsecond())
+            with_jitter(RESYNC, jiff::Timestamp::now().as_microsecond())
         } else {
             RECHECK_REFUSED
         };
@@ -89,7 +89,7 @@ impl Operator {
             generation: submission.generation,
             is_deleted_by_user: submission.deleting,
             is_gone: is_ending && state.accepted.is_none(),
-            refusal: settle(refusal, manifest, &submission, &state),
+            refusal: remaining_refusal(refusal, manifest, &submission, &state),
             state,
             expires_at: Instant::now() + lasts,
         })))
@@ -142,17 +142,17 @@ impl Operator {
             requests: keelson_crds::requests::read(manifest.annotations()),
             evidence: self.gather_evidence(key, manifest).await?,
         };
-        Ok((submission, cascade.map(|cascade| hold_deletion(manifest, cascade)).or(refusal), used))
+        Ok((submission, cascade.map(|cascade| refuse_deletion(manifest, cascade)).or(refusal), used))
     }
 }
 
-fn hold_deletion(manifest: &DynamicObject, cause: impl Display) -> Refusal {
+fn refuse_deletion(manifest: &DynamicObject, cause: impl Display) -> Refusal {
     let way_back = way_back(manifest, &keelson_crds::input_manifest());
     Refusal::new(RefusalReason::DestructionHeld, [format!("the deletion destroys nothing, since {cause}; {way_back}")])
 }
 
 /// What is left of the operator's own refusal, now that the manager has answered.
-fn settle(
+fn remaining_refusal(
     refusal: Option<Refusal>,
     manifest: &DynamicObject,
     submission: &Submission,
@@ -163,14 +163,14 @@ fn settle(
     }
     if submission.deleting && !state.deleting {
         let cause = "its clusters are those of an earlier object of this name";
-        return Some(hold_deletion(manifest, cause).followed_by(&state.holds));
+        return Some(refuse_deletion(manifest, cause).followed_by(&state.holds));
     }
     // The edits that the object has lost may have cancelled each other out.
     let is_in_force = || keelson_manifest::check_stored(&manifest.data["spec"]).spec == state.accepted;
     refusal.filter(|refusal| !(refusal.is_behind() && is_in_force()))
 }
 
-/// Up to twice as long. The operator submits all manifests at once when it starts, and this keeps that from recurring.
-fn spread(pause: Duration, seed: i64) -> Duration {
+/// Makes the pause up to twice as long. The operator submits all manifests at once when it starts, and this keeps that from recurring.
+fn with_jitter(pause: Duration, seed: i64) -> Duration {
     pause.mul_f64(1.0 + fastrand::Rng::with_seed(seed.unsigned_abs()).f64())
 }

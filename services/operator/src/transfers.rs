@@ -47,7 +47,7 @@ impl Operator {
                 let take =
                     json!({"metadata": {"resourceVersion": part.resource_version(), "annotations": {TAKEN: "true"}}});
                 match secrets.patch_metadata(&part.name_any(), &Default::default(), &Patch::Merge(take)).await {
-                    // Another replica has it.
+                    // Another replica has taken the request.
                     Err(kube::Error::Api(status)) if matches!(status.code, 404 | 409) => continue,
                     taken => taken?,
                 };

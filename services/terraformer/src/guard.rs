@@ -140,7 +140,7 @@ mod tests {
         let account = json!({"name": "a", "provider_type": "aws", "credentials": {}});
         serde_json::from_value(json!({
             "owner": "c", "network_range": "10.0.0.0/16", "api_is_closed": false, "all_may_be_gone": false, "gives_up": false,
-            "pools": {"p": {"role": "compute", "template": template, "account": account, "public_key": "", "ingress": []}},
+            "pools": {"p": {"role": "compute", "template": template, "account": account, "public_key": "", "ingress": {"value": [], "digest": ""}}},
             "machines": {"n-10d": machine("10d")}, "remove": {"n-10": machine("10")},
         }))
         .unwrap()

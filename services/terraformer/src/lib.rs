@@ -75,14 +75,14 @@ impl Handler for Terraformer {
             TofuAction::Provision(job) => {
                 (Subject::Stack(stack.clone()), job.pools.values_mut().map(|pool| &mut pool.account).collect())
             }
-            TofuAction::Announce(job) => (Subject::Records(stack.clone()), vec![&mut job.account]),
+            TofuAction::UpdateDns(job) => (Subject::Records(stack.clone()), vec![&mut job.account]),
             TofuAction::Manage(job) => (Subject::Cluster, vec![&mut job.account]),
-            TofuAction::Survey(providers) => return self.survey(providers, task).await,
+            TofuAction::SurveyEngines(providers) => return self.survey(providers, task).await,
         };
         let is_external = accounts.iter().any(|account| account.templates.is_some());
         let key = task.cluster.manifest.state_key(&task.cluster_id, &stack, is_external);
         let credentials = BTreeMap::from_iter(accounts.iter().map(|account| (&account.name, &account.credentials)));
-        let keys = Digest::of(&(&state_passphrase, credentials));
+        let keys = Digest::of_any(&(&state_passphrase, credentials));
         accounts.into_iter().try_for_each(|account| self.admit(account))?;
         self.bucket.create_if_missing().await?;
         // A later task may have deleted the state, and this would write it again.
@@ -93,9 +93,9 @@ impl Handler for Terraformer {
         let run = Run { terraformer: self, task, stack, subject, passphrase: state_passphrase, keys, patience, state };
         match action {
             TofuAction::Provision(job) => run.provision(job).await?,
-            TofuAction::Announce(job) => run.announce(&job).await?,
+            TofuAction::UpdateDns(job) => run.announce(&job).await?,
             TofuAction::Manage(job) => run.manage(&job).await?,
-            TofuAction::Survey(_) => {}
+            TofuAction::SurveyEngines(_) => {}
         }
         task.conclude(&run.subject, &Ok(()));
         Ok(())

@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result, bail, ensure};
 use keelson_model::{
-    Digest,
+    failure::FailureKind,
     infrastructure::{MachinePool, ProvisionJob},
     inventory::Machine,
     names::PoolId,
@@ -22,6 +22,7 @@ use crate::{
     external::Groups,
     guard,
     modules::{self, Kind, Module},
+    refusal,
     root::Root,
     tofu::Tofu,
 };
@@ -37,7 +38,7 @@ struct Provisioning<'a> {
     tofu: Option<Tofu<'a>>,
     /// Of the machines in `job.remove`, those that are wanted and were refused.
     left_out: BTreeSet<String>,
-    refusals: BTreeMap<PoolId, String>,
+    refusals: BTreeMap<PoolId, (FailureKind, String)>,
 }
 
 impl Run<'_> {
@@ -56,8 +57,8 @@ impl Run<'_> {
             refusals: BTreeMap::new(),
         };
         let outcome = provisioning.converge().await;
-        for (pool, refusal) in provisioning.refusals {
-            self.task.found(Finding::Pool(pool, PoolFinding::Refused(self.task.scrubbed(&refusal))));
+        for (pool, (kind, refusal)) in provisioning.refusals {
+            self.task.found(Finding::Pool(pool, PoolFinding::Refused(kind, self.task.scrubbed(&refusal))));
         }
         outcome
     }
@@ -106,7 +107,7 @@ impl<'a> Provisioning<'a> {
         self.groups = Some(groups);
         for (pool, fault) in faults {
             let names = self.job.machines.iter().filter(|(_, machine)| machine.pool == pool);
-            self.leave_out(names.map(|(name, _)| name.clone()).collect(), &fault);
+            self.leave_out(names.map(|(name, _)| name.clone()).collect(), FailureKind::Other, &fault);
         }
         Ok(())
     }
@@ -208,7 +209,8 @@ impl<'a> Provisioning<'a> {
             let (names, pools): (Vec<String>, Vec<&PoolId>) =
                 blamed.map(|(name, machine)| (name.clone(), &machine.pool)).unzip();
             if let Some(pool) = pools.first().and_then(|id| self.job.pools.get(id)) {
-                self.leave_out(names, &self.run.explain(&pool.account, Some(&pool.template), error));
+                let kind = refusal::failure_kind(pool.account.provider_type, error);
+                self.leave_out(names, kind, &self.run.explain(&pool.account, Some(&pool.template), error));
             }
         }
         self.left_out.len() > before
@@ -227,9 +229,9 @@ impl<'a> Provisioning<'a> {
         }
     }
 
-    fn leave_out(&mut self, names: Vec<String>, refusal: &str) {
+    fn leave_out(&mut self, names: Vec<String>, kind: FailureKind, refusal: &str) {
         for (name, machine) in names.into_iter().filter_map(|name| self.job.machines.remove_entry(&name)) {
-            self.refusals.entry(machine.pool.clone()).or_insert_with(|| refusal.to_owned());
+            self.refusals.entry(machine.pool.clone()).or_insert_with(|| (kind, refusal.to_owned()));
             self.left_out.insert(name.clone());
             self.job.remove.insert(name, machine);
         }
@@ -264,12 +266,12 @@ impl<'a> Provisioning<'a> {
                         Some(groups) => groups.missing_output(name, &wanted.pool),
                         None => format!("machine {name} has no address; check that it can start from its image"),
                     };
-                    self.refusals.entry(wanted.pool.clone()).or_insert(refusal);
+                    self.refusals.entry(wanted.pool.clone()).or_insert((FailureKind::Other, refusal));
                 }
             }
         }
         for (id, pool) in job.pools.iter().filter(|(id, _)| job.machines.values().any(|machine| machine.pool == **id)) {
-            task.found(Finding::Pool(id.clone(), PoolFinding::Opened(Digest::of(&pool.ingress))));
+            task.found(Finding::Pool(id.clone(), PoolFinding::Opened(pool.ingress.digest.clone())));
             let commit = self.groups.as_ref().and_then(|groups| groups.commit_of(id));
             commit
                 .into_iter()

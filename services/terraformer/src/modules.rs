@@ -112,7 +112,7 @@ pub fn machine_variables(cluster: &ClusterId, stack: &StackId, job: &ProvisionJo
             "gpu_type": size.nvidia_gpu_type,
             "external_network": template.external_network,
             "runtime": template.runtime,
-            "ingress": pool.ingress,
+            "ingress": pool.ingress.value,
         })
     };
     let staffed = job.pools.iter().filter(|(id, _)| job.machines.values().any(|machine| machine.pool == **id));

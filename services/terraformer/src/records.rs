@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result};
 use keelson_manifest::ProviderType;
-use keelson_model::{dns::Announcement, infrastructure::RecordsJob, report::Finding};
+use keelson_model::{dns::PublishedRecords, infrastructure::RecordsJob, report::Finding};
 use serde_json::Value;
 
 use crate::{
@@ -31,8 +31,8 @@ impl Run<'_> {
         if is_deletion {
             self.delete_state().await?;
         }
-        let announcement = Announcement { digest: job.digest.clone(), hostname, nodes: job.nodes.clone() };
-        self.task.found(Finding::Announced(self.stack.clone(), announcement));
+        let announcement = PublishedRecords { digest: job.digest.clone(), hostname, nodes: job.nodes.clone() };
+        self.task.found(Finding::DnsUpdated(self.stack.clone(), announcement));
         Ok(())
     }
 

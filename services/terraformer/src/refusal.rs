@@ -1,7 +1,7 @@
 //! Tells a provider's errors apart, and says each in one sentence.
 
 use keelson_manifest::ProviderType;
-use keelson_model::{infrastructure::Account, spec::MachineTemplate};
+use keelson_model::{failure::FailureKind, infrastructure::Account, spec::MachineTemplate};
 
 use crate::{
     Run,
@@ -39,6 +39,15 @@ pub fn kind(provider_type: ProviderType, error: &Diagnostic) -> Option<Kind> {
     let text = error.to_string().to_lowercase();
     let by_sign = || signs(provider_type).flatten().find(|(_, sign)| text.contains(&sign.to_lowercase()));
     labelled(&error.detail).or_else(by_sign).map(|(kind, _)| kind)
+}
+
+pub fn failure_kind(provider_type: ProviderType, error: &Diagnostic) -> FailureKind {
+    match kind(provider_type, error) {
+        Some(Kind::Authentication) => FailureKind::Authentication,
+        Some(Kind::Quota) => FailureKind::Quota,
+        Some(Kind::Capacity) => FailureKind::Capacity,
+        Some(Kind::ServerType | Kind::Image | Kind::Place | Kind::Gone) | None => FailureKind::Other,
+    }
 }
 
 pub fn is_gone(provider_type: ProviderType, error: &Diagnostic) -> bool {

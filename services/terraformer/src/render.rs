@@ -34,13 +34,13 @@ pub fn render(
                 Module { kind: Kind::Machines, account }.finder(&modules::machine_variables(cluster, stack, job))
             }
         },
-        TofuAction::Announce(job) => match &job.account {
+        TofuAction::UpdateDns(job) => match &job.account {
             account @ Account { templates: Some(_), .. } => external::dns_root(&read(account)?, job, false),
             account => Module { kind: Kind::Dns, account }.finder(&modules::dns_variables(cluster, stack, job)),
         },
         TofuAction::Manage(job) => {
             Module { kind: Kind::Gke, account: &job.account }.finder(&modules::gke_variables(cluster, &job.managed))
         }
-        TofuAction::Survey(_) => anyhow::bail!("a survey has no module"),
+        TofuAction::SurveyEngines(_) => anyhow::bail!("a survey has no module"),
     }
 }

@@ -5,7 +5,7 @@ use keelson_model::{
     blueprint::{Blueprint, Pool},
     inventory::Inventory,
 };
-use keelson_planner::software;
+use keelson_planner::desired::node::config;
 
 use super::ClusterReport;
 
@@ -19,7 +19,7 @@ pub fn follow(report: &mut ClusterReport, edit: impl FnOnce(&mut ClusterReport))
         *digest = position.and_then(|position| after.get(position)).cloned().unwrap_or_default();
     };
     for facts in report.inventory.nodes.values_mut() {
-        facts.prepared.iter_mut().for_each(|prepared| translate(&mut prepared.value));
+        facts.host.prepared.iter_mut().for_each(|prepared| translate(&mut prepared.value));
     }
     for facts in report.inventory.addons.values_mut() {
         facts.deployed.iter_mut().for_each(|deployed| translate(&mut deployed.value));
@@ -29,8 +29,8 @@ pub fn follow(report: &mut ClusterReport, edit: impl FnOnce(&mut ClusterReport))
 }
 
 fn current(blueprint: &Blueprint, inventory: &Inventory) -> Vec<Digest> {
-    let of_pool = |pool: &Pool| Digest::of(&software(blueprint, inventory, pool));
+    let of_pool = |pool: &Pool| Some(Digest::of(&config(blueprint.kubeadm()?, inventory, pool)));
     let of_addons = blueprint.addons.values().map(|addon| addon.content.digest());
     let of_polls = blueprint.polls.values().map(|poll| poll.digest());
-    blueprint.pools.iter().map(of_pool).chain(of_addons).chain(of_polls).collect()
+    blueprint.pools().iter().filter_map(of_pool).chain(of_addons).chain(of_polls).collect()
 }

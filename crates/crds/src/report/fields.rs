@@ -12,14 +12,17 @@ use std::collections::BTreeMap;
 
 use keelson_manifest::*;
 use keelson_model::{
+    Dated,
     addon::{Addon, AddonFacts, Content, Poll, Source},
-    blueprint::{Blueprint, DynamicOrigin, Pool},
+    blueprint::{Blueprint, BlueprintKind, DynamicOrigin, KubeadmBlueprint, ManagedBlueprint, Pool},
+    by_step::ByStep,
     dns::Records,
-    inventory::{Dated, Inventory, NodeFacts, Setback},
+    failure::Failure,
+    inventory::{BalancerFacts, HostFacts, Inventory, MemberFacts, NodeFacts, RemovalFacts},
     managed::{Managed, ManagedFacts, Running},
+    node_config::{Bootstrap, NodeSettings, Proxy},
     provider::{ProviderAccess, Reference, TemplateSource},
-    software::Proxy,
-    spec::{ClusterSpec, MachineTemplate, Machines, PoolSpec, Setup, Tuning},
+    spec::{ClusterSpec, KubeadmSpec, MachineTemplate, Machines, PoolSpec, SpecKind},
     state::FinishedTask,
 };
 
@@ -136,15 +139,15 @@ fields! {
 
 // What Keelson makes of it.
 fields! {
-    ClusterSpec {
-        shown: name, version, any_patch, auto_upgrade, network, cni, ranges, care, labels, requests,
-            deletion_protection, paused, balancers;
-        searched: tuning, addons, blueprint, pools, providers, managed;
+    ClusterSpec { shown: name, labels, requests, deletion_protection, paused; searched: blueprint, providers, kind; }
+    KubeadmSpec {
+        shown: version, any_patch, auto_upgrade, network, cni, ranges, policy, balancers;
+        searched: node_settings, addons, pools;
     }
-    Tuning { shown: max_pods, authorized_networks, mtu, storage; searched: proxy; }
+    NodeSettings { shown: max_pods, authorized_networks, mtu, storage; searched: proxy; }
     Proxy { shown: exceptions; urls: url; }
-    PoolSpec { shown: name, role, balancer, rollout, profile, metadata, autoscaling; searched: setup, machines; }
-    Setup { searched: hooks; withheld: pre_bootstrap_commands; }
+    PoolSpec { shown: name, role, balancer, rollout, profile, metadata, autoscaling; searched: bootstrap, machines; }
+    Bootstrap { searched: hooks; withheld: pre_bootstrap_commands; }
     MachineTemplate {
         shown: provider, provider_type, region, zone, external_network, server_type, image, storage_disk_gb,
             machine_spec, spot, runtime;
@@ -153,15 +156,16 @@ fields! {
     TemplateSource { shown: revision, folder; urls: url; }
     ProviderAccess { shown: provider_type, secret_ref, engines; searched: templates, reference; }
     Managed { shown: secret_ref; searched: cluster; }
-    Blueprint {
-        shown: id, version, upgrade_asked_at, network, cni, ranges, care, requests, restoring_since, balancers,
-            endpoint, profile, targets, founder, mesh, destroying, engines, last_snapshot_asked_at, repair_holds,
-            departures;
-        searched: tuning, pools, records, addons, polls, managed;
+    Blueprint { shown: id; searched: addons, polls, kind; }
+    KubeadmBlueprint {
+        shown: version, network, cni, ranges, profile, policy, requests, operation, targets, balancers, endpoint,
+            init_node, mesh, engines, repair_holds;
+        searched: node_settings, pools, records;
     }
+    ManagedBlueprint { shown: renewal, destroying; searched: managed; }
     Pool {
         shown: id, name, role, balancer, version, rollout, under_repair, profile, metadata, nodes;
-        searched: setup, dynamic;
+        searched: bootstrap, dynamic;
     }
     DynamicOrigin { shown: hash, stack, secrets, subnet; searched: template; }
     Records {
@@ -176,21 +180,23 @@ fields! {
 // What workers found. The digests `prepared`, `deployed`, `tried` and `head` are of withheld values; see `digests.rs`.
 fields! {
     Inventory {
-        shown: pools, provisioned_at, records, initialised, initialised_at, dns_ready, probed_at, published, snapshots,
-            missing_snapshots, restored, engines, etcd_alarm;
-        searched: nodes, addons, managed, setbacks;
+        shown: pools, provisioned_at, records, initialised_at, observed_at, dns_ready, probed_at, scrape_config,
+            snapshots, missing_snapshots, restored, engines, etcd_alarm, backoff;
+        searched: nodes, addons, managed, failures;
     }
-    NodeFacts {
-        shown: machine, host_key, open_attempts, jump_key, link, wireguard_key, prepared, mesh_revision, path_mtu,
-            proof, hooks, joined, version, certified, balanced, metadata, ready, silent_since, staged, dissolved,
-            drained_at, left_etcd, reset, released, forgotten, unregistered_at, claims;
+    NodeFacts { shown: machine, health; searched: host, member, balancer, removal; }
+    HostFacts {
+        shown: key, jump_key, open_attempts, link, wireguard_key, prepared, awaits_restart, mesh_revision, path_mtu,
+            mesh_check, hooks;
     }
+    MemberFacts { shown: joined, version, certified, scheduling, claims, unpacked, stopped; }
+    BalancerFacts { shown: configured, unlisted_at; }
+    RemovalFacts { shown: left_etcd, reset, released, node_deleted; }
     AddonFacts { shown: deployed, tried, applied, drifted, withdrawn, head; }
     ManagedFacts { shown: admin, census, is_destroyed; searched: running; }
     Running { shown: endpoint, ca_certificate, version; searched: applied; }
-    Setback {
-        shown: step, subject, blocked, attempts, since, unreachable_since, at, previous_at, over_budget,
-            time_over_budget;
+    Failure {
+        shown: kind, since, kind_since, at, previous_at, time_failing, time_over_budget;
         messages: message;
     }
     FinishedTask { shown: step, description, started_at, finished_at; messages: error, output; }
@@ -210,6 +216,30 @@ impl Searched for Source {
             Self::Inline(objects) => visit(Private::Text(objects)),
             Self::LocalVolumes(_) => {}
         }
+    }
+}
+
+impl Searched for SpecKind {
+    fn search(&mut self, visit: Visitor) {
+        match self {
+            Self::Kubeadm(spec) => spec.search(visit),
+            Self::Managed(managed) => managed.search(visit),
+        }
+    }
+}
+
+impl Searched for BlueprintKind {
+    fn search(&mut self, visit: Visitor) {
+        match self {
+            Self::Kubeadm(cluster) => cluster.search(visit),
+            Self::Managed(cluster) => cluster.search(visit),
+        }
+    }
+}
+
+impl<T: Searched> Searched for ByStep<T> {
+    fn search(&mut self, visit: Visitor) {
+        self.values_mut().for_each(|item| item.search(visit));
     }
 }
 

@@ -15,11 +15,11 @@ use super::fields::{Private, Searched};
 const WITHHELD: &str = "withheld";
 
 fn fingerprint(uid: &str, value: &impl Serialize) -> String {
-    format!("{WITHHELD}-{}", Digest::of(&(uid, value)))
+    format!("{WITHHELD}-{}", Digest::of_any(&(uid, value)))
 }
 
 pub fn key_check(uid: &str) -> String {
-    Digest::of(&uid).to_string()
+    Digest::of_any(&uid).to_string()
 }
 
 pub fn withhold(uid: &str, holder: &mut impl Searched) {

@@ -1,13 +1,15 @@
 use keelson_model::{
     Digest,
     addon::{Addon, Content, Source},
+    failure::FailureKind,
     names::ManifestKey,
     report::Outcome,
     work::{Step, Subject},
 };
 use keelson_planner::{
+    desired::node::config,
     preview::{check_update, preview},
-    software,
+    tasks,
 };
 use serde_json::{Value, json};
 
@@ -91,8 +93,9 @@ fn whole_reports() -> Vec<ClusterReport> {
         };
         let bundle = Addon { content, handling: Default::default(), pinned: None, is_leaving: false };
         blueprint.addons.insert("app".into(), bundle);
-        let failure = Outcome::Failed("cannot fetch HEAD of https://me:marker-1@git.test/infra".into());
-        inventory.conclude(Step::Provision, Subject::Cluster, failure, jiff::Timestamp::UNIX_EPOCH);
+        let failure =
+            Outcome::Failed(FailureKind::Other, "cannot fetch HEAD of https://me:marker-1@git.test/infra".into());
+        tasks::conclude(&mut inventory, Step::Provision, Subject::Cluster, failure, jiff::Timestamp::UNIX_EPOCH);
         ClusterReport {
             manifest: manifest.clone(),
             spec,
@@ -128,13 +131,14 @@ fn a_report_shows_no_withheld_value() {
 #[test]
 fn a_guess_cannot_be_tried_against_the_report_alone() {
     let ClusterReport { blueprint, inventory, .. } = &whole_reports().remove(0);
-    let of_software = blueprint.pools.iter().map(|pool| Digest::of(&software(blueprint, inventory, pool)));
+    let of_software =
+        blueprint.pools().iter().map(|pool| Digest::of(&config(blueprint.kubeadm().unwrap(), inventory, pool)));
     let of_cilium = blueprint.addons[&"cilium".into()].content.digest();
     let report = json!(published(UID)).to_string();
     for digest in of_software.chain([of_cilium]).map(|digest| digest.to_string()) {
         assert!(json!(inventory).to_string().contains(&digest) && !report.contains(&digest));
     }
-    let command = |uid| published(uid)[0].blueprint.pools[0].setup.pre_bootstrap_commands.clone();
+    let command = |uid| published(uid)[0].blueprint.pools()[0].bootstrap.pre_bootstrap_commands.clone();
     assert_ne!(command(UID), command("another uid"));
 }
 

@@ -15,14 +15,14 @@ const NAMED: usize = 3;
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Claims {
     /// The first few, as `namespace/name`.
-    named: Vec<String>,
-    more: usize,
-    origin: Origin,
+    pub named: Vec<String>,
+    pub more: usize,
+    pub origin: Origin,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-enum Origin {
+pub enum Origin {
     #[default]
     Seen,
     /// The user has given up all data on the node.

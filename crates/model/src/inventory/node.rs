@@ -1,4 +1,4 @@
-//! What is known of one node.
+//! What is known of one node, and the findings that change it.
 
 use std::collections::BTreeSet;
 
@@ -6,57 +6,105 @@ use jiff::Timestamp;
 use keelson_manifest::KubernetesVersion;
 use serde::{Deserialize, Serialize};
 
-use super::{Dated, claims::Claims};
-use crate::{
-    Digest,
-    care::{Care, Certified},
-    mesh::Link,
-    names::NodeName,
-    report::NodeFinding,
-    work::Step,
-};
+use super::claims::Claims;
+use crate::{Dated, Digest, certificates::Certified, mesh::Link, names::NodeName, work::Step};
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
 pub struct NodeFacts {
     pub machine: Option<Machine>,
+    pub host: HostFacts,
+    pub health: Health,
+    pub member: MemberFacts,
+    pub balancer: BalancerFacts,
+    pub removal: RemovalFacts,
+}
+
+/// What the ansibler found, on a node of any role.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct HostFacts {
     /// Pinned at first contact, in OpenSSH form.
-    pub host_key: Option<String>,
+    pub key: Option<String>,
+    pub jump_key: Option<JumpKey>,
     /// The attempts to prepare it whose outcome is not known.
     pub open_attempts: u32,
-    pub jump_key: Option<JumpKey>,
     pub link: Option<Link>,
     pub wireguard_key: Option<String>,
+    /// The digest of its `NodeConfig`.
     pub prepared: Option<Dated<Digest>>,
+    /// The host has left a change unapplied, since it would restart the kubelet or containerd.
+    pub awaits_restart: bool,
     pub mesh_revision: Option<Dated<u64>>,
     /// The narrowest path to a peer, outside the tunnel.
     pub path_mtu: Option<u16>,
-    pub proof: Option<Dated<Proof>>,
+    pub mesh_check: Option<Dated<MeshCheck>>,
     /// The hooks whose moment has passed.
     pub hooks: BTreeSet<Step>,
-    /// To Kubernetes, or to its load balancer.
+}
+
+/// What the last look found: Kubernetes' word on a member, or a probe of a load balancer.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub enum Health {
+    /// It has not been looked at since it started.
+    #[default]
+    Unknown,
+    /// Its kubelet was restarted then. Only a look that began later, and has seen a new heartbeat, says more.
+    Restarted {
+        at: Timestamp,
+    },
+    Ready,
+    NotReady,
+    /// Nothing is heard of it.
+    Silent {
+        since: Timestamp,
+    },
+    /// Kubernetes has no Node of its name. That counts as silence too.
+    Unregistered {
+        since: Timestamp,
+        seen_at: Timestamp,
+    },
+}
+
+/// Of a node of Kubernetes.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct MemberFacts {
     pub joined: bool,
     pub version: Option<KubernetesVersion>,
     pub certified: Option<Certified>,
-    pub balanced: Option<Dated<Digest>>,
-    pub metadata: Option<Dated<Digest>>,
-    pub ready: Option<bool>,
-    pub silent_since: Option<Timestamp>,
-    /// The last look, if it found no Node of its name.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub unregistered_at: Option<Timestamp>,
-    #[serde(skip_serializing_if = "Option::is_none")]
+    pub scheduling: Scheduling,
     pub claims: Option<Claims>,
-    pub staged: Option<Timestamp>,
-    pub dissolved: Option<Timestamp>,
-    /// A load balancer's node is drained when DNS stops listing it.
-    pub drained_at: Option<Timestamp>,
+    /// The request of the last restore for which it unpacked the snapshot.
+    pub unpacked: Option<Timestamp>,
+    /// The request of the last restore for which its control plane was stopped.
+    pub stopped: Option<Timestamp>,
+}
+
+/// Whether a Node takes pods.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub enum Scheduling {
+    /// It may have its startup taint or a cordon, and it may have pods.
+    #[default]
+    Unknown,
+    /// It takes pods, and has the labels and taints of this digest.
+    Labelled(Dated<Digest>),
+    Drained(Timestamp),
+}
+
+/// Of a load balancer's node.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct BalancerFacts {
+    /// The digest of its listeners.
+    pub configured: Option<Dated<Digest>>,
+    /// When DNS stopped listing it.
+    pub unlisted_at: Option<Timestamp>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct RemovalFacts {
     pub left_etcd: bool,
     pub reset: bool,
     /// The machine is destroyed, or the static host is cleaned.
     pub released: bool,
-    /// The Node object is deleted.
-    pub forgotten: bool,
+    pub node_deleted: bool,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -80,86 +128,173 @@ pub struct JumpKey {
 
 /// The node reaches the control plane over the mesh.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Proof {
+pub struct MeshCheck {
     /// Every peer listed the node by then, and so was tried.
     pub is_complete: bool,
     /// Some of the other peers that did not answer.
     pub unreached: Vec<NodeName>,
 }
 
-impl NodeFacts {
-    /// What must not be forgotten.
-    pub fn essence(&self) -> impl Serialize {
-        let departure = (self.left_etcd, self.reset, self.released, self.forgotten);
-        (
-            &self.machine,
-            &self.host_key,
-            self.may_be_touched(),
-            self.joined,
-            &self.version,
-            self.staged,
-            self.dissolved,
-            departure,
-        )
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum NodeFinding {
+    Machine(Machine),
+    /// The provider says that the machine is no more.
+    Vanished,
+    HostKey(String),
+    JumpKey(JumpKey),
+    Link(Link),
+    WireguardKey(String),
+    Prepared(Digest),
+    /// Whether a change was left unapplied, since it needs a restart that the job did not allow.
+    AwaitsRestart(bool),
+    /// With this mesh revision.
+    Connected(u64),
+    PathMtu(u16),
+    MeshChecked(MeshCheck),
+    Joined,
+    Labelled(Digest),
+    Ready(bool),
+    /// Not ready, and nothing is heard of it.
+    Silent,
+    /// Kubernetes has no Node of its name.
+    Unregistered,
+    /// Its Node is not the one that was labelled, or is being deleted.
+    Unlabelled,
+    Claims(Claims),
+    Version(KubernetesVersion),
+    Certified(Certified),
+    BalancerConfigured(Digest),
+    /// For the restore of this request.
+    SnapshotUnpacked(Timestamp),
+    /// For the restore of this request.
+    ControlPlaneStopped(Timestamp),
+    Drained,
+    LeftEtcd,
+    Reset,
+    Released,
+    NodeDeleted,
+}
+
+impl Health {
+    pub fn is_ready(self) -> bool {
+        self == Self::Ready
     }
 
-    /// The key is reported before anything is done to a host, but that report may be lost.
-    pub fn may_be_touched(&self) -> bool {
-        self.host_key.is_some() || self.open_attempts > 0
+    /// Whether it was looked at, and was not ready.
+    pub fn is_unwell(self) -> bool {
+        !self.is_unseen() && !self.is_ready()
+    }
+
+    /// Whether it has not been looked at since it started.
+    pub fn is_unseen(self) -> bool {
+        matches!(self, Self::Unknown | Self::Restarted { .. })
+    }
+
+    pub fn silent_since(self) -> Option<Timestamp> {
+        match self {
+            Self::Silent { since } | Self::Unregistered { since, .. } => Some(since),
+            Self::Unknown | Self::Restarted { .. } | Self::Ready | Self::NotReady => None,
+        }
+    }
+
+    pub fn is_silent(self) -> bool {
+        self.silent_since().is_some()
+    }
+
+    /// The last look, if it found no Node of its name.
+    pub fn unregistered_at(self) -> Option<Timestamp> {
+        if let Self::Unregistered { seen_at, .. } = self { Some(seen_at) } else { None }
+    }
+}
+
+impl MemberFacts {
+    pub fn labelled(&self) -> Option<&Dated<Digest>> {
+        if let Scheduling::Labelled(labelled) = &self.scheduling { Some(labelled) } else { None }
+    }
+
+    pub fn drained_at(&self) -> Option<Timestamp> {
+        if let Scheduling::Drained(at) = self.scheduling { Some(at) } else { None }
     }
 
     /// The claims that are known to have their only copy on the node.
     pub fn sole_copies(&self) -> Option<&Claims> {
         self.claims.as_ref().filter(|claims| !claims.is_empty())
     }
+}
 
-    pub fn renewal_due(&self, care: &Care) -> Option<Timestamp> {
-        Some(care.renewal_due(self.certified.as_ref()?.expires))
+impl HostFacts {
+    /// The key is reported before anything is done to a host, but that report may be lost.
+    pub fn may_be_touched(&self) -> bool {
+        self.key.is_some() || self.open_attempts > 0
+    }
+}
+
+impl NodeFacts {
+    /// Whether it has joined Kubernetes, or its load balancer was configured.
+    pub fn has_started(&self) -> bool {
+        self.member.joined || self.balancer.configured.is_some()
+    }
+
+    /// Whether it takes pods or traffic, as far as anyone knows.
+    pub fn is_at_work(&self) -> bool {
+        self.health.is_ready() && (self.member.labelled().is_some() || self.balancer.configured.is_some())
     }
 
     pub(super) fn learn(&mut self, finding: NodeFinding, at: Timestamp) {
+        let Self { machine, host, health, member, balancer, removal } = self;
+        let since = health.silent_since().unwrap_or(at);
         match finding {
-            NodeFinding::Machine(machine) => self.machine = Some(machine),
+            NodeFinding::Machine(found) => *machine = Some(found),
             NodeFinding::Vanished => {}
-            NodeFinding::HostKey(key) => self.host_key = Some(key),
-            NodeFinding::JumpKey(key) => self.jump_key = Some(key),
-            NodeFinding::Link(link) => self.link = Some(link),
-            NodeFinding::PathMtu(mtu) => self.path_mtu = Some(mtu),
-            NodeFinding::Proved(value) => self.proof = Some(Dated { value, at }),
-            NodeFinding::WireguardKey(key) => self.wireguard_key = Some(key),
-            NodeFinding::Prepared(value) => self.prepared = Some(Dated { value, at }),
-            NodeFinding::Connected(value) => self.mesh_revision = Some(Dated { value, at }),
-            NodeFinding::Joined => self.joined = true,
-            NodeFinding::Labelled(value) => self.metadata = Some(Dated { value, at }),
-            NodeFinding::Ready(ready) => {
-                (self.ready, self.silent_since) = (Some(ready), None);
-                self.unregistered_at = None;
+            NodeFinding::HostKey(key) => host.key = Some(key),
+            NodeFinding::JumpKey(key) => host.jump_key = Some(key),
+            NodeFinding::Link(link) => host.link = Some(link),
+            NodeFinding::PathMtu(mtu) => host.path_mtu = Some(mtu),
+            NodeFinding::MeshChecked(value) => host.mesh_check = Some(Dated { value, at }),
+            NodeFinding::WireguardKey(key) => host.wireguard_key = Some(key),
+            NodeFinding::Prepared(value) => host.prepared = Some(Dated { value, at }),
+            NodeFinding::AwaitsRestart(awaits) => {
+                if host.awaits_restart && !awaits && !health.is_unwell() {
+                    *health = Health::Restarted { at };
+                }
+                host.awaits_restart = awaits;
             }
-            NodeFinding::Silent | NodeFinding::Unregistered => {
-                (self.ready, self.silent_since) = (Some(false), self.silent_since.or(Some(at)));
-                self.unregistered_at = (finding == NodeFinding::Unregistered).then_some(at);
+            NodeFinding::Connected(value) => host.mesh_revision = Some(Dated { value, at }),
+            NodeFinding::Joined => member.joined = true,
+            NodeFinding::Labelled(value) => {
+                member.scheduling = Scheduling::Labelled(Dated { value, at });
+                // A hook that is added later is for the nodes that join later.
+                host.hooks.insert(Step::AfterJoin);
             }
-            NodeFinding::Unlabelled => self.metadata = None,
-            NodeFinding::Claims(seen) if self.claims.as_ref().is_some_and(|known| known.outlast(&seen)) => {}
-            NodeFinding::Claims(claims) => self.claims = Some(claims),
-            // It has just been started, so how it was before says nothing.
+            NodeFinding::Ready(true) => *health = Health::Ready,
+            NodeFinding::Ready(false) => *health = Health::NotReady,
+            NodeFinding::Silent => *health = Health::Silent { since },
+            NodeFinding::Unregistered => *health = Health::Unregistered { since, seen_at: at },
+            NodeFinding::Unlabelled if member.labelled().is_some() => member.scheduling = Scheduling::Unknown,
+            NodeFinding::Unlabelled => {}
+            NodeFinding::Claims(seen) if member.claims.as_ref().is_some_and(|known| known.outlast(&seen)) => {}
+            NodeFinding::Claims(claims) => member.claims = Some(claims),
             NodeFinding::Version(version) => {
-                (self.version, self.ready, self.silent_since) = (Some(version), None, None);
-                self.unregistered_at = None;
+                // Its kubelet has just been started, so how it was before says nothing.
+                let is_upgrade = member.version.as_ref().is_some_and(|earlier| *earlier != version);
+                *health = if is_upgrade { Health::Restarted { at } } else { Health::Unknown };
+                member.version = Some(version);
             }
-            NodeFinding::Certified(certified) => self.certified = Some(certified),
-            NodeFinding::Balanced(value) => (self.joined, self.balanced) = (true, Some(Dated { value, at })),
-            NodeFinding::Staged(request) => self.staged = Some(request),
-            NodeFinding::Dissolved(request) => {
-                (self.joined, self.dissolved, self.unregistered_at) = (false, Some(request), None);
-                (self.prepared, self.version, self.certified, self.metadata, self.ready, self.silent_since) =
-                    Default::default();
+            NodeFinding::Certified(certified) => member.certified = Some(certified),
+            NodeFinding::BalancerConfigured(value) => balancer.configured = Some(Dated { value, at }),
+            NodeFinding::SnapshotUnpacked(request) => member.unpacked = Some(request),
+            NodeFinding::ControlPlaneStopped(request) => {
+                let (claims, unpacked) = (member.claims.take(), member.unpacked);
+                *member = MemberFacts { claims, unpacked, stopped: Some(request), ..MemberFacts::default() };
+                host.prepared = None;
+                *health = Health::Unknown;
             }
-            NodeFinding::Drained => self.drained_at = Some(at),
-            NodeFinding::LeftEtcd => self.left_etcd = true,
-            NodeFinding::Reset => self.reset = true,
-            NodeFinding::Released => self.released = true,
-            NodeFinding::Forgotten => self.forgotten = true,
+            NodeFinding::Drained => member.scheduling = Scheduling::Drained(at),
+            NodeFinding::LeftEtcd => removal.left_etcd = true,
+            NodeFinding::Reset => removal.reset = true,
+            NodeFinding::Released => removal.released = true,
+            NodeFinding::NodeDeleted => removal.node_deleted = true,
         }
     }
 }

@@ -1,19 +1,19 @@
 //! What the user asked of one pool.
 
-use std::fmt;
-
 use keelson_manifest::{
-    DynamicPool, Firewall, Hooks, MachineSpec, NodeProfile, ProviderType, SecretRef, Spec, StaticPool, host_identity,
-    host_key,
+    DynamicPool, Firewall, MachineSpec, NodeProfile, ProviderType, SecretRef, Spec, StaticPool, host_identity, host_key,
 };
 use serde::{Deserialize, Serialize};
 
-use super::Providers;
 use crate::{
-    care::Rollout,
+    Digest,
+    digest::digested,
     metadata::NodeMetadata,
     names::{ClusterId, StackId},
-    provider::{self, ProviderAccess, TemplateSource},
+    node_config::Bootstrap,
+    policy::Rollout,
+    provider::{self, ProviderAccess, Providers, TemplateSource},
+    role::Role,
     scaling::{Autoscaling, GPU_LABEL},
 };
 
@@ -21,13 +21,6 @@ const DEFAULT_DISK_GB: i32 = 50;
 const DEFAULT_SSH_PORT: u16 = 22;
 /// The series whose GPUs the module for gcp leaves to the type.
 const GCP_SERIES_WITH_GPUS: [&str; 6] = ["a2", "a3", "a4", "a4x", "g2", "g4"];
-
-/// What the user has run on a pool's nodes.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct Setup {
-    pub pre_bootstrap_commands: Vec<String>,
-    pub hooks: Option<Hooks>,
-}
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct PoolSpec {
@@ -38,18 +31,10 @@ pub struct PoolSpec {
     pub rollout: Rollout,
     pub profile: NodeProfile,
     pub metadata: NodeMetadata,
-    pub setup: Setup,
+    pub bootstrap: Bootstrap,
     pub machines: Machines,
     /// Only of a compute pool. Its `count` is then the least.
     pub autoscaling: Option<Autoscaling>,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Role {
-    Control,
-    Compute,
-    Balancer,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -73,13 +58,11 @@ pub struct MachineTemplate {
     pub machine_spec: Option<MachineSpec>,
     pub spot: bool,
     pub templates: Option<TemplateSource>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub runtime: Option<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct StaticHost {
-    #[serde(flatten)]
     pub ssh: SshAccess,
     pub jump: Option<Box<SshAccess>>,
     pub behind_nat: Option<bool>,
@@ -95,6 +78,15 @@ pub struct SshAccess {
     /// From the manifest. It wins over a key that was pinned.
     pub host_key: Option<String>,
 }
+
+digested!(MachineTemplate {
+    v1 {
+        "provider": provider, "provider_type": provider_type, "region": region, "zone": zone,
+        "external_network": external_network, "server_type": server_type, "image": image,
+        "storage_disk_gb": storage_disk_gb, "machine_spec": machine_spec, "spot": spot, "templates": templates,
+    }
+    added { "runtime": runtime }
+});
 
 impl SshAccess {
     fn new(endpoint: &str, port: Option<u16>, user: Option<&str>, secret: &SecretRef, key: Option<&str>) -> Self {
@@ -173,7 +165,10 @@ impl PoolSpec {
             profile: pool.profile(provider_type),
             metadata,
             autoscaling,
-            setup: Setup { pre_bootstrap_commands: pool.pre_bootstrap_commands.clone(), hooks: pool.hooks.clone() },
+            bootstrap: Bootstrap {
+                pre_bootstrap_commands: pool.pre_bootstrap_commands.clone(),
+                hooks: pool.hooks.clone(),
+            },
             machines: Machines::Dynamic { template: Box::new(template), count: pool.initial_size() },
         }
     }
@@ -202,7 +197,10 @@ impl PoolSpec {
             rollout: Rollout::of(pool.upgrade.as_ref().filter(|_| role == Role::Compute)),
             profile: pool.node_profile.unwrap_or_default(),
             metadata: NodeMetadata::from_manifest(&pool.labels, &pool.annotations, &pool.taints),
-            setup: Setup { pre_bootstrap_commands: pool.pre_bootstrap_commands.clone(), hooks: pool.hooks.clone() },
+            bootstrap: Bootstrap {
+                pre_bootstrap_commands: pool.pre_bootstrap_commands.clone(),
+                hooks: pool.hooks.clone(),
+            },
             machines: Machines::Static(hosts.collect()),
             autoscaling: None,
         }
@@ -234,7 +232,7 @@ impl MachineTemplate {
 
     /// Whether the two differ only in spelling, or in what no module reads.
     pub fn makes_same_machines(&self, other: &Self) -> bool {
-        self == other || self.canonical() == other.canonical()
+        self == other || Digest::of(&self.canonical()) == Digest::of(&other.canonical())
     }
 
     /// Takes what is only a label from a template that makes the same machines.
@@ -273,15 +271,5 @@ impl MachineTemplate {
 
     pub fn has_firewall(&self, kind: Firewall) -> bool {
         provider::firewall(self.provider_type, self.templates.as_ref()) == Some(kind)
-    }
-}
-
-impl fmt::Display for Role {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.pad(match self {
-            Self::Control => "control",
-            Self::Compute => "compute",
-            Self::Balancer => "balancer",
-        })
     }
 }

@@ -5,16 +5,21 @@ use std::collections::{BTreeMap, BTreeSet};
 use keelson_model::{
     Digest,
     balancer::{BalancerSpec, Naming},
-    blueprint::{Blueprint, Fate, Node, Pool},
-    metadata::NodeMetadata,
+    blueprint::{Blueprint, Node, Pool},
+    impact::Impact,
     placement::Engine,
-    spec::{ClusterSpec, PoolSpec},
+    spec::{ClusterSpec, PoolSpec, Role},
     url::login_in,
+    work::name_some,
 };
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::{Action, Changes, Existing};
+use super::{
+    change::{Action, Changes},
+    existing::Existing,
+};
+use crate::desired::node;
 
 pub type Fields = BTreeMap<String, Value>;
 
@@ -22,7 +27,7 @@ const WITHHELD: &str = "(withheld)";
 
 /// Stands for a value that may hold a secret. It is compared, and never printed.
 fn withheld(value: &impl Serialize) -> Value {
-    json!({WITHHELD: Digest::of(value)})
+    json!({WITHHELD: Digest::of_any(value)})
 }
 
 fn is_withheld(value: &Value) -> bool {
@@ -76,32 +81,26 @@ pub fn flatten(object: Value) -> Fields {
 
 pub fn of_cluster(before: &Existing, spec: &ClusterSpec, after: &Blueprint) -> Vec<String> {
     let settings = |settings: &ClusterSpec, blueprint: &Blueprint| {
-        let (tuning, care) = (&blueprint.tuning, &blueprint.care);
+        let Some((own, cluster)) = settings.kubeadm().zip(blueprint.kubeadm()) else { return Fields::new() };
+        let (of_nodes, policy) = (fields(cluster.node_settings.for_plan(login)), &cluster.policy);
         let mut fields = fields(json!({
-            "version": blueprint.version,
+            "version": cluster.version,
             "deletionProtection": settings.deletion_protection,
             "paused": settings.paused,
-            "maxPodsPerNode": tuning.max_pods,
-            "authorizedNetworks": Some(&tuning.authorized_networks).filter(|ranges| !ranges.is_empty()),
-            "mtu": tuning.mtu,
-            "storage": tuning.storage,
             "blueprint": settings.blueprint,
-            "autoUpgrade": settings.auto_upgrade,
-            "repair.maxAtOnce": care.repairs_at_once,
-            "forceDrainAfter": care.force_drain_after.map(|time| format!("{time:#}")),
-            "certificateLifetime": format!("{:#}", care.certificate_lifetime),
-            "etcdSnapshots.every": format!("{:#}", care.snapshot_every),
-            "etcdSnapshots.keep": care.snapshots_kept,
-            "the API's load balancer": blueprint.endpoint.as_ref().and_then(|endpoint| endpoint.balancer.as_ref()),
-            "the proxy": tuning.proxy.as_ref().map(|proxy| proxy.without_password()),
-            "the proxy's login": tuning.proxy.as_ref().map(|proxy| login(&proxy.url)),
-            "noProxy": tuning.proxy.as_ref().map(|proxy| proxy.exceptions.join(",")).filter(|list| !list.is_empty()),
+            "autoUpgrade": own.auto_upgrade,
+            "repair.maxAtOnce": policy.repairs_at_once,
+            "forceDrainAfter": policy.force_drain_after.map(|time| format!("{time:#}")),
+            "certificateLifetime": format!("{:#}", policy.certificate_lifetime),
+            "etcdSnapshots.every": format!("{:#}", policy.snapshot_every),
+            "etcdSnapshots.keep": policy.snapshots_kept,
+            "the API's load balancer": cluster.endpoint.as_ref().and_then(|endpoint| endpoint.balancer.as_ref()),
         }));
-        let addons =
-            withholding(json!(settings.addons), &["/cilium/values", "/longhorn/values", "/metricsServer/values"]);
+        fields.extend(of_nodes);
+        let addons = withholding(json!(own.addons), &["/cilium/values", "/longhorn/values", "/metricsServer/values"]);
         fields.extend(flatten(json!({"addons": addons})));
         fields.extend(settings.labels.iter().map(|(key, value)| (format!("label {key}"), json!(value))));
-        for (pool, range) in settings.pools.iter().filter_map(|pool| Some((pool, pool.autoscaling.as_ref()?))) {
+        for (pool, range) in settings.pools().iter().filter_map(|pool| Some((pool, pool.autoscaling.as_ref()?))) {
             fields.insert(format!("the range of pool {}", pool.name), json!(format!("{}-{}", range.min, range.max)));
             let size =
                 range.machine.as_ref().filter(|_| is_autoscaled(&before.spec, pool) && is_autoscaled(spec, pool));
@@ -129,16 +128,36 @@ pub fn of_cluster(before: &Existing, spec: &ClusterSpec, after: &Blueprint) -> V
         }
         fields
     };
-    between(settings(&before.spec, &before.blueprint), settings(spec, after))
+    let mut differences = between(settings(&before.spec, &before.blueprint), settings(spec, after));
+    let restarting = name_some(restarting_pools(before, after));
+    differences.extend((!restarting.is_empty()).then(|| {
+        format!("so the kubelet or containerd restarts on the nodes of {restarting}, within each pool's maxUnavailable")
+    }));
+    differences
+}
+
+/// The pools whose nodes stay, and get a configuration that needs a restart.
+fn restarting_pools<'a>(before: &'a Existing, after: &'a Blueprint) -> Vec<&'a String> {
+    let Some((old, new)) = before.blueprint.kubeadm().zip(after.kubeadm()) else { return Vec::new() };
+    let config = |cluster, pool| node::config(cluster, &before.inventory, pool);
+    let restarts = |pool: &&'a Pool| {
+        let earlier = old.pools.iter().find(|earlier| earlier.id == pool.id && !earlier.nodes.is_empty());
+        earlier.is_some_and(|earlier| config(old, earlier).impact_of(&config(new, pool)) == Impact::Restart)
+    };
+    let staying = new.pools.iter().filter(|pool| pool.role != Role::Balancer && pool.wanted_nodes().next().is_some());
+    staying.filter(restarts).map(|pool| &pool.name).collect()
 }
 
 fn is_autoscaled(cluster: &ClusterSpec, pool: &PoolSpec) -> bool {
-    cluster.pools.iter().any(|own| own.name == pool.name && own.autoscaling.is_some())
+    cluster.pools().iter().any(|own| own.name == pool.name && own.autoscaling.is_some())
 }
 
 /// What makes the DNS records of a load balancer.
 fn of_records(blueprint: &Blueprint, balancer: &str) -> Option<Fields> {
-    let records = blueprint.records.values().find(|records| records.balancer == balancer && !records.is_leaving)?;
+    let records = blueprint
+        .records()
+        .map(|(_, records)| records)
+        .find(|records| records.balancer == balancer && !records.is_leaving)?;
     Some(fields(json!({
         "the providerType of its records": records.provider_type,
         "the templates of its records": records.templates.as_ref().map(ToString::to_string),
@@ -175,9 +194,10 @@ pub fn of_balancers(before: &Blueprint, spec: &ClusterSpec, after: &Blueprint, c
         roles.chain(fields(names)).collect()
     };
     let object = |name: &str| format!("loadbalancer/{name}");
-    let wanted = |name: &String| spec.balancers.get(name).filter(|_| !after.destroying);
-    for (name, new) in spec.balancers.iter().filter(|_| !after.destroying) {
-        match before.balancers.get(name) {
+    let earlier = before.kubeadm().map(|cluster| &cluster.balancers);
+    let wanted = spec.kubeadm().filter(|_| !after.is_destroying()).map(|spec| &spec.balancers);
+    for (name, new) in wanted.into_iter().flatten() {
+        match earlier.and_then(|earlier| earlier.get(name)) {
             Some(old) => {
                 let mut differences = between(entries(&old.spec), entries(new));
                 let makers = of_records(before, name).zip(of_records(after, name));
@@ -187,7 +207,8 @@ pub fn of_balancers(before: &Blueprint, spec: &ClusterSpec, after: &Blueprint, c
             None => changes.add(Action::Create, object(name), None, between(Fields::new(), entries(new)).join(", ")),
         }
     }
-    for name in before.balancers.keys().filter(|name| wanted(name).is_none()) {
+    let is_dropped = |name: &&String| wanted.is_none_or(|wanted| !wanted.contains_key(*name));
+    for name in earlier.into_iter().flat_map(BTreeMap::keys).filter(is_dropped) {
         changes.add(Action::Destroy, object(name), None, "the manifest no longer has it".to_owned());
     }
 }
@@ -219,11 +240,12 @@ pub fn of_machines(old: &Pool, new: &Pool) -> Vec<String> {
 
 pub fn of_pool(old: &Pool, new: &Pool) -> Vec<String> {
     let entries = |pool: &Pool| -> Fields {
-        let commands = Some(&pool.setup.pre_bootstrap_commands).filter(|commands| !commands.is_empty()).map(withheld);
+        let commands =
+            Some(&pool.bootstrap.pre_bootstrap_commands).filter(|commands| !commands.is_empty()).map(withheld);
         let setup = fields(
-            json!({"preBootstrapCommands": commands, "hooks": pool.setup.hooks, "version": pool.version, "upgrade": pool.rollout}),
+            json!({"preBootstrapCommands": commands, "hooks": pool.bootstrap.hooks, "version": pool.version, "upgrade": pool.rollout}),
         );
-        let metadata = NodeMetadata::of_pool(pool);
+        let metadata = pool.node_metadata();
         let labels = metadata.labels.iter().map(|(key, value)| (format!("label {key}"), json!(value)));
         let annotations = metadata.annotations.iter().map(|(key, value)| (format!("annotation {key}"), json!(value)));
         let taints = metadata.taints.iter().map(|taint| {
@@ -249,8 +271,7 @@ pub fn of_node(old: &Node, new: &Node) -> Vec<String> {
         }))))
     };
     let mut differences = between(login(old), login(new));
-    differences.extend(
-        (old.fate != Fate::Keep && new.fate == Fate::Keep).then(|| "it was retiring and is kept after all".to_owned()),
-    );
+    differences
+        .extend((!old.is_wanted() && new.is_wanted()).then(|| "it was retiring and is kept after all".to_owned()));
     differences
 }

@@ -5,19 +5,23 @@
 
 use keelson_model::{
     blueprint::{Blueprint, Pool},
-    care::Rollout,
+    policy::Rollout,
     spec::{ClusterSpec, Machines, PoolSpec},
 };
 
-use super::{Action, Changes, Existing, UNKNOWN_HASH, differences};
+use super::{
+    change::{Action, Changes, UNKNOWN_HASH},
+    differences,
+    existing::Existing,
+};
 
 pub fn compare(spec: &ClusterSpec, before: Option<&Existing>, after: &Blueprint, changes: &mut Changes) {
-    if after.destroying {
+    if after.is_destroying() {
         return;
     }
     let earlier: Vec<Earlier> = before.into_iter().flat_map(Earlier::all).collect();
     for (wanted, new) in pools_in_force(spec, after) {
-        match earlier.iter().find(|old| old.pool.is_kin(new)) {
+        match earlier.iter().find(|old| old.pool.shares_entry_with(new)) {
             None if new.nodes.is_empty() => {
                 let reason = format!("a {} pool with no nodes for now", new.role);
                 changes.add(Action::Create, object(new), Some(&new.name), reason);
@@ -27,7 +31,7 @@ pub fn compare(spec: &ClusterSpec, before: Option<&Existing>, after: &Blueprint,
         }
     }
     for old in earlier.iter().filter(|old| old.pool.nodes.is_empty()) {
-        if pools_in_force(spec, after).all(|(_, new)| !new.is_kin(old.pool)) {
+        if pools_in_force(spec, after).all(|(_, new)| !new.shares_entry_with(old.pool)) {
             let (action, effect) = match old.unseen_max {
                 Some(_) => (Action::Destroy, "any nodes that the autoscaler has added go"),
                 None => (Action::Update, "it has no nodes"),
@@ -94,9 +98,9 @@ fn pools_in_force<'a>(
     spec: &'a ClusterSpec,
     blueprint: &'a Blueprint,
 ) -> impl Iterator<Item = (&'a PoolSpec, &'a Pool)> {
-    spec.pools.iter().filter_map(|wanted| {
-        let is_kin = |pool: &&Pool| pool.is_kin_of(&wanted.name, wanted.role, wanted.balancer.as_deref());
-        Some((wanted, blueprint.pools.iter().find(is_kin)?))
+    spec.pools().iter().filter_map(|wanted| {
+        let stands_for_it = |pool: &&Pool| pool.stands_for(wanted);
+        Some((wanted, blueprint.pools().iter().find(stands_for_it)?))
     })
 }
 

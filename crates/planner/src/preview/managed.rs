@@ -7,7 +7,7 @@ use keelson_model::managed::Managed;
 use serde_json::json;
 
 use super::{
-    Action, Changes, UNKNOWN_HASH,
+    change::{Action, Changes, UNKNOWN_HASH},
     differences::{Fields, between, flatten, withholding},
 };
 

@@ -1,69 +1,42 @@
 //! What a spec would do: the real planner is rehearsed to its end, and the outcome is compared.
 
+mod change;
 mod differences;
 mod empty_pools;
+mod existing;
 mod managed;
 mod nodes;
+pub mod rehearsal;
 mod shared;
 
-use std::{collections::BTreeMap, fmt};
+use std::collections::BTreeMap;
 
 use keelson_manifest::{FieldPath, Problem, Rule, Spec};
 use keelson_model::{
-    blueprint::Blueprint,
     inventory::Inventory,
-    names::ClusterId,
     provider::Reference,
-    spec::{ClusterSpec, as_running},
-    work::{Wait, WaitReason, name_some},
+    running::as_running,
+    spec::{ClusterSpec, SpecKind},
+    wait::{Wait, WaitReason},
+    work::name_some,
 };
 use serde::Serialize;
 
-pub use self::shared::{ANY_CLUSTER, Edit};
-use crate::{empty_blueprint, rehearsal::rehearse};
+use self::{change::Changes, existing::unpaused, rehearsal::rehearse};
+pub use self::{
+    change::{Action, Change},
+    existing::Existing,
+    shared::{ANY_CLUSTER, Edit},
+};
+use crate::{decide::empty_blueprint, planning::paused};
 
-/// Stands for a hash that is not drawn yet, or that an offline preview cannot know.
-const UNKNOWN_HASH: &str = "???????";
-/// Two seeds, so that a pool that replaces another never draws its hash.
-const SEED_BEFORE: u64 = 1;
-const SEED_AFTER: u64 = 2;
-
-/// A cluster as it is.
-#[derive(Debug, Clone)]
-pub struct Existing {
-    pub spec: ClusterSpec,
-    pub blueprint: Blueprint,
-    pub inventory: Inventory,
-    /// False if it was inferred from an earlier spec.
-    pub is_live: bool,
-}
+const SEED: u64 = 2;
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize)]
 pub struct Preview {
     pub changes: Vec<Change>,
     /// What would keep the changes from being made.
     pub holds: Vec<Hold>,
-}
-
-#[derive(Debug, Clone, PartialEq, Serialize)]
-pub struct Change {
-    pub cluster: String,
-    pub action: Action,
-    /// `cluster/NAME`, `loadbalancer/NAME`, `pool/NAME`, `node/NAME`, `bundle/NAME` or `templategitreference/NAME`.
-    pub object: String,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub pool: Option<String>,
-    pub destructive: bool,
-    pub reason: String,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Action {
-    Create,
-    Update,
-    Replace,
-    Destroy,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize)]
@@ -76,24 +49,6 @@ pub struct Hold {
     pub way_out: String,
 }
 
-impl Existing {
-    pub fn id(&self) -> ClusterId {
-        if self.is_live { self.blueprint.id.clone() } else { ClusterId::new(&self.spec.name, UNKNOWN_HASH) }
-    }
-
-    /// The clusters that `spec` leads to from nothing.
-    pub fn reached_by(spec: &Spec, templates: &[Reference]) -> Vec<Self> {
-        let reach = |spec: ClusterSpec| {
-            let mut inventory = Inventory::default();
-            let blueprint =
-                rehearse(&unpaused(&spec), false, &empty_blueprint(&spec, SEED_BEFORE), &mut inventory, SEED_BEFORE)
-                    .blueprint;
-            Self { spec, blueprint, inventory, is_live: false }
-        };
-        ClusterSpec::all(spec, templates).into_iter().map(reach).collect()
-    }
-}
-
 /// The rules on updates, judged against the versions that the clusters run.
 pub fn check_update(in_force: &Spec, wanted: &Spec, existing: &[Existing]) -> Vec<Problem> {
     let running = |name: &str| {
@@ -103,8 +58,16 @@ pub fn check_update(in_force: &Spec, wanted: &Spec, existing: &[Existing]) -> Ve
     keelson_manifest::check_update(&as_running(in_force, wanted, running), wanted)
 }
 
-fn unpaused(spec: &ClusterSpec) -> ClusterSpec {
-    ClusterSpec { paused: false, ..spec.clone() }
+/// The same rules for clusters of which no report is known. They are taken to run what `in_force` asks for.
+pub fn check_update_without_reports(in_force: &Spec, wanted: &Spec) -> Vec<Problem> {
+    let (mut running, resolved) = (in_force.clone(), ClusterSpec::all(in_force, &[]));
+    for cluster in &mut running.kubernetes.clusters {
+        let spec = resolved.iter().find(|spec| spec.name.eq_ignore_ascii_case(&cluster.name));
+        if let Some(spec) = spec.and_then(ClusterSpec::kubeadm) {
+            cluster.version = spec.version.to_string();
+        }
+    }
+    keelson_manifest::check_update(&running, wanted)
 }
 
 /// A TemplateGitReference that is not in `templates` is taken to be as the clusters know it.
@@ -117,7 +80,7 @@ pub fn preview(spec: &Spec, templates: &[Reference], existing: &[Existing]) -> P
     let mut preview = Preview::default();
     for wanted in ClusterSpec::all(spec, &templates) {
         match dropped.remove(&*wanted.name) {
-            Some(before) if before.blueprint.destroying => {
+            Some(before) if before.blueprint.is_destroying() => {
                 preview.add(&before.spec, true, Some(before));
                 preview.add(&wanted, false, None);
             }
@@ -148,29 +111,32 @@ impl Preview {
     fn add(&mut self, spec: &ClusterSpec, removal_requested: bool, before: Option<&Existing>) {
         let (blueprint, inventory) = match before {
             Some(before) => (&before.blueprint, &before.inventory),
-            None => (&empty_blueprint(spec, SEED_AFTER), &Inventory::default()),
+            None => (&empty_blueprint(spec, SEED), &Inventory::default()),
         };
-        let end = rehearse(&unpaused(spec), removal_requested, blueprint, &mut inventory.clone(), SEED_AFTER);
+        let end = rehearse(&unpaused(spec), removal_requested, blueprint, &mut inventory.clone(), SEED);
         let mut changes = Changes { cluster: &spec.name, list: Vec::new() };
         let cluster = format!("cluster/{}", spec.name);
-        let managed = end.blueprint.managed.as_deref().filter(|_| !end.blueprint.destroying);
+        let managed = end.blueprint.managed().filter(|_| !end.blueprint.is_destroying());
         match before {
             None => {
-                let own = || format!("Kubernetes {} with cni {}", spec.version, spec.cni);
-                changes.add(Action::Create, cluster, None, managed.map_or_else(own, managed::describe))
+                let description = match &spec.kind {
+                    SpecKind::Kubeadm(spec) => format!("Kubernetes {} with cni {}", spec.version, spec.cni),
+                    SpecKind::Managed(managed) => managed::describe(managed),
+                };
+                changes.add(Action::Create, cluster, None, description)
             }
-            Some(_) if end.blueprint.destroying => {
+            Some(_) if end.blueprint.is_destroying() => {
                 changes.add(Action::Destroy, cluster, None, "the manifest no longer has it".to_owned())
             }
             Some(before) => {
-                let differences = match before.blueprint.managed.as_deref().zip(managed) {
+                let differences = match before.blueprint.managed().zip(managed) {
                     Some((old, new)) => managed::differences(old, new),
                     None => differences::of_cluster(before, spec, &end.blueprint),
                 };
                 changes.update(cluster, None, differences)
             }
         }
-        managed::compare_pools(before.and_then(|before| before.blueprint.managed.as_deref()), managed, &mut changes);
+        managed::compare_pools(before.and_then(|before| before.blueprint.managed()), managed, &mut changes);
         differences::of_balancers(blueprint, spec, &end.blueprint, &mut changes);
         empty_pools::compare(spec, before, &end.blueprint, &mut changes);
         nodes::compare(
@@ -182,11 +148,11 @@ impl Preview {
             &mut changes,
         );
 
-        let hold = |Wait { reason, blocker, way_out, .. }| Hold {
+        let hold = |Wait { reason, blocker, remedy, .. }| Hold {
             cluster: spec.name.clone(),
             reason: reason.to_string(),
             blocker,
-            way_out,
+            way_out: remedy,
         };
         self.holds.extend(
             end.waits
@@ -195,44 +161,8 @@ impl Preview {
                 .map(hold),
         );
         if spec.paused && !changes.list.is_empty() {
-            self.holds.push(hold(crate::paused()));
+            self.holds.push(hold(paused()));
         }
         self.changes.append(&mut changes.list);
-    }
-}
-
-struct Changes<'a> {
-    cluster: &'a str,
-    list: Vec<Change>,
-}
-
-impl Changes<'_> {
-    fn add(&mut self, action: Action, object: String, pool: Option<&str>, reason: String) {
-        let destructive = matches!(action, Action::Replace | Action::Destroy);
-        self.list.push(Change {
-            cluster: self.cluster.to_owned(),
-            action,
-            object,
-            pool: pool.map(str::to_owned),
-            destructive,
-            reason,
-        });
-    }
-
-    fn update(&mut self, object: String, pool: Option<&str>, differences: Vec<String>) {
-        if !differences.is_empty() {
-            self.add(Action::Update, object, pool, differences.join(", "));
-        }
-    }
-}
-
-impl fmt::Display for Action {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.pad(match self {
-            Self::Create => "create",
-            Self::Update => "update",
-            Self::Replace => "replace",
-            Self::Destroy => "destroy",
-        })
     }
 }

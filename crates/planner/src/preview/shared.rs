@@ -5,10 +5,10 @@ use keelson_model::{names::AddonName, spec::ClusterSpec, url::without_login};
 use serde_json::json;
 
 use super::{
-    Action, Change, Changes,
+    change::{Action, Change, Changes},
     differences::{Fields, between, flatten, login, withholding},
 };
-use crate::{addons, bundles};
+use crate::{bundles, desired::addons};
 
 /// Stands for the cluster of a change that belongs to no cluster of the preview.
 pub const ANY_CLUSTER: &str = "*";

@@ -1,8 +1,4 @@
-use keelson_model::{
-    addon::Source,
-    report::NodeFinding,
-    work::{Step, WaitReason},
-};
+use keelson_model::{addon::Source, report::NodeFinding, wait::WaitReason, work::Step};
 use keelson_planner::Phase;
 use serde_json::{Value, json};
 

@@ -1,5 +1,8 @@
-use keelson_model::{Digest, blueprint::Fate, work::Subject};
-use keelson_planner::{certification, listeners, software};
+use keelson_model::{Digest, work::Subject};
+use keelson_planner::desired::{
+    balancers::listeners,
+    node::{certification, config},
+};
 
 use crate::world::{COMPUTE, CONTROL, Manifest, World};
 
@@ -7,14 +10,14 @@ const FRONT: &str = "/loadBalancers/clusters/0";
 
 /// Whoever has just read the kubeconfig Secret reaches the API.
 fn assert_endpoint_serves(world: &World) {
-    let (blueprint, inventory) = (&world.blueprint, &world.inventory);
+    let (blueprint, inventory) = (world.cluster(), &world.inventory);
     let endpoint = blueprint.endpoint.as_ref().unwrap();
     let Some(name) = &endpoint.balancer else {
         let (pool, node) =
             blueprint.control_nodes().find(|(_, node)| Some(&node.name) == endpoint.node.as_ref()).unwrap();
-        let open = software(blueprint, inventory, pool);
-        assert!(node.fate.is_whole() && open.api_clients.is_none());
-        return assert_eq!(inventory.of(node).prepared.as_ref().unwrap().value, Digest::of(&open));
+        let open = config(blueprint, inventory, pool);
+        assert!(node.is_intact() && open.api_clients.is_none());
+        return assert_eq!(inventory.of(node).host.prepared.as_ref().unwrap().value, Digest::of(&open));
     };
     assert!(certification(blueprint, inventory).names.contains(&endpoint.host));
     assert!(
@@ -43,15 +46,15 @@ fn the_api_stays_reachable_through_every_move_of_its_endpoint() {
         (plain.set(CONTROL, "serverType", "large"), None, None),
     ] {
         world.apply(&manifest).watch(assert_endpoint_serves);
-        let endpoint = world.blueprint.endpoint.as_ref().unwrap();
+        let endpoint = world.cluster().endpoint.as_ref().unwrap();
         assert_eq!(
             (endpoint.balancer.as_deref(), endpoint.node.is_none().then_some(&*endpoint.host)),
             (balancer, hostname)
         );
         let (control, _) = world.blueprint.control_nodes().next().unwrap();
-        assert_eq!(software(&world.blueprint, &world.inventory, control).api_clients.is_some(), balancer.is_some());
+        assert_eq!(config(world.cluster(), &world.inventory, control).api_clients.is_some(), balancer.is_some());
     }
-    assert!(world.blueprint.balancers.is_empty() && world.blueprint.nodes().all(|(_, node)| node.fate == Fate::Keep));
+    assert!(world.cluster().balancers.is_empty() && world.blueprint.nodes().all(|(_, node)| node.is_wanted()));
 }
 
 #[test]
@@ -60,7 +63,7 @@ fn a_worker_leaves_every_load_balancer_before_it_is_drained() {
     let mut world = World::built(&manifest);
     let leaver = Subject::from(&world.nodes("compute")[1].name);
     world.apply(&manifest.set(COMPUTE, "count", 1)).plan();
-    let backends = &listeners(&world.blueprint, &world.inventory, "front")[0].backends;
+    let backends = &listeners(world.cluster(), &world.inventory, "front")[0].backends;
     assert!(backends.len() == 1 && Subject::from(&backends[0].0) != leaver);
     world.settle();
     assert_eq!(world.story()[..2], ["configure the load balancer edge-01 edge-02", "drain compute-02"]);
@@ -72,7 +75,7 @@ fn a_random_name_is_kept_while_its_zone_is() {
         Manifest::new().balanced(&["web"]).set(FRONT, "dns", serde_json::json!({"dnsZone": zone, "provider": "cloud"}))
     };
     let mut world = World::built(&in_zone("example.com"));
-    let name = |world: &World| world.blueprint.balancers["front"].hostname.clone().unwrap();
+    let name = |world: &World| world.cluster().balancers["front"].hostname.clone().unwrap();
     let first = name(&world);
     world.apply(&in_zone("example.com").set(COMPUTE, "count", 3)).settle();
     assert_eq!((name(&world), first.find(".example.com")), (first.clone(), Some(17)));

@@ -2,12 +2,14 @@ use jiff::SignedDuration;
 use keelson_manifest::check_bundle;
 use keelson_model::{
     bundle::DeliveryState::{self, Applying, Failed, Ready, Removing, Waiting},
+    failure::FailureKind,
     names::ManifestKey,
     report::Outcome,
-    work::{Step, WaitReason},
+    wait::WaitReason,
+    work::Step,
 };
 use keelson_planner::{
-    Phase,
+    Phase, Request,
     bundles::{Bundle, Member, roll_out},
 };
 use serde_json::{Value, json};
@@ -43,7 +45,7 @@ fn round(fleet: &mut [World], name: &str, spec: &Value) -> Vec<DeliveryState> {
     outcomes.sort_by_key(|outcome| outcome.delivery.cluster.clone());
     for outcome in &outcomes {
         let world = &mut fleet[outcome.delivery.cluster.name.parse::<usize>().unwrap()];
-        outcome.after.give(&name.into(), &mut world.blueprint, &mut world.inventory);
+        world.ask(Request::Share(name.into(), Box::new(outcome.after.clone())));
     }
     outcomes.iter().map(|outcome| outcome.delivery.state).collect()
 }
@@ -95,11 +97,9 @@ fn going_back_to_the_last_good_version_deploys_it_again() {
 
 #[test]
 fn objects_that_stay_unhealthy_fail_at_the_timeout() {
-    let (mut fleet, unhealthy) =
-        (
-            fleet(1),
-            |step, _: &str| if step == Step::Deploy { Outcome::Blocked("no pod".into()) } else { Outcome::Done },
-        );
+    let (mut fleet, unhealthy) = (fleet(1), |step, _: &str| {
+        if step == Step::Deploy { Outcome::Failed(FailureKind::Blocked, "no pod".into()) } else { Outcome::Done }
+    });
     round(&mut fleet, "app", &chart("1.0.0"));
     let states = [9, 1].map(|minutes| {
         fleet[0].pass(SignedDuration::from_mins(minutes), unhealthy);
@@ -177,9 +177,10 @@ fn a_withdrawal_that_is_called_off_deploys_again() {
 
 #[test]
 fn a_bundle_waits_until_the_network_was_applied_and_not_until_it_is_healthy() {
-    for (of_cilium, state) in
-        [(Outcome::Failed("no chart".into()), Waiting), (Outcome::Blocked("1 of 2".into()), Ready)]
-    {
+    for (of_cilium, state) in [
+        (Outcome::Failed(FailureKind::Other, "no chart".into()), Waiting),
+        (Outcome::Failed(FailureKind::Blocked, "1 of 2".into()), Ready),
+    ] {
         let mut fleet = [World::built(&Manifest::new().set(CLUSTER, "cni", "cilium"))];
         let outcome = |step, subject: &str| {
             if step == Step::Deploy && subject.contains("cilium") { of_cilium.clone() } else { Outcome::Done }

@@ -2,10 +2,14 @@
 
 use jiff::SignedDuration;
 use keelson_model::{
+    failure::FailureKind,
     report::{Finding, NodeFinding, Outcome, PoolFinding},
     work::{Step, Subject},
 };
-use keelson_planner::{Phase, ingress, software};
+use keelson_planner::{
+    Phase,
+    desired::{firewall::ingress, node::config},
+};
 use serde_json::json;
 
 use crate::world::{CLUSTER, COMPUTE, Manifest, World, done, failing};
@@ -26,8 +30,8 @@ fn names(world: &World) -> Vec<(&str, usize)> {
 }
 
 fn open_ports(world: &World, name: &str) -> Vec<String> {
-    let pool = world.blueprint.pools.iter().find(|pool| pool.name == name).unwrap();
-    ingress(&world.blueprint, pool).iter().map(|rule| format!("{} {}", rule.port, rule.sources[0])).collect()
+    let pool = world.blueprint.pools().iter().find(|pool| pool.name == name).unwrap();
+    ingress(world.cluster(), pool).iter().map(|rule| format!("{} {}", rule.port, rule.sources[0])).collect()
 }
 
 #[test]
@@ -50,7 +54,7 @@ fn each_pool_opens_only_its_own_ports_and_a_change_reaches_the_cloud() {
 fn only_a_cloud_with_no_firewall_gets_one_on_its_hosts() {
     for (provider_type, on_host) in [("hetzner", false), ("ovh", true), ("verda", true), ("cloudrift", true)] {
         let world = World::built(&Manifest::new().set(PROVIDER, "providerType", provider_type));
-        let ports = software(&world.blueprint, &world.inventory, &world.blueprint.pools[0]).ingress;
+        let ports = config(world.cluster(), &world.inventory, &world.blueprint.pools()[0]).ingress;
         assert_eq!(ports.is_some(), on_host, "{provider_type}");
     }
 }
@@ -78,10 +82,10 @@ fn a_node_stays_until_resolvers_have_forgotten_it() {
 #[test]
 fn the_kubeconfig_always_has_a_name_that_resolves() {
     let mut world = World::built(&published("old"));
-    world.apply(&published("new")).settle_with(failing(Step::Announce, ""));
-    assert_eq!(world.blueprint.endpoint.as_ref().unwrap().host, "old.example.com");
+    world.apply(&published("new")).settle_with(failing(Step::UpdateDns, ""));
+    assert_eq!(world.cluster().endpoint.as_ref().unwrap().host, "old.example.com");
     world.apply(&published("new")).watch(|world| {
-        assert!(names(world).iter().any(|(name, _)| *name == world.blueprint.endpoint.as_ref().unwrap().host));
+        assert!(names(world).iter().any(|(name, _)| *name == world.cluster().endpoint.as_ref().unwrap().host));
     });
     assert_eq!(names(&world), [("new.example.com", 2)]);
 }
@@ -90,7 +94,7 @@ fn the_kubeconfig_always_has_a_name_that_resolves() {
 fn a_cluster_is_not_gone_before_its_records_are() {
     let mut world = World::built(&published("api"));
     world.removal_requested = true;
-    assert_eq!(world.settle_with(failing(Step::Announce, "")).phase, Phase::Converging);
+    assert_eq!(world.settle_with(failing(Step::UpdateDns, "")).phase, Phase::Converging);
     assert_eq!(world.pass(SignedDuration::from_mins(5), done).phase, Phase::Gone);
 }
 
@@ -100,8 +104,10 @@ fn a_refused_pool_backs_off_alone() {
     let grown = Manifest::new().balanced(&["web"]).set(COMPUTE, "count", 3);
     world.apply(&grown).plan();
     world.active.clear();
-    let pool = world.blueprint.pools[1].id.clone();
-    world.inventory.learn(Finding::Pool(pool.clone(), PoolFinding::Refused("no quota".into())), world.now);
+    let pool = world.blueprint.pools()[1].id.clone();
+    world
+        .inventory
+        .learn(Finding::Pool(pool.clone(), PoolFinding::Refused(FailureKind::Capacity, "no quota".into())), world.now);
 
     let plan = world.plan();
     assert!(plan.tasks.iter().all(|work| work.step != Step::Provision));
@@ -120,8 +126,8 @@ fn pools_roll_only_when_the_user_names_other_templates() {
         Manifest::new().set(PROVIDER, "templates", json!({"repository": repository, "path": path, "tag": tag}))
     };
     let mut world = World::built(&at("https://git.test/infra", "tf/hetzner", "v1.0.0"));
-    let ids = |world: &World| Vec::from_iter(world.blueprint.pools.iter().map(|pool| pool.id.clone()));
-    let subnets = world.blueprint.pools.iter().map(|pool| pool.dynamic.as_ref().unwrap().subnet.unwrap().to_string());
+    let ids = |world: &World| Vec::from_iter(world.blueprint.pools().iter().map(|pool| pool.id.clone()));
+    let subnets = world.blueprint.pools().iter().map(|pool| pool.dynamic.as_ref().unwrap().subnet.unwrap().to_string());
     assert_eq!(Vec::from_iter(subnets), ["10.0.0.0/24", "10.0.1.0/24"]);
     let first = ids(&world);
 
@@ -139,14 +145,12 @@ fn pools_roll_only_when_the_user_names_other_templates() {
 fn a_deletion_that_a_provider_keeps_failing_names_its_way_out() {
     let mut world = World::built(&published("api"));
     world.removal_requested = true;
-    let is_closed = |step| if step == Step::Snapshot { Outcome::Done } else { Outcome::Failed("it is closed".into()) };
+    let is_closed = |step| {
+        if step == Step::Snapshot { Outcome::Done } else { Outcome::Failed(FailureKind::Other, "it is closed".into()) }
+    };
     let plan = world.settle_with(|step, _| is_closed(step));
     let request = format!("give-up.keelson.io/{}={}", world.blueprint.id, world.now);
-    assert!(
-        plan.waits.len() == 2 && plan.waits.iter().all(|wait| wait.way_out.ends_with(&request)),
-        "{:?}",
-        plan.waits
-    );
+    assert!(plan.waits.len() == 2 && plan.waits.iter().all(|wait| wait.remedy.ends_with(&request)), "{:?}", plan.waits);
 }
 
 #[test]
@@ -156,6 +160,6 @@ fn a_load_balancer_that_has_lost_its_dns_keeps_its_nodes_until_their_successors_
     let mut world = World::built(&plain.set(FRONT, "dns", dns));
     let old = Vec::from_iter(world.nodes("edge").iter().map(|node| node.name.clone()));
     world.apply(&plain).pass(SignedDuration::from_hours(1), done);
-    world.apply(&plain.set(EDGE, "image", "debian")).settle_with(failing(Step::Balance, ""));
+    world.apply(&plain.set(EDGE, "image", "debian")).settle_with(failing(Step::ConfigureBalancer, ""));
     assert_eq!(world.nodes("edge").iter().filter(|node| old.contains(&node.name)).count(), 2);
 }

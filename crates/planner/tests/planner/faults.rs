@@ -4,15 +4,17 @@ use std::collections::BTreeSet;
 
 use jiff::SignedDuration;
 use keelson_model::{
-    blueprint::{Fate, Retirement},
-    inventory::{Dated, Machine, Proof},
-    metadata::NodeMetadata,
+    Dated,
+    blueprint::Retirement,
+    failure::FailureKind,
+    inventory::{Machine, MeshCheck},
     report::{Finding, NodeFinding, Outcome},
     scaling::InstanceState,
     spec::ClusterSpec,
-    work::{Step, WaitReason},
+    wait::WaitReason,
+    work::Step,
 };
-use keelson_planner::{Phase, Plan, empty_blueprint, scaling::node_groups};
+use keelson_planner::{Phase, Plan, autoscaler::node_groups, empty_blueprint};
 use serde_json::json;
 
 use crate::world::{CLUSTER, COMPUTE, CONTROL, Manifest, RACK, World, done, failing, hosts, reasons};
@@ -62,11 +64,13 @@ fn every_wait_names_its_blocker_and_a_way_out() {
         let plan = hold_up(&mut World::built(&manifest));
         assert!(reasons(&plan).contains(&reason), "{reason:?}: {:?}", plan.waits);
         for wait in plan.waits {
-            assert!(!wait.blocker.is_empty() && !wait.way_out.is_empty(), "{wait:?}");
+            assert!(!wait.blocker.is_empty() && !wait.remedy.is_empty(), "{wait:?}");
         }
     };
     check(WaitReason::StepFailed, &|world| world.apply(&newer).settle_with(failing(Step::Snapshot, "")));
-    check(WaitReason::StepBlocked, &|world| world.apply(&newer).settle_with(|_, _| Outcome::Blocked("busy".into())));
+    check(WaitReason::StepBlocked, &|world| {
+        world.apply(&newer).settle_with(|_, _| Outcome::Failed(FailureKind::Blocked, "busy".into()))
+    });
     check(WaitReason::RolloutHalted, &|world| world.apply(&newer).settle_with(failing(Step::Upgrade, "")));
     check(WaitReason::Paused, &|world| world.apply(&newer.set(CLUSTER, "paused", true)).settle());
     check(WaitReason::ControlPlaneAhead, &|world| {
@@ -91,19 +95,19 @@ fn every_wait_names_its_blocker_and_a_way_out() {
     });
     check(WaitReason::MeshBroken, &|world| {
         let unreached = vec![world.nodes("control")[0].name.clone()];
-        world.find("compute", 0, NodeFinding::Proved(Proof { is_complete: true, unreached }));
+        world.find("compute", 0, NodeFinding::MeshChecked(MeshCheck { is_complete: true, unreached }));
         world.plan()
     });
     check(WaitReason::ControlPlaneUnhealthy, &|world| {
         world.spec.requests.renewal = Some(world.now);
-        world.settle_with(failing(Step::Certify, "-02"))
+        world.settle_with(failing(Step::RenewCertificates, "-02"))
     });
     check(WaitReason::Restoring, &|world| {
         world.spec.requests.snapshot = Some(world.now);
         world.settle();
         let snapshot = world.inventory.snapshots[0].value.name.clone();
         world.spec.requests.restore = Some(Dated { value: snapshot, at: world.now });
-        world.settle_with(failing(Step::Stage, ""))
+        world.settle_with(failing(Step::UnpackSnapshot, ""))
     });
     check(WaitReason::DeletionProtected, &|world| {
         world.apply(&manifest.set(CLUSTER, "deletionProtection", true)).removal_requested = true;
@@ -116,10 +120,10 @@ fn a_dead_node_is_forgotten_only_once_its_machine_is_destroyed() {
     let mut world = World::built(&Manifest::new());
     world.kill("compute", 0);
     world.pass(AN_HOUR, failing(Step::Provision, ""));
-    assert_eq!(world.nodes("compute")[0].fate, Fate::Retire(Retirement::Failed));
-    assert_eq!(world.count(Step::Forget), 0);
+    assert_eq!(world.nodes("compute")[0].retiring(), Some(Retirement::Failed));
+    assert_eq!(world.count(Step::DeleteNode), 0);
     assert_eq!(world.pass(AN_HOUR, done).phase, Phase::Ready);
-    assert_eq!(world.story_of(&[Step::Forget]), ["forget compute-01"]);
+    assert_eq!(world.story_of(&[Step::DeleteNode]), ["forget compute-01"]);
 }
 
 #[test]
@@ -135,13 +139,13 @@ fn a_failing_init_only_ever_goes_to_one_control_node() {
 fn a_renewal_that_fails_on_one_control_node_leaves_the_next_alone() {
     let mut world = World::built(&three());
     world.spec.requests.renewal = Some(world.now);
-    world.pass(AN_HOUR, failing(Step::Certify, "-02"));
-    let mut story = world.story_of(&[Step::Certify]);
+    world.pass(AN_HOUR, failing(Step::RenewCertificates, "-02"));
+    let mut story = world.story_of(&[Step::RenewCertificates]);
     story.dedup();
     assert_eq!(story, ["certify control-01", "certify control-02"]);
     world.log.clear();
     world.pass(AN_HOUR, done);
-    assert_eq!(world.story_of(&[Step::Certify]), ["certify control-02", "certify control-03"]);
+    assert_eq!(world.story_of(&[Step::RenewCertificates]), ["certify control-02", "certify control-03"]);
 }
 
 #[test]
@@ -164,8 +168,8 @@ fn a_static_pools_annotations_reach_its_nodes() {
     let mut world = World::built(&racked());
     world.apply(&racked().set(RACK, "annotations", json!({"example.com/row": "7"}))).settle();
     assert_eq!(world.story(), ["label rack-01 rack-02"]);
-    let pool = world.blueprint.pools.iter().find(|pool| pool.name == "rack").unwrap();
-    assert_eq!(NodeMetadata::of_pool(pool).annotations["example.com/row"], "7");
+    let pool = world.blueprint.pools().iter().find(|pool| pool.name == "rack").unwrap();
+    assert_eq!(pool.node_metadata().annotations["example.com/row"], "7");
 }
 
 #[test]
@@ -175,7 +179,8 @@ fn a_static_pool_upgrades_as_many_hosts_at_once_as_max_unavailable_says() {
         let mut world = World::built(&manifest.set(CLUSTER, "version", "1.33.4"));
         let mut most = 0;
         world.apply(&manifest).watch(|world| {
-            let drained = world.nodes("rack").into_iter().filter(|node| world.inventory.of(node).drained_at.is_some());
+            let drained =
+                world.nodes("rack").into_iter().filter(|node| world.inventory.of(node).member.drained_at().is_some());
             most = most.max(drained.count());
         });
         assert_eq!(most, expected);
@@ -205,7 +210,7 @@ fn another_external_network_gives_new_machines_on_openstack_only() {
             .set(COMPUTE, "providerSpec", place("public"));
         let mut world = World::built(&manifest);
         assert_eq!(world.apply(&manifest.set(COMPUTE, "providerSpec", place("other"))).settle().phase, Phase::Ready);
-        let pool = world.blueprint.pools.iter().find(|pool| pool.name == "compute").unwrap();
+        let pool = world.blueprint.pools().iter().find(|pool| pool.name == "compute").unwrap();
         let drained = world.log.iter().filter(|work| work.step == Step::Drain).flat_map(|work| &work.subjects);
         assert_eq!((pool.template().unwrap().external_network.as_deref(), drained.count()), (network, drains));
     }
@@ -215,15 +220,15 @@ fn another_external_network_gives_new_machines_on_openstack_only() {
 fn a_shrinking_control_plane_outlives_the_node_that_was_to_stay() {
     let mut world = World::built(&three());
     world.apply(&Manifest::new()).settle_with(failing(Step::LeaveEtcd, ""));
-    let fates = Vec::from_iter(world.nodes("control").iter().map(|node| node.fate));
-    assert_eq!(fates.iter().filter(|fate| **fate == Fate::LeaveEtcd).count(), 1, "{fates:?}");
+    let states = Vec::from_iter(world.nodes("control").iter().map(|node| node.lifecycle));
+    assert_eq!(states.iter().filter(|state| state.is_leaving_etcd()).count(), 1, "{states:?}");
 
     world.find("control", 0, NodeFinding::Vanished);
     // The new member is not let in before the one that is leaving lists it.
     let leaver = world.nodes("control")[1].name.to_string();
     let joins = world.count(Step::Join);
     world.settle_with(|step, subject| match step {
-        Step::LeaveEtcd | Step::Connect if subject == leaver => Outcome::Failed("broken".into()),
+        Step::LeaveEtcd | Step::Connect if subject == leaver => Outcome::Failed(FailureKind::Other, "broken".into()),
         _ => Outcome::Done,
     });
     assert_eq!(world.count(Step::Join), joins);
@@ -271,6 +276,6 @@ fn the_late_end_of_an_earlier_node_does_not_release_its_namesake() {
 #[test]
 fn a_cluster_is_looked_at_again_if_the_first_result_was_cut() {
     let mut world = World::built(&Manifest::new());
-    world.inventory.dns_ready = None;
+    (world.inventory.dns_ready, world.inventory.observed_at) = (None, None);
     assert_eq!((world.settle().phase, world.count(Step::Observe)), (Phase::Ready, 1));
 }

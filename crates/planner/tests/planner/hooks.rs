@@ -1,4 +1,4 @@
-use keelson_model::work::{Step, WaitReason};
+use keelson_model::{wait::WaitReason, work::Step};
 use keelson_planner::Phase;
 use serde_json::json;
 
@@ -25,7 +25,7 @@ fn a_failing_hook_holds_its_own_node_and_no_other() {
         let mut world = World::new(&with_hooks());
         assert_eq!(reasons(&world.settle_with(failing(step, "-02"))), [WaitReason::StepFailed]);
         let labelled: Vec<_> =
-            world.nodes("compute").iter().map(|node| world.inventory.of(node).metadata.is_some()).collect();
+            world.nodes("compute").iter().map(|node| world.inventory.of(node).member.labelled().is_some()).collect();
         assert_eq!(labelled, [true, false]);
     }
 }

@@ -1,10 +1,11 @@
 use jiff::SignedDuration;
 use keelson_model::{
-    blueprint::Fate,
+    blueprint::Pool,
+    failure::FailureKind,
     inventory::Machine,
-    metadata::NodeMetadata,
     report::{Finding, NodeFinding, Outcome},
-    work::{Step, WaitReason},
+    wait::WaitReason,
+    work::Step,
 };
 use keelson_planner::Phase;
 use serde_json::json;
@@ -94,12 +95,17 @@ fn a_broken_node_holds_up_no_other_and_backs_off() {
     for _ in 0..10 {
         let wake_at = world.settle_with(failing(Step::Prepare, "-02")).wake_at.unwrap();
         attempts.extend(
-            world.inventory.setbacks.iter().filter(|setback| setback.at == world.now).map(|setback| setback.attempts),
+            world
+                .inventory
+                .failures
+                .iter()
+                .map(|(.., failure)| failure.at.as_second())
+                .filter(|at| *at == world.now.as_second()),
         );
         world.now = wake_at;
     }
-    assert_eq!(world.inventory.of(world.nodes("compute")[0]).ready, Some(true));
-    assert_eq!(attempts[..7], [1, 2, 3, 4, 5, 6, 7]);
+    assert!(world.inventory.of(world.nodes("compute")[0]).health.is_ready());
+    assert_eq!(attempts[..7], [0, 2, 6, 14, 30, 62, 126]);
     assert!(world.now.as_second() > 250, "{}", world.now);
 }
 
@@ -108,7 +114,7 @@ fn a_corrected_manifest_supersedes_a_failed_one_at_once() {
     let mut world = World::new(&Manifest::new().set(CONTROL, "serverType", "smlal"));
     assert_eq!(reasons(&world.settle_with(failing(Step::Provision, ""))), [WaitReason::StepFailed]);
     assert_eq!(world.apply(&Manifest::new()).settle().phase, Phase::Ready);
-    assert_eq!((world.blueprint.pools.len(), world.count(Step::Drain)), (2, 0));
+    assert_eq!((world.blueprint.pools().len(), world.count(Step::Drain)), (2, 0));
 }
 
 #[test]
@@ -157,8 +163,9 @@ fn a_dead_static_host_delays_a_deletion_by_minutes_and_not_for_ever() {
 fn reverting_the_manifest_calls_off_a_blocked_drain() {
     let mut world = World::built(&Manifest::new());
     let before = world.blueprint.clone();
-    let plan =
-        world.apply(&Manifest::new().set(COMPUTE, "count", 1)).settle_with(|_, _| Outcome::Blocked("a budget".into()));
+    let plan = world
+        .apply(&Manifest::new().set(COMPUTE, "count", 1))
+        .settle_with(|_, _| Outcome::Failed(FailureKind::Blocked, "a budget".into()));
     assert_eq!(reasons(&plan), [WaitReason::StepBlocked]);
     assert_eq!(world.apply(&Manifest::new()).settle().phase, Phase::Ready);
     assert_eq!((world.story(), world.blueprint), (vec!["drain compute-02".into(), "label compute-02".into()], before));
@@ -214,11 +221,11 @@ fn etcd_changes_one_member_at_a_time_and_a_leaver_stays_on_the_mesh_until_it_has
     while world.plan().phase != Phase::Ready {
         let changes = world.active.iter().filter(|work| matches!(work.step, Step::Join | Step::LeaveEtcd));
         assert!(changes.map(|work| work.subjects.len()).sum::<usize>() <= 1, "{:?}", world.active);
-        let peers = keelson_planner::mesh(&world.blueprint, &world.inventory).peers;
+        let peers = keelson_planner::desired::mesh::mesh(world.cluster(), &world.inventory).peers;
         for node in world
             .nodes("control")
             .into_iter()
-            .filter(|node| world.inventory.of(node).joined && !world.inventory.of(node).left_etcd)
+            .filter(|node| world.inventory.of(node).member.joined && !world.inventory.of(node).removal.left_etcd)
         {
             assert!(peers.iter().any(|peer| peer.node == node.name), "{} is a member and not a peer", node.name);
         }
@@ -261,7 +268,7 @@ fn a_paused_or_protected_cluster_is_not_deleted() {
         let mut world = World::built(&Manifest::new());
         world.removal_requested = true;
         assert_eq!(reasons(&world.apply(&Manifest::new().set(CLUSTER, field, true)).settle()), [reason]);
-        assert!(world.log.is_empty() && world.blueprint.nodes().all(|(_, node)| node.fate == Fate::Keep));
+        assert!(world.log.is_empty() && world.blueprint.nodes().all(|(_, node)| node.is_wanted()));
         assert_eq!(world.apply(&Manifest::new()).settle().phase, Phase::Gone);
     }
 }
@@ -281,7 +288,7 @@ fn a_version_without_a_patch_is_met_by_the_running_patch() {
     assert_eq!(world.apply(&Manifest::new().set(CLUSTER, "version", "1.34")).settle().phase, Phase::Ready);
     assert_eq!(world.count(Step::Upgrade), 0);
     world.apply(&Manifest::new().set(CLUSTER, "version", "1.34").set(CLUSTER, "autoUpgrade", true)).settle();
-    assert_eq!((world.blueprint.version.to_string(), world.count(Step::Upgrade)), ("v1.34.3".to_owned(), 3));
+    assert_eq!((world.cluster().version.to_string(), world.count(Step::Upgrade)), ("v1.34.3".to_owned(), 3));
 }
 
 #[test]
@@ -297,8 +304,8 @@ fn nodes_get_the_metadata_that_claudies_users_rely_on() {
         .set(COMPUTE, "annotations", json!({"node.longhorn.io/default-node-tags": "[\"fast\"]"}))
         .set(RACK, "labels", labels)
         .set(RACK, "taints", json!([{"key": "gpu", "effect": "NoExecute"}]));
-    let pools = World::built(&manifest).blueprint.pools;
+    let pools = World::built(&manifest).cluster().pools.clone();
     insta::assert_snapshot!(
-        serde_json::to_string_pretty(&pools.iter().map(NodeMetadata::of_pool).collect::<Vec<_>>()).unwrap()
+        serde_json::to_string_pretty(&pools.iter().map(Pool::node_metadata).collect::<Vec<_>>()).unwrap()
     );
 }

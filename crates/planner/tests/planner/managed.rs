@@ -3,7 +3,8 @@ use keelson_manifest::Spec;
 use keelson_model::{
     managed::{AdminCertificate, Census, ManagedFinding, SeenNode},
     report::Finding,
-    work::{Step, WaitReason},
+    wait::WaitReason,
+    work::Step,
 };
 use keelson_planner::{
     Phase,

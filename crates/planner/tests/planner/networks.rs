@@ -1,8 +1,10 @@
 use keelson_model::{
-    inventory::Proof,
+    failure::FailureKind,
+    inventory::MeshCheck,
     mesh::{Link, Mesh, Route},
     report::{NodeFinding, Outcome},
-    work::{Step, WaitReason, Work},
+    wait::WaitReason,
+    work::{Step, Work},
 };
 use keelson_planner::Phase;
 use serde_json::json;
@@ -11,7 +13,7 @@ use crate::world::{CLUSTER, CONTROL, Manifest, RACK, World, failing, hosts, reas
 
 impl World {
     fn mesh(&self) -> Mesh {
-        keelson_planner::mesh(&self.blueprint, &self.inventory)
+        keelson_planner::desired::mesh::mesh(self.cluster(), &self.inventory)
     }
 
     fn route(&self, from: (&str, usize), to: (&str, usize)) -> Route {
@@ -97,7 +99,7 @@ fn the_mtu_follows_the_narrowest_path_unless_it_is_set() {
 #[test]
 fn etcd_does_not_start_before_the_mesh_is_proved() {
     let mut world = World::new(&Manifest::new().set(CONTROL, "count", 3));
-    assert_eq!(reasons(&world.settle_with(failing(Step::Prove, ""))), [WaitReason::StepFailed]);
+    assert_eq!(reasons(&world.settle_with(failing(Step::CheckMesh, ""))), [WaitReason::StepFailed]);
     assert_eq!(world.count(Step::Init), 0);
 }
 
@@ -124,7 +126,11 @@ fn the_quickest_control_node_waits_to_try_one_that_is_still_being_prepared() {
 fn a_pair_that_cannot_talk_is_named_until_it_can() {
     let mut world = World::built(&Manifest::new());
     let [first, second] = [0, 1].map(|position| world.nodes("compute")[position].name.clone());
-    world.find("compute", 0, NodeFinding::Proved(Proof { is_complete: true, unreached: vec![second.clone()] }));
+    world.find(
+        "compute",
+        0,
+        NodeFinding::MeshChecked(MeshCheck { is_complete: true, unreached: vec![second.clone()] }),
+    );
     let plan = world.settle();
     assert_eq!(plan.waits[0].blocker, format!("{first} does not reach {second} over the mesh"));
     world.now = plan.wake_at.unwrap();
@@ -141,9 +147,11 @@ fn a_proxy_reaches_one_control_node_at_a_time_and_halts_at_one_that_fails() {
     for expected in [1, 2] {
         assert_eq!(world.plan().tasks.len(), 1);
         assert_eq!(world.plan().tasks.len(), 0);
-        world.finish(|_, _| if expected == 1 { Outcome::Done } else { Outcome::Failed("no API".into()) });
+        world.finish(
+            |_, _| if expected == 1 { Outcome::Done } else { Outcome::Failed(FailureKind::Other, "no API".into()) },
+        );
     }
     assert_eq!(reasons(&world.settle()), [WaitReason::StepFailed, WaitReason::ControlPlaneUnhealthy]);
-    assert_eq!(world.story(), ["prepare control-01", "prepare control-02"]);
+    assert_eq!(world.story(), ["prepare control-01"; 2], "the second time it restarts");
     assert_eq!(world.apply(&proxied).settle().phase, Phase::Ready);
 }

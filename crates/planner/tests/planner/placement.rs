@@ -1,8 +1,9 @@
 use jiff::SignedDuration;
 use keelson_model::{
-    inventory::Dated,
+    Dated,
     scaling::{InstanceState, Resize},
-    work::{Step, Subject, WaitReason},
+    wait::WaitReason,
+    work::{Step, Subject},
 };
 use keelson_planner::{Phase, preview::Existing};
 use serde_json::{Value, json};
@@ -26,7 +27,7 @@ fn on(engines: &[Value]) -> Manifest {
 }
 
 fn engines(world: &World) -> Vec<&str> {
-    world.blueprint.nodes().map(|(_, node)| node.berth().map_or("-", |berth| &berth.engine)).collect()
+    world.blueprint.nodes().map(|(_, node)| node.assignment().map_or("-", |assignment| &assignment.engine)).collect()
 }
 
 #[test]
@@ -40,7 +41,7 @@ fn a_placement_never_moves() {
     let mut world = World::built(&on(&[engine("a", 4, 8)]));
     for listed in [vec![engine("a", 0, 0), engine("b", 8, 16)], vec![engine("b", 8, 16)], vec![]] {
         assert_eq!(world.apply(&on(&listed)).pass(REFRESH, done).phase, Phase::Ready);
-        assert_eq!((engines(&world), world.count(Step::Drain), world.count(Step::Survey)), (vec!["a"; 3], 0, 0));
+        assert_eq!((engines(&world), world.count(Step::Drain), world.count(Step::SurveyEngines)), (vec!["a"; 3], 0, 0));
     }
     world.apply(&on(&[engine("b", 8, 16)]).set(COMPUTE, "count", 3)).settle();
     assert_eq!(engines(&world), ["a", "a", "a", "b"]);
@@ -56,7 +57,7 @@ fn a_node_that_fits_nowhere_names_each_filter_and_holds_up_no_other() {
     assert_eq!((engines(&world), reasons(&plan)), (vec!["a", "b", "-"], vec![WaitReason::NoEngineFits]));
     let refusals = "a fails free-cpu (0 free, 1 needed), b fails free-memory (1 GB free, 2 needed)";
     assert!(plan.waits[0].blocker.ends_with(refusals), "{}", plan.waits[0].blocker);
-    assert_eq!(world.blueprint.nodes().filter(|(_, node)| world.inventory.of(node).joined).count(), 2);
+    assert_eq!(world.blueprint.nodes().filter(|(_, node)| world.inventory.of(node).member.joined).count(), 2);
     assert!(lines(&Existing::reached_by(&Default::default(), &[]), &tight.spec()).contains(refusals));
 
     assert_eq!(world.apply(&on(&[engine("a", 2, 8), engine("b", 8, 3)])).settle().phase, Phase::Ready);
@@ -76,7 +77,7 @@ fn a_node_that_was_never_placed_can_leave() {
 #[test]
 fn nothing_is_made_before_the_engines_are_known() {
     let mut world = World::new(&on(&[engine("a", 4, 8)]));
-    world.pass(REFRESH, failing(Step::Survey, ""));
+    world.pass(REFRESH, failing(Step::SurveyEngines, ""));
     assert_eq!((engines(&world), world.count(Step::Provision)), (vec!["-"; 3], 0));
 }
 

@@ -1,8 +1,9 @@
 use std::collections::BTreeSet;
 
-use keelson_model::{report::Outcome, work::Step};
+use keelson_model::{failure::FailureKind, report::Outcome, work::Step};
 use keelson_planner::{
     Phase,
+    desired::control_plane::api_servers,
     preview::{Existing, Preview, preview},
 };
 use proptest::{
@@ -59,7 +60,7 @@ proptest! {
     /// Each edit comes after some rounds of work, in which the tasks of one step fail.
     #[test]
     fn any_edits_at_any_time_end_in_a_state_that_plans_no_changes(
-        edits in prop::collection::vec((manifests(), 0..30, select(vec![Step::Provision, Step::Prepare, Step::Prove, Step::Join, Step::Drain, Step::Upgrade, Step::Balance, Step::Certify, Step::Forget, Step::Observe]), any::<bool>()), 1..5),
+        edits in prop::collection::vec((manifests(), 0..30, select(vec![Step::Provision, Step::Prepare, Step::CheckMesh, Step::Join, Step::Drain, Step::Upgrade, Step::ConfigureBalancer, Step::RenewCertificates, Step::DeleteNode, Step::Observe]), any::<bool>()), 1..5),
     ) {
         let mut world = World::new(&edits[0].0);
         for (manifest, rounds, step, fails) in &edits {
@@ -69,8 +70,8 @@ proptest! {
                 let nodes = || world.blueprint.nodes().map(|(_, node)| node);
                 prop_assert_eq!(nodes().map(|node| &node.name).collect::<BTreeSet<_>>().len(), nodes().count());
                 prop_assert_eq!(nodes().map(|node| node.address).collect::<BTreeSet<_>>().len(), nodes().count());
-                prop_assert!(!world.inventory.initialised || !keelson_planner::gateways(&world.blueprint, &world.inventory).is_empty());
-                world.finish(|other, _| if *fails && other == *step { Outcome::Failed("broken".into()) } else { Outcome::Done });
+                prop_assert!(!world.inventory.is_initialised() || !api_servers(world.cluster(), &world.inventory).is_empty());
+                world.finish(|other, _| if *fails && other == *step { Outcome::Failed(FailureKind::Other, "broken".into()) } else { Outcome::Done });
             }
         }
         let last = &edits[edits.len() - 1].0;

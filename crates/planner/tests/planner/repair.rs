@@ -1,10 +1,12 @@
 use jiff::SignedDuration;
 use keelson_model::{
+    failure::FailureKind,
     inventory::EtcdAlarm,
     report::{Finding, NodeFinding, Outcome},
-    work::{Step, Subject, WaitReason},
+    wait::WaitReason,
+    work::{Step, Subject},
 };
-use keelson_planner::Phase;
+use keelson_planner::{Phase, tasks};
 use serde_json::json;
 
 use crate::world::{CLUSTER, COMPUTE, CONTROL, Manifest, REPAIR, World, done, failing, reasons};
@@ -23,7 +25,7 @@ fn a_node_that_stays_unreachable_is_replaced_without_a_drain_and_not_before_its_
         assert_eq!(world.dead.len(), 1, "{pool}");
         assert_eq!(world.pass(SignedDuration::from_mins(3), done).phase, Phase::Ready, "{pool}");
         assert!(world.nodes(pool).iter().all(|node| node.incarnation != incarnation));
-        let story = world.story_of(&[Step::Drain, Step::LeaveEtcd, Step::Forget, Step::Join, Step::Init]);
+        let story = world.story_of(&[Step::Drain, Step::LeaveEtcd, Step::DeleteNode, Step::Join, Step::Init]);
         assert_eq!(story.iter().map(|line| line.split(' ').next().unwrap()).collect::<Vec<_>>(), steps);
     }
 }
@@ -62,16 +64,17 @@ fn a_dead_static_host_is_never_replaced_and_blocks_nothing() {
     world.kill("rack", 0);
     world.pass(AN_HOUR, done);
     world.apply(&manifest.set(COMPUTE, "count", 3)).settle();
-    assert_eq!((world.dead.len(), world.inventory.of(world.nodes("compute")[2]).ready), (1, Some(true)));
+    assert_eq!((world.dead.len(), world.inventory.of(world.nodes("compute")[2]).health.is_ready()), (1, true));
     world.apply(&manifest.set(COMPUTE, "count", 1)).settle();
     assert_eq!(world.nodes("compute").len(), 1);
 }
 
 #[test]
 fn a_machine_that_dies_before_it_joins_is_replaced_and_one_whose_setup_fails_is_kept() {
-    for (outcome, is_replaced) in
-        [(Outcome::Unreachable("no route".into()), true), (Outcome::Failed("no disk".into()), false)]
-    {
+    for (outcome, is_replaced) in [
+        (Outcome::Failed(FailureKind::Unreachable, "no route".into()), true),
+        (Outcome::Failed(FailureKind::Other, "no disk".into()), false),
+    ] {
         let mut world = World::built(&Manifest::new());
         world.apply(&Manifest::new().set(COMPUTE, "count", 3));
         let preparing = |step, subject: &str| {
@@ -130,7 +133,7 @@ fn a_node_that_returns_before_it_is_destroyed_is_kept() {
 #[test]
 fn a_machine_that_answers_ssh_is_never_dead() {
     for pool in ["compute", "control", "edge"] {
-        for failing_step in [Step::Stage, Step::Connect, Step::Prepare] {
+        for failing_step in [Step::UnpackSnapshot, Step::Connect, Step::Prepare] {
             let mut world = World::built(&Manifest::new().set(CONTROL, "count", 3).balanced(&["api"]));
             let before = world.incarnations(pool);
             world.mute.push(world.nodes(pool)[0].name.clone());
@@ -158,7 +161,7 @@ fn a_silent_node_that_answers_ssh_is_drained_before_it_goes() {
     world.mute.push(world.nodes("compute")[1].name.clone());
     world.pass(AN_HOUR, failing(Step::Connect, "-02"));
     world.apply(&Manifest::new().set(COMPUTE, "count", 1)).settle_with(failing(Step::Connect, "-02"));
-    assert_eq!(world.story_of(&[Step::Drain, Step::Forget]), ["drain compute-02", "forget compute-02"]);
+    assert_eq!(world.story_of(&[Step::Drain, Step::DeleteNode]), ["drain compute-02", "forget compute-02"]);
 }
 
 #[test]
@@ -185,17 +188,23 @@ fn a_cluster_whose_etcd_has_an_alarm_is_not_ready() {
 fn only_time_in_which_a_budget_blocked_counts_towards_forcing_a_drain() {
     let mut world = World::built(&Manifest::new());
     let subject = Subject::from(&world.nodes("compute")[0].name);
-    let mut attempt = |after: i64, outcome: fn(String) -> Outcome| {
+    let mut attempt = |after: i64, kind: FailureKind| {
         world.now += SignedDuration::from_secs(after);
-        world.inventory.conclude(Step::Drain, subject.clone(), outcome("no".into()), world.now);
-        world.inventory.setback(Step::Drain, &subject).unwrap().time_over_budget.as_secs()
+        tasks::conclude(
+            &mut world.inventory,
+            Step::Drain,
+            subject.clone(),
+            Outcome::Failed(kind, "no".into()),
+            world.now,
+        );
+        world.inventory.failure(Step::Drain, &subject).unwrap().time_over_budget.as_secs()
     };
     assert_eq!(
-        [attempt(0, Outcome::Failed), attempt(600, Outcome::Blocked), attempt(600, Outcome::OverBudget)],
+        [attempt(0, FailureKind::Other), attempt(600, FailureKind::Blocked), attempt(600, FailureKind::Budget)],
         [0; 3]
     );
-    assert_eq!(attempt(15, Outcome::OverBudget), 15);
-    assert_eq!([attempt(15, Outcome::Failed), attempt(600, Outcome::OverBudget)], [15; 2]);
+    assert_eq!(attempt(15, FailureKind::Budget), 15);
+    assert_eq!([attempt(15, FailureKind::Other), attempt(600, FailureKind::Budget)], [15; 2]);
     // Keelson was paused or down for an hour.
-    assert_eq!(attempt(3600, Outcome::OverBudget), 75);
+    assert_eq!(attempt(3600, FailureKind::Budget), 75);
 }

@@ -1,12 +1,12 @@
 use jiff::SignedDuration;
 use keelson_model::{
-    inventory::Dated,
+    Dated,
     scaling::{InstanceState, NodeGroup, Resize},
     work::Step,
 };
 use keelson_planner::{
     Phase,
-    scaling::{node_groups, resize},
+    autoscaler::{node_groups, request},
 };
 use serde_json::json;
 
@@ -23,7 +23,7 @@ impl World {
 
     pub fn resize(&mut self, change: Resize) -> Result<(), String> {
         let id = self.groups()[0].id.clone();
-        resize(&self.spec, &mut self.blueprint, &mut self.inventory, &id, &change)
+        request(&self.spec, &self.blueprint, &self.inventory, &id, &change).map(|request| self.ask(request))
     }
 
     fn workers_after(&mut self, manifest: &Manifest) -> usize {
@@ -82,7 +82,7 @@ fn refused_machines_are_reported_and_then_given_up_with_the_cause() {
     );
     world.pass(SignedDuration::from_mins(2), failing(Step::Provision, ""));
     assert_eq!(world.workers_after(&ranged(1, 5)), 1);
-    assert_eq!(world.blueprint.targets["compute"].shortfall.as_deref(), Some("broken"));
+    assert_eq!(world.cluster().targets["compute"].shortfall.as_deref(), Some("broken"));
 }
 
 #[test]
@@ -93,7 +93,7 @@ fn a_replacement_that_is_refused_costs_no_old_node() {
     world
         .apply(&ranged(0, 5).set(COMPUTE, "image", "debian"))
         .pass(SignedDuration::from_mins(20), failing(Step::Provision, ""));
-    assert_eq!((world.count(Step::Drain), world.blueprint.targets["compute"].size, world.groups()), (0, 2, vec![]));
+    assert_eq!((world.count(Step::Drain), world.cluster().targets["compute"].size, world.groups()), (0, 2, vec![]));
 }
 
 #[test]
@@ -113,7 +113,7 @@ fn a_refusal_stands_while_a_refused_machine_is_still_wanted() {
     world.pass(SignedDuration::from_mins(4), failing(Step::Provision, ""));
     let refusals = [1, 1].map(|fewer| {
         world.resize(Resize::CallOff(fewer)).unwrap();
-        world.inventory.setbacks.len()
+        world.inventory.failures.iter().count()
     });
     assert_eq!(refusals, [1, 0]);
 }

@@ -1,8 +1,5 @@
 use jiff::SignedDuration;
-use keelson_model::{
-    blueprint::Fate,
-    work::{Step, WaitReason},
-};
+use keelson_model::{wait::WaitReason, work::Step};
 use keelson_planner::Phase;
 use serde_json::{Value, json};
 
@@ -17,14 +14,14 @@ fn newer(manifest: &Manifest) -> Manifest {
 }
 
 fn versions(world: &World, pool: &str) -> Vec<u64> {
-    world.nodes(pool).iter().map(|node| world.inventory.of(node).version.as_ref().unwrap().minor()).collect()
+    world.nodes(pool).iter().map(|node| world.inventory.of(node).member.version.as_ref().unwrap().minor()).collect()
 }
 
 /// The workers that take pods, and all their machines.
 fn workers(world: &World) -> (usize, usize) {
     let nodes = world.nodes("compute");
     (
-        nodes.iter().filter(|node| node.fate.is_whole() && world.inventory.of(node).metadata.is_some()).count(),
+        nodes.iter().filter(|node| node.is_intact() && world.inventory.of(node).member.labelled().is_some()).count(),
         nodes.len(),
     )
 }
@@ -111,7 +108,7 @@ fn the_blue_pool_stays_for_its_soak_and_a_revert_goes_back_to_it() {
 
     let plan = world.apply(&manifest).pass(SignedDuration::from_mins(61), done);
     let kept: Vec<_> =
-        world.nodes("compute").iter().filter(|node| node.fate == Fate::Keep).map(|node| node.name.clone()).collect();
+        world.nodes("compute").iter().filter(|node| node.is_wanted()).map(|node| node.name.clone()).collect();
     assert_eq!((kept, workers(&world), reasons(&plan)), (blue, (2, 2), vec![WaitReason::ControlPlaneAhead]));
     assert_eq!(versions(&world, "control"), [34]);
 

@@ -1,9 +1,12 @@
 use jiff::SignedDuration;
 use keelson_model::{
-    inventory::{Dated, claims::Claims},
+    Dated,
+    failure::FailureKind,
+    inventory::claims::Claims,
     report::{NodeFinding, Outcome},
     scaling::Resize,
-    work::{Step, WaitReason},
+    wait::WaitReason,
+    work::Step,
 };
 use keelson_planner::{Phase, Plan};
 use serde_json::json;
@@ -19,13 +22,15 @@ impl World {
 
     /// As `pass`, with drains that stop at a claim.
     fn wait_for_claim(&mut self, time: SignedDuration) -> Plan {
-        self.pass(time, |step, _| if step == Step::Drain { Outcome::Blocked("a claim".into()) } else { Outcome::Done })
+        self.pass(time, |step, _| {
+            if step == Step::Drain { Outcome::Failed(FailureKind::Blocked, "a claim".into()) } else { Outcome::Done }
+        })
     }
 }
 
 fn assert_names_the_claim(plan: &Plan) {
     let wait = plan.waits.iter().find(|wait| wait.reason == WaitReason::VolumesHeld).unwrap();
-    assert!(wait.blocker.contains("claim shop/data") && wait.way_out.contains("keelson.io/discard-data"), "{wait:?}");
+    assert!(wait.blocker.contains("claim shop/data") && wait.remedy.contains("keelson.io/discard-data"), "{wait:?}");
 }
 
 #[test]
@@ -73,7 +78,7 @@ fn repair_adds_the_successor_keeps_the_machine_and_goes_on_with_other_nodes() {
         world.bind(pool, 0, &["shop/data"]);
         world.kill(pool, 0);
         assert_names_the_claim(&world.pass(AN_HOUR, done));
-        let ready = world.nodes(pool).into_iter().filter(|node| world.inventory.of(node).ready == Some(true)).count();
+        let ready = world.nodes(pool).into_iter().filter(|node| world.inventory.of(node).health.is_ready()).count();
         assert_eq!((ready, world.incarnations(pool).len(), &world.incarnations(pool)[0]), (3, 4, &holder), "{pool}");
         assert_eq!((world.count(Step::Drain), world.count(Step::LeaveEtcd)), (0, usize::from(pool == "control")));
 
@@ -104,10 +109,10 @@ fn a_dead_node_whose_volumes_nobody_has_seen_is_kept() {
     let mut world = World::built(&Manifest::new());
     world.kill("compute", 1);
     world.apply(&Manifest::new().set(COMPUTE, "count", 1).set(CLUSTER, "paused", true)).settle();
-    world.inventory.nodes.values_mut().for_each(|facts| facts.claims = None);
+    world.inventory.nodes.values_mut().for_each(|facts| facts.member.claims = None);
     world.apply(&Manifest::new().set(COMPUTE, "count", 1));
     let blind = |step, _: &str| match step {
-        Step::Observe | Step::Drain => Outcome::Failed("no API".into()),
+        Step::Observe | Step::Drain => Outcome::Failed(FailureKind::Other, "no API".into()),
         _ => Outcome::Done,
     };
     world.pass(AN_HOUR, blind);
@@ -135,12 +140,12 @@ fn a_restore_keeps_a_machine_that_holds_data_although_it_cannot_stop_it() {
     for claims in [Some(Claims::from_iter(["shop/data".to_owned()])), None] {
         let mut world = World::built(&Manifest::new().set(CONTROL, "count", 3));
         let name = world.nodes("control")[2].name.clone();
-        world.inventory.nodes.get_mut(&name).unwrap().claims = claims;
+        world.inventory.nodes.get_mut(&name).unwrap().member.claims = claims;
         world.kill("control", 2);
         let snapshot = world.inventory.snapshots[0].value.name.clone();
         world.spec.requests.restore = Some(Dated { value: snapshot, at: world.now });
         assert!(reasons(&world.pass(AN_HOUR, failing(Step::Observe, ""))).contains(&WaitReason::VolumesHeld));
-        assert_eq!((world.dead.len(), world.count(Step::Refound)), (1, 0));
+        assert_eq!((world.dead.len(), world.count(Step::RestoreEtcd)), (1, 0));
     }
 }
 

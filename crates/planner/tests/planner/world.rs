@@ -1,18 +1,29 @@
 //! A manifest to edit, and a cluster whose tasks succeed or fail as a test says.
 
+use std::collections::BTreeMap;
+
 use jiff::{SignedDuration, Timestamp};
 use keelson_manifest::Spec;
 use keelson_model::{
     addon::AddonFinding,
-    blueprint::{Blueprint, Node},
+    blueprint::{Blueprint, KubeadmBlueprint, Node},
+    failure::FailureKind,
+    impact::Impact,
     inventory::Inventory,
+    job::HostAction,
     names::NodeName,
+    node_config::NodeConfig,
     report::{Finding, NodeFinding, Outcome},
-    spec::ClusterSpec,
+    spec::{ClusterSpec, Role},
     state::event::Event,
-    work::{Lock, Step, Subject, WaitReason, Work},
+    wait::WaitReason,
+    work::{Step, Subject, Work},
 };
-use keelson_planner::{Input, Intervals, Plan, empty_blueprint, events, plan, rehearsal::success_of};
+use keelson_planner::{
+    Input, Intervals, Pace, Plan, Request, empty_blueprint, events, plan,
+    preview::rehearsal::success_of,
+    tasks::{self, JobContext, Lock, NoSecrets},
+};
 use serde_json::{Value, json};
 
 pub const CONTROL: &str = "/nodePools/dynamic/0";
@@ -108,6 +119,12 @@ pub struct World {
     pub dead: Vec<NodeName>,
     /// Their kubelets are silent, and their hosts answer.
     pub mute: Vec<NodeName>,
+    /// Something that the planner does not know of, such as a mirror, has changed. Hosts with an older one need a restart.
+    pub mirror: u8,
+    /// What each host's kubelet runs with.
+    running: BTreeMap<String, (NodeConfig, u8)>,
+    /// The nodes at work whose kubelets were restarted, in that order.
+    pub restarts: Vec<NodeName>,
     seed: u64,
 }
 
@@ -126,6 +143,9 @@ impl World {
             events: vec![],
             dead: vec![],
             mute: vec![],
+            mirror: 0,
+            running: BTreeMap::new(),
+            restarts: vec![],
             seed: 7,
         }
     }
@@ -145,28 +165,47 @@ impl World {
         self
     }
 
-    /// Plans once, and starts the tasks.
-    pub fn plan(&mut self) -> Plan {
-        self.seed += 1;
-        let input = Input {
+    pub fn input(&self) -> Input<'_> {
+        Input {
             spec: &self.spec,
             removal_requested: self.removal_requested,
             blueprint: &self.blueprint,
             inventory: &self.inventory,
             active: &self.active,
+            request: None,
+            pace: Pace::Budgeted,
             intervals: Intervals { recheck: SignedDuration::from_secs(15), refresh: REFRESH, repair: REPAIR },
             now: self.now,
             seed: self.seed,
-        };
+        }
+    }
+
+    /// Plans once, and starts the tasks.
+    pub fn plan(&mut self) -> Plan {
+        self.plan_with(None)
+    }
+
+    /// Takes a request up, and starts no task.
+    pub fn ask(&mut self, request: Request) {
+        request.forget_outdated(&self.blueprint, &mut self.inventory);
+        self.plan_with(Some(request));
+    }
+
+    fn plan_with(&mut self, request: Option<Request>) -> Plan {
+        self.seed += 1;
+        let input = Input { request: request.as_ref(), ..self.input() };
         let plan = plan(&input);
-        self.events.extend(events::between(&input, &plan.blueprint));
-        assert!(plan.waits.iter().all(|wait| !wait.blocker.is_empty() && !wait.way_out.is_empty()), "{:?}", plan.waits);
+        let events = events::between(&input, &plan.blueprint);
+        self.events.extend(events);
+        assert!(plan.waits.iter().all(|wait| !wait.blocker.is_empty() && !wait.remedy.is_empty()), "{:?}", plan.waits);
+        assert!(!reasons(&plan).contains(&WaitReason::PlanRefused), "{:?}", plan.waits);
         self.blueprint = plan.blueprint.clone();
         self.inventory.prune(&self.blueprint);
         self.dead.retain(|node| self.inventory.nodes.contains_key(node));
-        for work in &plan.tasks {
-            work.subjects.iter().for_each(|subject| self.inventory.begin(work.step, subject));
+        if request.is_some() {
+            return plan;
         }
+        plan.tasks.iter().for_each(|work| tasks::begin(&mut self.inventory, work));
         self.active.extend(plan.tasks.clone());
         self.log.extend(plan.tasks.clone());
         plan
@@ -176,19 +215,22 @@ impl World {
     pub fn finish(&mut self, outcome: impl Fn(Step, &str) -> Outcome) {
         for Work { step, subjects } in std::mem::take(&mut self.active) {
             for subject in subjects {
-                let is_on_dead_host = step.lock() == Lock::Host
+                let is_on_dead_host = tasks::of(step).lock == Lock::Host
                     && step != Step::LeaveEtcd
                     && self.dead.iter().any(|node| subject == node.into());
                 let outcome = if is_on_dead_host {
-                    Outcome::Unreachable("no route".into())
+                    Outcome::Failed(FailureKind::Unreachable, "no route".into())
                 } else {
                     outcome(step, &subject.to_string())
                 };
                 if outcome == Outcome::Done {
+                    let awaits_restart = (step == Step::Prepare).then(|| self.restart_if_allowed(&subject)).flatten();
                     let findings = success_of(
                         &Work { step, subjects: [subject.clone()].into() },
+                        &self.spec,
                         &self.blueprint,
                         &self.inventory,
+                        self.now,
                     );
                     for finding in findings {
                         let finding = match finding {
@@ -201,19 +243,41 @@ impl World {
                         };
                         self.inventory.learn(finding, self.now);
                     }
+                    awaits_restart.into_iter().for_each(|finding| self.inventory.learn(finding, self.now));
                 }
-                if let (Step::Deploy, Subject::Addon(name), Outcome::Failed(_) | Outcome::Blocked(_)) =
-                    (step, &subject, &outcome)
-                {
+                if let (Step::Deploy, Subject::Addon(name), Outcome::Failed(..)) = (step, &subject, &outcome) {
                     let tried = AddonFinding::Tried(self.blueprint.addons[name].content.digest());
                     self.inventory.learn(Finding::Addon(name.clone(), tried), self.now);
-                    if matches!(outcome, Outcome::Blocked(_)) {
+                    if matches!(outcome, Outcome::Failed(FailureKind::Blocked, _)) {
                         self.inventory.learn(Finding::Addon(name.clone(), AddonFinding::Applied), self.now);
                     }
                 }
-                self.inventory.conclude(step, subject, outcome, self.now);
+                tasks::conclude(&mut self.inventory, step, subject, outcome, self.now);
             }
         }
+    }
+
+    /// As a host does: it restarts its kubelet only if the job allows it, and says whether it has put that off.
+    fn restart_if_allowed(&mut self, subject: &Subject) -> Option<Finding> {
+        let Self { spec, blueprint, inventory, now, .. } = &*self;
+        let context = JobContext { spec, blueprint, inventory, keyring: &NoSecrets::default(), now: *now };
+        let work = Work { step: Step::Prepare, subjects: [subject.clone()].into() };
+        let job = (tasks::of(Step::Prepare).job)(&context, &work).ok()?;
+        let (HostAction::Prepare { configs, may_restart, .. }, [target]) = (job.host_action()?, job.targets()) else {
+            return None;
+        };
+        let (node, wanted) = (target.login.node.clone(), (configs[&target.pool].value.clone(), self.mirror));
+        let needs_restart = self.running.get(&target.incarnation).is_some_and(|(config, mirror)| {
+            let config = NodeConfig { version: wanted.0.version.clone(), ..config.clone() };
+            let is_kubelet = target.joined && target.role != Role::Balancer;
+            is_kubelet && (config.impact_of(&wanted.0) == Impact::Restart || *mirror != wanted.1)
+        });
+        let awaits_restart = needs_restart && !may_restart.contains(&node);
+        if !awaits_restart {
+            self.running.insert(target.incarnation.clone(), wanted);
+            self.restarts.extend(needs_restart.then(|| node.clone()));
+        }
+        Some(Finding::Node(node, NodeFinding::AwaitsRestart(awaits_restart)))
     }
 
     /// Plans and works until nothing more can be done without time passing.
@@ -281,6 +345,10 @@ impl World {
             .collect()
     }
 
+    pub fn cluster(&self) -> &KubeadmBlueprint {
+        self.blueprint.kubeadm().unwrap()
+    }
+
     pub fn nodes(&self, pool: &str) -> Vec<&Node> {
         self.blueprint.nodes().filter(|(other, _)| other.name == pool).map(|(_, node)| node).collect()
     }
@@ -308,7 +376,11 @@ pub fn done(_: Step, _: &str) -> Outcome {
 
 pub fn failing(step: Step, ending: &'static str) -> impl Fn(Step, &str) -> Outcome {
     move |other, subject| {
-        if other == step && subject.ends_with(ending) { Outcome::Failed("broken".into()) } else { Outcome::Done }
+        if other == step && subject.ends_with(ending) {
+            Outcome::Failed(FailureKind::Other, "broken".into())
+        } else {
+            Outcome::Done
+        }
     }
 }
 

@@ -2,7 +2,7 @@
 
 mod template;
 
-/// For clients, which only tests are.
+/// Public for the tests, which play the autoscaler.
 pub mod wire {
     tonic::include_proto!("clusterautoscaler.cloudprovider.v1.externalgrpc");
 }
@@ -103,7 +103,7 @@ impl<A: AutoscalerApi> wire::cloud_provider_server::CloudProvider for Provider<A
         caller(&request).map(|_| Response::new(wire::Label { label: GPU_LABEL.to_owned() }))
     }
 
-    /// They only label its metrics.
+    /// The autoscaler uses these only to label its metrics.
     async fn get_available_gpu_types(&self, request: Request<Nothing>) -> Answer<Nothing> {
         caller(&request).map(|_| Response::new(Nothing {}))
     }

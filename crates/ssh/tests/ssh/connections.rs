@@ -28,18 +28,18 @@ async fn serve_host_keys(node: &Node, keys: &[(&str, &str)]) {
 #[tokio::test]
 async fn the_pinned_host_key_is_accepted_among_others_and_a_changed_one_is_refused() {
     let (node, mut login) = rig::node().await;
-    let patience = Duration::from_secs(60);
+    let retry_for = Duration::from_secs(60);
     serve_host_keys(&node, &[("first", "ecdsa")]).await;
-    let pinned = Host::connect_within(&login, patience).await.unwrap().key;
+    let pinned = Host::connect_within(&login, retry_for).await.unwrap().key;
     assert_eq!(pinned, node.exec("cut -d ' ' -f -2 /etc/ssh/first.pub").await.unwrap());
     login.host_key = Some(pinned.clone());
 
     serve_host_keys(&node, &[("preferred", "ed25519"), ("first", "ecdsa")]).await;
-    assert_eq!(Host::connect_within(&login, patience).await.unwrap().key, pinned);
+    assert_eq!(Host::connect_within(&login, retry_for).await.unwrap().key, pinned);
 
     for changed in [("second", "ecdsa"), ("preferred", "ed25519")] {
         serve_host_keys(&node, &[changed]).await;
-        let refusal = failure(Host::connect_within(&login, patience).await);
+        let refusal = failure(Host::connect_within(&login, retry_for).await);
         assert!(refusal.contains("host key is not the one pinned"), "{refusal}");
     }
 }

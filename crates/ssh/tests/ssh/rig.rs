@@ -1,7 +1,11 @@
 //! A node, and the means to run steps on it.
 
 use anyhow::Result;
-use keelson_model::{job::Login, names::ManifestKey, work::Subject};
+use keelson_model::{
+    job::Login,
+    names::ManifestKey,
+    work::{self, Subject, Work},
+};
 use keelson_ssh::{Facts, Host, Procedure, Step};
 use keelson_testbed::Node;
 use keelson_worker::{Reports, Task};
@@ -30,7 +34,13 @@ pub async fn host() -> (Node, Host) {
 
 pub fn task(cluster: &str, epoch: u64) -> (Task, Reports) {
     let key = ManifestKey { namespace: "team".into(), name: "shop".into() }.cluster(cluster);
-    Task::new(key, cluster.into(), epoch, [Subject::Cluster].into(), CancellationToken::new())
+    Task::new(
+        key,
+        cluster.into(),
+        epoch,
+        Work { step: work::Step::Prepare, subjects: [Subject::Cluster].into() },
+        CancellationToken::new(),
+    )
 }
 
 pub async fn run(host: &Host, procedure: &Procedure) -> Result<Facts> {

@@ -2,6 +2,7 @@
 
 use anyhow::anyhow;
 use keelson_model::{
+    failure::FailureKind,
     report::{Finding, Outcome, Report},
     work::Subject::Cluster,
 };
@@ -27,7 +28,7 @@ async fn a_secret_is_scrubbed_from_errors_output_and_progress() {
     running.outcome.send(Err(anyhow!("{PASSWORD} is wrong").context("cannot log in"))).unwrap();
     let expected = [
         Report::Output(Cluster, "login [secret], again [secret]".into()),
-        Report::Concluded(Cluster, Outcome::Failed("cannot log in: [secret] is wrong".into())),
+        Report::Concluded(Cluster, Outcome::Failed(FailureKind::Other, "cannot log in: [secret] is wrong".into())),
     ];
     let (reports, effort) = rig.timed_result().await;
     assert_eq!((&*reports, &*effort.activities[0].text), (&expected[..], "trying [secret]"));
@@ -39,7 +40,9 @@ async fn a_job_that_cannot_be_read_fails_without_being_quoted() {
     rig.offer("only").await;
 
     let reports = rig.result().await;
-    let [Report::Concluded(Cluster, Outcome::Failed(message))] = &reports[..] else { panic!("{reports:?}") };
+    let [Report::Concluded(Cluster, Outcome::Failed(FailureKind::Other, message))] = &reports[..] else {
+        panic!("{reports:?}")
+    };
     assert!(message.contains("same release") && !message.contains(PASSWORD), "{message}");
 }
 
@@ -52,6 +55,6 @@ async fn a_long_result_arrives_whole_and_a_blocked_step_is_no_failure() {
     findings.clone().for_each(|finding| running.task.found(finding));
     running.outcome.send(Err(Blocked("a budget forbids it".into()).into())).unwrap();
 
-    let blocked = Report::Concluded(Cluster, Outcome::Blocked("a budget forbids it".into()));
+    let blocked = Report::Concluded(Cluster, Outcome::Failed(FailureKind::Blocked, "a budget forbids it".into()));
     assert_eq!(rig.result().await, findings.map(Report::Found).chain([blocked]).collect::<Vec<_>>());
 }

@@ -1,42 +1,48 @@
 //! The terraformer: one machine at a time, and it adopts by name.
 
-use std::collections::BTreeMap;
+use std::net::Ipv4Addr;
 
-use anyhow::Result;
-use keelson_manifest::{ProviderType, SecretRef};
 use keelson_model::{
-    Secret,
-    bundle::SourceLogin,
+    failure::FailureKind,
+    infrastructure::{ProvisionJob, TofuAction, TofuJob},
     inventory::Machine,
-    job::KeyPair,
-    names::{PoolId, StackId},
-    report::{Finding, NodeFinding, Outcome, PoolFinding},
+    names::StackId,
+    report::{Finding, NodeFinding, PoolFinding},
 };
-use keelson_planner::infrastructure::{Infrastructure, Vault};
 
-use super::{Attempt, Move, Run, failure};
-use crate::world::{Place, World};
+use super::{Attempt, Move, Run, failure, pool_name};
+use crate::world::{HostId, Place, World};
+
+pub fn address_of(host: HostId) -> Ipv4Addr {
+    Ipv4Addr::from_bits(Ipv4Addr::new(198, 18, 0, 0).to_bits() + u32::try_from(host).unwrap_or_default())
+}
 
 impl Run {
-    fn infrastructure(&self) -> Infrastructure<'_> {
-        let basis = &self.basis;
-        Infrastructure {
-            spec: &basis.intent.spec,
-            blueprint: &basis.blueprint,
-            inventory: &basis.inventory,
-            vault: &NoSecrets,
+    pub(super) fn with_tofu(&self, world: &mut World, job: &TofuJob, moves: usize, is_refused: bool) -> Attempt {
+        let seen = world.states.entry((self.cluster.clone(), job.stack.clone())).or_default();
+        *seen = self.epoch.max(*seen);
+        if *seen != self.epoch {
+            return Err(failure("a newer task has the state"));
+        }
+        match &job.action {
+            TofuAction::Provision(machines) => self.provision(world, &job.stack, machines, moves, is_refused),
+            TofuAction::UpdateDns(records) => {
+                world.dns.insert(job.stack.clone(), records.nodes.clone());
+                world.dns.retain(|_, nodes| !nodes.is_empty());
+                Ok(Move::Ends(self.expected.clone()))
+            }
+            TofuAction::Manage(_) | TofuAction::SurveyEngines(_) => Err(failure("the simulator has no such provider")),
         }
     }
 
-    fn take_over(&self, world: &mut World, stack: &StackId) -> Result<(), Outcome> {
-        let seen = world.states.entry((self.basis.blueprint.id.clone(), stack.clone())).or_default();
-        *seen = self.epoch.max(*seen);
-        if *seen == self.epoch { Ok(()) } else { Err(failure("a newer task has the state")) }
-    }
-
-    pub(super) fn provision(&self, world: &mut World, stack: &StackId, moves: usize, is_refused: bool) -> Attempt {
-        self.take_over(world, stack)?;
-        let job = self.infrastructure().machines(stack).map_err(|error| failure(&error.to_string()))?;
+    fn provision(
+        &self,
+        world: &mut World,
+        stack: &StackId,
+        job: &ProvisionJob,
+        moves: usize,
+        is_refused: bool,
+    ) -> Attempt {
         let surplus = world.hosts.iter().find_map(|(id, host)| match &host.place {
             Place::Cloud { name, stack: own, .. } if own == stack && !job.machines.contains_key(name) => {
                 Some((*id, name.clone()))
@@ -60,62 +66,29 @@ impl Run {
             world.news.push(format!("    machine {name} is destroyed"));
             return Ok(Move::GoesOn(findings));
         } else if let Some((name, machine)) = missing.next() {
-            let pool = self.basis.blueprint.pools.iter().find(|pool| pool.id == machine.pool);
-            let (pool, template) =
-                pool.and_then(|pool| Some((pool, pool.template()?))).ok_or_else(|| failure("no such pool"))?;
+            let template = &job.pools.get(&machine.pool).ok_or_else(|| failure("no such pool"))?.template;
             if !is_refused {
-                let (image, region) = (template.image.clone(), template.region.clone());
-                let id = world.add(Place::Cloud {
-                    name: name.clone(),
-                    stack: stack.clone(),
-                    pool: pool.name.clone(),
-                    image,
-                    region,
-                });
+                let (pool, image, region) = (pool_name(&machine.pool), template.image.clone(), template.region.clone());
+                let id = world.add(Place::Cloud { name: name.clone(), stack: stack.clone(), pool, image, region });
                 world.news.push(format!("    machine {name} is made, as host {id}"));
                 return Ok(Move::GoesOn(findings));
             }
-            findings.push(Finding::Pool(pool.id.clone(), PoolFinding::Refused("no capacity".into())));
+            let refusal = PoolFinding::Refused(FailureKind::Capacity, "no capacity".into());
+            findings.push(Finding::Pool(machine.pool.clone(), refusal));
         }
         for (name, wanted) in &job.machines {
             findings.extend(world.machine_named(name).map(|id| {
-                let address = format!("198.18.{}.{}", id / 256, id % 256);
-                Finding::Node(
-                    wanted.node.clone(),
-                    NodeFinding::Machine(Machine { id: id.to_string(), address, ssh_port: 22, ..Machine::default() }),
-                )
+                let machine = Machine {
+                    id: id.to_string(),
+                    address: address_of(id).to_string(),
+                    ssh_port: 22,
+                    ..Machine::default()
+                };
+                Finding::Node(wanted.node.clone(), NodeFinding::Machine(machine))
             }));
         }
-        findings.extend(
-            self.expected
-                .iter()
-                .filter(|finding| !matches!(finding, Finding::Node(_, NodeFinding::Machine(_))))
-                .cloned(),
-        );
+        let is_made_up = |finding: &&Finding| matches!(finding, Finding::Node(_, NodeFinding::Machine(_)));
+        findings.extend(self.expected.iter().filter(|finding| !is_made_up(finding)).cloned());
         Ok(Move::Ends(findings))
-    }
-
-    pub(super) fn announce(&self, world: &mut World, stack: &StackId) -> Attempt {
-        self.take_over(world, stack)?;
-        let job = self.infrastructure().records(stack).map_err(|error| failure(&error.to_string()))?;
-        world.dns.insert(stack.clone(), job.nodes);
-        world.dns.retain(|_, nodes| !nodes.is_empty());
-        Ok(Move::Ends(self.expected.clone()))
-    }
-}
-
-struct NoSecrets;
-
-impl Vault for NoSecrets {
-    fn credentials(&self, _: &SecretRef, _: ProviderType) -> Result<BTreeMap<String, Secret>> {
-        Ok(BTreeMap::new())
-    }
-
-    fn git_login(&self, _: &SecretRef) -> Result<SourceLogin> {
-        Ok(SourceLogin::new(None, Secret::new("")))
-    }
-
-    fn ssh_key(&self, _: &PoolId) -> Result<KeyPair> {
-        Ok(KeyPair { public: String::new(), private: Secret::new("") })
     }
 }

@@ -1,60 +1,44 @@
-//! kube-eleven's own checks before it changes etcd's members.
+//! kube-eleven's way to etcd. Whether a member may be added, removed or restarted is for its real guards to say.
 
-use std::net::Ipv4Addr;
+use keelson_etcd_quorum::{Change, Verdict, judge, peer_url};
+use keelson_model::{
+    failure::FailureKind,
+    job::{KubeadmAction, KubeadmJob, Target},
+    report::Outcome,
+};
 
-use keelson_model::{blueprint::Node, report::Outcome, work::Step};
+use super::{failure, reach};
+use crate::world::{HostId, World};
 
-use super::{Run, failure};
-use crate::world::{HostId, Member, World};
-
-impl Run {
-    /// Through the first control node that answers, and last through `target`.
-    pub(super) fn reach_etcd(&self, world: &World, target: Option<&Node>) -> Result<(), Outcome> {
-        let mut gateways = self.gateways();
-        gateways.sort_by_key(|(_, node)| Some(*node) == target);
-        let has_joined = |host: &HostId| world.tenants().any(|(id, _, tenant)| id == *host && tenant.has_joined);
-        let itself = || self.reach(world, target.filter(|_| self.step == Step::Join)?).ok().filter(has_joined);
-        let gateway = gateways.iter().find_map(|(_, node)| self.reach(world, node).ok()).or_else(itself);
-        let answers = world.etcd.iter().any(|member| Some(member.host) == gateway && world.is_healthy(member));
-        if answers { Ok(()) } else { Err(failure("etcd does not answer")) }
-    }
-
-    /// Returns once no member is left that is sick and no node's, nor one at `also`.
-    fn clear_remains(&self, world: &mut World, node: &Node, also: Option<Ipv4Addr>) -> Result<(), Outcome> {
-        self.reach_etcd(world, Some(node))?;
-        let known = keelson_planner::etcd_members(&self.basis.blueprint, &self.basis.inventory);
-        world.remove_members(|world, member| {
-            Some(member.address) == also || !(world.is_healthy(member) || known.contains(&member.address))
-        })
-    }
-
-    pub(super) fn require_the_others(&self, world: &mut World, node: &Node) -> Result<(), Outcome> {
-        self.clear_remains(world, node, None)?;
-        let are_well = world.etcd.iter().all(|member| member.address == node.address || world.is_healthy(member));
-        if are_well { Ok(()) } else { Err(Outcome::Blocked("another etcd member is not healthy".into())) }
-    }
-
-    pub(super) fn make_room(&self, world: &mut World, node: &Node) -> Result<(), Outcome> {
-        self.clear_remains(world, node, Some(node.address))?;
-        let healthy = world.etcd.iter().filter(|member| world.is_healthy(member)).count();
-        if 2 * (healthy + 1) <= world.etcd.len() + 1 {
-            return Err(Outcome::Blocked("too few etcd members are healthy".into()));
-        }
-        // etcd takes one learner at a time.
-        if world.etcd.iter().all(|member| member.is_voter) { Ok(()) } else { Err(failure("too many learners")) }
-    }
+/// Through the first control node that answers, and last through `target`.
+pub fn reach_etcd(world: &World, job: &KubeadmJob, target: Option<&Target>) -> Result<(), Outcome> {
+    let mut logins = Vec::from_iter(&job.api_servers);
+    logins.sort_by_key(|login| target.is_some_and(|target| target.login.node == login.node));
+    let has_joined = |host: &HostId| world.tenant(*host).is_some_and(|tenant| tenant.has_joined);
+    let joining = target.filter(|_| matches!(job.action, KubeadmAction::Join { .. }));
+    let itself = || reach(world, &joining?.login).ok().filter(has_joined);
+    let host = logins.iter().find_map(|login| reach(world, login).ok()).or_else(itself);
+    let answers = world.etcd.iter().any(|member| Some(member.host) == host && world.is_healthy(member));
+    if answers { Ok(()) } else { Err(failure("etcd does not answer")) }
 }
 
-impl World {
-    pub(super) fn remove_members(&mut self, is_leaving: impl Fn(&Self, &Member) -> bool) -> Result<(), Outcome> {
-        while let Some(position) = self.etcd.iter().position(|member| is_leaving(self, member)) {
-            let rest = || self.etcd.iter().enumerate().filter(|(other, member)| *other != position && member.is_voter);
-            if 2 * rest().filter(|(_, member)| self.is_healthy(member)).count() <= rest().count() {
-                return Err(Outcome::Blocked("the remaining etcd members would have no quorum".into()));
+/// Removes the members that must leave for `change`, and fails if the change is not safe.
+pub fn clear_for(world: &mut World, job: &KubeadmJob, target: &Target, change: Change) -> Result<(), Outcome> {
+    reach_etcd(world, job, Some(target))?;
+    loop {
+        let listed = world.etcd.iter().zip(0..).map(|(member, id)| keelson_etcd_quorum::Member {
+            id,
+            peer_urls: vec![peer_url(member.address)],
+            is_learner: !member.is_voter,
+            is_healthy: world.is_healthy(member),
+        });
+        match judge(&Vec::from_iter(listed), change) {
+            Verdict::Proceed => return Ok(()),
+            Verdict::Refuse(refusal) => return Err(Outcome::Failed(FailureKind::Blocked, refusal.to_string())),
+            Verdict::Remove { member, .. } => {
+                let member = world.etcd.remove(usize::try_from(member).unwrap_or_default());
+                world.news.push(format!("    the etcd member at {} is removed", member.address));
             }
-            let member = self.etcd.remove(position);
-            self.news.push(format!("    the etcd member at {} is removed", member.address));
         }
-        Ok(())
     }
 }

@@ -1,198 +1,173 @@
-//! The ansibler and kube-eleven.
+//! The ansibler.
 
+use std::collections::BTreeSet;
+
+use jiff::{SignedDuration, Timestamp};
 use keelson_model::{
-    blueprint::{Node, Pool},
-    inventory::Proof,
+    inventory::MeshCheck,
+    job::{HostAction, HostJob, MeshCheckJob, Target},
+    node_config::NodeConfig,
     report::{Finding, NodeFinding, Outcome},
     spec::Role,
     work::{Step, Subject},
 };
 
-use super::{Attempt, Move, Run, failure};
-use crate::world::{HostId, Kubeadm, Member, Tenant, World};
+use super::{Attempt, Move, Run, failure, host_of, pool_name, reach};
+use crate::world::{HostId, KubeletConfig, Tenant, World};
+
+/// From the end of the script until the kubelet works again.
+const RESTART: SignedDuration = SignedDuration::from_secs(12);
+
+/// The tenant of the host, if that is this very node.
+pub fn own_tenant(world: &World, host: HostId, target: &Target) -> Option<Tenant> {
+    world.tenant(host).filter(|tenant| tenant.incarnation == target.incarnation).cloned()
+}
 
 impl Run {
-    pub(super) fn on_host(&self, world: &mut World, pool: &Pool, node: &Node, moves: usize) -> Attempt {
-        let found = |finding| Finding::Node(node.name.clone(), finding);
-        let reached = self.reach(world, node);
-        if let Ok(host) = reached
-            && self.step != Step::Prove
-            && !self.pass_fence(world, host)?
-        {
+    pub(super) fn on_host(&self, world: &mut World, job: &HostJob, target: &Target, moves: usize) -> Attempt {
+        let node = &target.login.node;
+        let found = |finding| Finding::Node(node.clone(), finding);
+        let host = match (reach(world, &target.login), &job.action) {
+            (Err(_), HostAction::RunPlaybooks { skip_unreachable: true, .. }) => return Ok(Move::Ends(Vec::new())),
+            (reached, _) => reached?,
+        };
+        if !matches!(job.action, HostAction::CheckMesh(_)) && !self.pass_fence(world, host)? {
             return Ok(Move::Waits);
         }
-        if self.step == Step::LeaveEtcd {
-            self.reach_etcd(world, Some(node))?;
-            return world
-                .remove_members(|_, member| member.address == node.address)
-                .map(|()| Move::Ends(self.expected_of(node)));
-        }
-        let host = reached?;
-        let own = world.tenant(host).filter(|tenant| tenant.incarnation == node.incarnation).cloned();
-        match (self.step, own) {
-            (Step::Prepare, _) if moves == 0 => {
+        match (&job.action, own_tenant(world, host, target)) {
+            (HostAction::Prepare { .. }, _) if moves == 0 => {
                 return Ok(Move::GoesOn(vec![found(NodeFinding::HostKey(host.to_string()))]));
             }
-            (Step::Prepare, own) => {
-                if self.basis.inventory.of(node).unregistered_at.is_some() {
+            (HostAction::Prepare { configs, may_restart, unregistered, .. }, own) => {
+                let config = configs.get(&target.pool).ok_or_else(|| failure("the job lacks the pool"))?;
+                let mut findings =
+                    Vec::from_iter(prepare(world, host, own, target, config, may_restart.contains(node)).map(found));
+                if unregistered.contains(node) {
                     world.register(host);
                 }
-                return Ok(Move::Ends(self.prepare(world, host, own, pool, node)));
+                let is_left = |finding: &Finding| {
+                    matches!(finding, Finding::Node(_, NodeFinding::Link(_) | NodeFinding::Prepared(_)))
+                };
+                findings.extend(self.expected_of(node).into_iter().filter(is_left));
+                return Ok(Move::Ends(findings));
             }
-            (Step::Reset | Step::Release, None) => {}
+            (HostAction::Release, None) => {}
             (_, None) => return Err(failure("the host is not set up for this node")),
-            (Step::Reset | Step::Release, Some(_)) => {
+            (HostAction::Release, Some(_)) => {
                 world.wipe(host);
-                world.hosts.get_mut(&host).and_then(|host| host.tenant.take_if(|_| self.step == Step::Release));
+                world.hosts.entry(host).and_modify(|host| host.tenant = None);
             }
-            (Step::Connect, Some(_)) => {
-                let mesh = keelson_planner::mesh(&self.basis.blueprint, &self.basis.inventory);
+            (HostAction::Connect(mesh), Some(_)) => {
                 let peers = mesh.peers.iter().filter_map(|peer| peer.public_key.parse().ok()).collect();
                 world.edit(host, |tenant| tenant.peers = peers);
             }
-            (Step::Prove, Some(_)) => {
-                return self.prove(world, host, node).map(|proof| Move::Ends(vec![found(NodeFinding::Proved(proof))]));
+            (HostAction::CheckMesh(check), Some(_)) => {
+                return check_mesh(world, host, check, target)
+                    .map(|check| Move::Ends(vec![found(NodeFinding::MeshChecked(check))]));
             }
-            (Step::Balance, Some(_)) => {
-                world.edit(host, |tenant| (tenant.is_running, tenant.has_joined) = (true, true))
+            (HostAction::ConfigureBalancer(_), Some(_)) => {
+                world.edit(host, |tenant| (tenant.is_running, tenant.has_joined) = (true, true));
             }
-            (Step::Init | Step::Join | Step::Upgrade, Some(tenant)) => {
-                return self.run_kubeadm(world, host, &tenant, pool, node, moves);
+            (HostAction::RunPlaybooks { .. }, Some(_)) => {
+                world.edit(host, |tenant| _ = tenant.hooks_run.insert(self.step))
             }
-            _ => {}
+            (HostAction::ProbeBalancers, Some(_)) => {}
         }
         Ok(Move::Ends(self.expected_of(node)))
     }
 
     /// Returns false while an earlier kubeadm still runs.
-    fn pass_fence(&self, world: &mut World, id: HostId) -> Result<bool, Outcome> {
-        let own = (self.basis.blueprint.id.clone(), self.epoch);
+    pub(super) fn pass_fence(&self, world: &mut World, id: HostId) -> Result<bool, Outcome> {
         let host = world.hosts.get_mut(&id).ok_or_else(|| failure("no route to the host"))?;
-        if host.fence.as_ref().is_some_and(|(cluster, epoch)| *cluster == own.0 && *epoch > own.1) {
+        if host.fence.as_ref().is_some_and(|(cluster, epoch)| *cluster == self.cluster && *epoch > self.epoch) {
             return Err(failure("a newer task has the host"));
         }
-        host.fence = Some(own);
+        host.fence = Some((self.cluster.clone(), self.epoch));
         Ok(host.tenant.as_ref().is_none_or(|tenant| tenant.kubeadm.is_none()))
     }
 
-    fn prepare(&self, world: &mut World, host: HostId, own: Option<Tenant>, pool: &Pool, node: &Node) -> Vec<Finding> {
-        let mut tenant = own.unwrap_or_else(|| {
-            world.wipe(host);
-            Tenant {
-                tenancy: world.next_id(),
-                incarnation: node.incarnation.clone(),
-                node: node.name.clone(),
-                pool: pool.name.clone(),
-                role: pool.role,
-                address: node.address,
-                version: pool.version.clone(),
-                peers: Default::default(),
-                is_running: false,
-                has_joined: false,
-                kubeadm: None,
-            }
-        });
-        if !tenant.has_joined {
-            tenant.version = pool.version.clone();
-        }
-        let key = Finding::Node(node.name.clone(), NodeFinding::WireguardKey(tenant.tenancy.to_string()));
-        world.hosts.entry(host).and_modify(|host| (host.tenant, host.failed_cleanings) = (Some(tenant), 0));
-        let is_made_up = |finding: &Finding| {
-            matches!(finding, Finding::Node(_, NodeFinding::WireguardKey(_) | NodeFinding::HostKey(_)))
+    pub(super) fn probe(&self, world: &World, job: &HostJob) -> Vec<Finding> {
+        let judge = |target: &Target| {
+            let health = reach(world, &target.login)
+                .map_or(NodeFinding::Silent, |host| NodeFinding::Ready(world.is_ready(host)));
+            Finding::Node(target.login.node.clone(), health)
         };
-        [key].into_iter().chain(self.expected_of(node).into_iter().filter(|finding| !is_made_up(finding))).collect()
+        job.targets.iter().map(judge).chain([Finding::Probed]).collect()
     }
 
-    fn prove(&self, world: &World, host: HostId, node: &Node) -> Result<Proof, Outcome> {
-        let trial = keelson_planner::trial(&self.basis.blueprint, &self.basis.inventory, [node]);
-        let listed_from = trial.listed_from.get(&node.name).ok_or_else(|| failure("the node is not on the mesh"))?;
-        let others = trial.mesh.peers.iter().filter(|peer| peer.node != node.name);
-        let (tried, untried): (Vec<_>, Vec<_>) =
-            others.partition(|peer| trial.applied.get(&peer.node) >= Some(listed_from));
-        let answers = |address| {
-            world.tenants().any(|(other, _, tenant)| tenant.address == address && world.are_linked(host, other))
-        };
-        let unreached: Vec<_> =
-            tried.into_iter().filter(|peer| !answers(peer.address)).map(|peer| peer.node.clone()).collect();
-        match unreached.iter().find(|peer| trial.vital.contains(peer)) {
-            Some(peer) => Err(failure(&format!("it does not reach {peer}"))),
-            None => Ok(Proof { is_complete: untried.is_empty(), unreached }),
-        }
-    }
-
-    fn run_kubeadm(
-        &self,
-        world: &mut World,
-        host: HostId,
-        tenant: &Tenant,
-        pool: &Pool,
-        node: &Node,
-        moves: usize,
-    ) -> Attempt {
-        if (self.step, pool.role) == (Step::Join, Role::Control) && moves == 0 {
-            self.reach_etcd(world, Some(node))?;
-            if tenant.is_running && !world.etcd.iter().any(|member| member.address == node.address) {
-                world.edit(host, |tenant| (tenant.is_running, tenant.has_joined) = (false, false));
-                return Ok(Move::Waits);
-            }
-        }
-        if tenant.has_joined && (self.step != Step::Upgrade || tenant.version == pool.version) {
-            let mut findings = self.expected_of(node);
-            for finding in &mut findings {
-                if let Finding::Node(_, NodeFinding::Version(version)) = finding {
-                    version.clone_from(&tenant.version);
-                }
-            }
-            return Ok(Move::Ends(findings));
-        }
-        if moves > 0 || (self.step != Step::Init && !world.reaches_api(host)) {
-            return Err(failure("kubeadm failed"));
-        }
-        let kubeadm = match (self.step, pool.role) {
-            (Step::Init, _) => Kubeadm::Init,
-            (Step::Join, _) if world.is_node_ready(&node.name) => return Err(failure("a ready Node has its name")),
-            (Step::Join, Role::Control) => {
-                self.make_room(world, node)?;
-                world.etcd.push(Member { host, tenancy: tenant.tenancy, address: node.address, is_voter: false });
-                Kubeadm::Join
-            }
-            (Step::Join, _) => Kubeadm::Join,
-            (_, Role::Control) => {
-                self.require_the_others(world, node).map(|()| Kubeadm::Upgrade(pool.version.clone()))?
-            }
-            _ => Kubeadm::Upgrade(pool.version.clone()),
-        };
-        world.edit(host, |tenant| tenant.kubeadm = Some(kubeadm));
-        Ok(Move::Starts(host))
-    }
-
-    pub(super) fn probe(&self, world: &World) -> Vec<Finding> {
-        let judge = |node: &Node| {
-            self.reach(world, node).map_or(NodeFinding::Silent, |host| NodeFinding::Ready(world.is_ready(host)))
-        };
-        self.with_readiness(judge)
-    }
-
-    /// What is expected, with `judge`'s word on each node.
-    pub(super) fn with_readiness(&self, judge: impl Fn(&Node) -> NodeFinding) -> Vec<Finding> {
-        let mut findings = self.expected.clone();
-        for finding in &mut findings {
-            if let Finding::Node(name, readiness @ NodeFinding::Ready(_)) = finding {
-                self.basis
-                    .blueprint
-                    .nodes()
-                    .filter(|(_, node)| node.name == *name)
-                    .for_each(|(_, node)| *readiness = judge(node));
-            }
-        }
-        findings
-    }
-
-    pub(super) fn count_failed_cleaning(&self, world: &mut World, subject: &Subject, outcome: &Outcome) {
+    pub(super) fn note_failed_cleaning(&self, world: &mut World, subject: &Subject, outcome: &Outcome) {
         if matches!(self.step, Step::Reset | Step::Release) && *outcome != Outcome::Done {
-            let node = self.basis.blueprint.nodes().find(|(_, node)| *subject == (&node.name).into());
-            let host = node.and_then(|(_, node)| self.host_of(world, node)).and_then(|id| world.hosts.get_mut(&id));
-            host.into_iter().for_each(|host| host.failed_cleanings += 1);
+            let target = self.job.targets().iter().find(|target| Some(&target.login.node) == subject.node());
+            if let Some(host) =
+                target.and_then(|target| host_of(world, &target.login)).and_then(|id| world.hosts.get_mut(&id))
+            {
+                host.failed_cleanings.get_or_insert((world.now, world.now)).1 = world.now;
+            }
         }
+    }
+}
+
+fn prepare(
+    world: &mut World,
+    host: HostId,
+    own: Option<Tenant>,
+    target: &Target,
+    config: &NodeConfig,
+    may_restart: bool,
+) -> [NodeFinding; 2] {
+    let wanted = KubeletConfig { max_pods: config.max_pods, mirror: world.mirror, restored: config.restored };
+    let mut tenant = own.unwrap_or_else(|| {
+        world.wipe(host);
+        Tenant {
+            tenancy: world.next_id(),
+            incarnation: target.incarnation.clone(),
+            node: target.login.node.clone(),
+            pool: pool_name(&target.pool),
+            role: target.role,
+            address: target.mesh_address,
+            version: target.version.clone(),
+            peers: BTreeSet::new(),
+            is_running: false,
+            has_joined: false,
+            config: wanted,
+            restarts_until: Timestamp::MIN,
+            unpacked: None,
+            hooks_run: BTreeSet::new(),
+            kubeadm: None,
+        }
+    });
+    if !tenant.has_joined {
+        tenant.version = target.version.clone();
+    }
+    let needs_restart = tenant.config != wanted && tenant.is_running && tenant.role != Role::Balancer;
+    let (awaits_restart, restarts) = (needs_restart && !may_restart, needs_restart && may_restart);
+    if !awaits_restart {
+        tenant.config = wanted;
+    }
+    if restarts {
+        tenant.restarts_until = world.now + RESTART;
+        world.news.push(format!("    the kubelet of {} restarts", tenant.node));
+    }
+    let key = tenant.tenancy.to_string();
+    world.hosts.entry(host).and_modify(|host| (host.tenant, host.failed_cleanings) = (Some(tenant), None));
+    if restarts {
+        world.register(host);
+    }
+    [NodeFinding::WireguardKey(key), NodeFinding::AwaitsRestart(awaits_restart)]
+}
+
+fn check_mesh(world: &World, host: HostId, check: &MeshCheckJob, target: &Target) -> Result<MeshCheck, Outcome> {
+    let node = &target.login.node;
+    let listed_from = check.listed_from.get(node).ok_or_else(|| failure("the node is not on the mesh"))?;
+    let others = check.mesh.peers.iter().filter(|peer| peer.node != *node);
+    let (tried, untried): (Vec<_>, Vec<_>) =
+        others.partition(|peer| check.applied.get(&peer.node) >= Some(listed_from));
+    let answers =
+        |address| world.tenants().any(|(other, _, tenant)| tenant.address == address && world.are_linked(host, other));
+    let unreached: Vec<_> =
+        tried.into_iter().filter(|peer| !answers(peer.address)).map(|peer| peer.node.clone()).collect();
+    match unreached.iter().find(|peer| check.vital.contains(peer)) {
+        Some(peer) => Err(failure(&format!("it does not reach {peer}"))),
+        None => Ok(MeshCheck { is_complete: untried.is_empty(), unreached }),
     }
 }

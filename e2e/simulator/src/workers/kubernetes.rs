@@ -1,62 +1,65 @@
 //! kuber.
 
 use keelson_model::{
+    job::{ApiAccess, KuberAction, KuberJob},
     names::NodeName,
     report::{Finding, NodeFinding},
-    work::{Step, Subject},
+    work::Subject,
 };
 
-use super::{Attempt, Move, Run, failure};
+use super::{Attempt, Move, Run, failure, reach};
 use crate::world::World;
 
 impl Run {
-    pub(super) fn in_cluster(&self, world: &mut World, subject: &Subject) -> Attempt {
-        let gateway = self.gateways().iter().find_map(|(_, node)| self.reach(world, node).ok());
-        if world.now < world.api_is_down_until || !gateway.is_some_and(|gateway| world.reaches_api(gateway)) {
+    pub(super) fn in_cluster(&self, world: &mut World, job: &KuberJob, subject: &Subject) -> Attempt {
+        let Some(ApiAccess::ThroughSsh { api_servers, .. }) = &job.access else {
+            return Err(failure("the job has no access"));
+        };
+        let host = api_servers.iter().find_map(|login| reach(world, login).ok());
+        if world.now < world.api_is_down_until || !host.is_some_and(|host| world.reaches_api(host)) {
             return Err(failure("the Kubernetes API does not answer"));
         }
-        let Subject::Node(name) = subject else {
-            return Ok(Move::Ends(if self.step == Step::Observe {
-                self.observe(world)
-            } else {
-                self.expected.clone()
-            }));
-        };
-        match (self.step, world.kubernetes.get_mut(name)) {
-            (Step::Label, None) => return Err(failure("there is no such Node")),
-            (Step::Label, Some(object)) => {
-                (object.is_cordoned, object.is_drained, object.is_labelled) = (false, false, true)
+        let Subject::Node(name) = subject else { return Ok(self.observe(world, job)) };
+        match (&job.action, world.kubernetes.get_mut(name)) {
+            (KuberAction::Label(_), None) => return Err(failure("there is no such Node")),
+            (KuberAction::Label(_), Some(object)) => {
+                (object.is_cordoned, object.is_drained, object.is_labelled) = (false, false, true);
             }
-            (Step::Drain, Some(object)) if !object.is_cordoned => {
+            (KuberAction::Drain { .. }, Some(object)) if !object.is_cordoned => {
                 object.is_cordoned = true;
                 return Ok(Move::GoesOn(Vec::new()));
             }
-            (Step::Drain, Some(object)) => object.is_drained = true,
-            (Step::Forget, _) => drop(world.kubernetes.remove(name)),
+            (KuberAction::Drain { .. }, Some(object)) => object.is_drained = true,
+            (KuberAction::DeleteNode { .. }, _) => drop(world.kubernetes.remove(name)),
             _ => {}
         }
-        let own = self.expected.iter().filter(|finding| matches!(finding, Finding::Node(other, _) if other == name));
-        Ok(Move::Ends(own.cloned().collect()))
+        Ok(Move::Ends(self.expected_of(name)))
     }
 
-    fn observe(&self, world: &mut World) -> Vec<Finding> {
-        let is_known = |name: &NodeName| self.basis.blueprint.members().any(|(_, node)| node.name == *name);
-        let strays: Vec<_> =
-            world.kubernetes.keys().filter(|name| !is_known(name) && !world.is_node_ready(name)).cloned().collect();
+    /// Any other job for the cluster as a whole simply succeeds.
+    fn observe(&self, world: &mut World, job: &KuberJob) -> Move {
+        let KuberAction::Observe { known, labelled, restarted, .. } = &job.action else {
+            return Move::Ends(self.expected.clone());
+        };
+        // Kubernetes goes on calling a restarting kubelet ready, so only those that the job names are waited for.
+        if world.tenants().any(|(.., tenant)| restarted.contains(&tenant.node) && world.is_restarting(tenant)) {
+            return Move::Waits;
+        }
+        let is_stray = |name: &&NodeName| !known.contains_key(*name) && !world.is_node_ready(name);
+        let strays = Vec::from_iter(world.kubernetes.keys().filter(is_stray).cloned());
         world.kubernetes.retain(|name, _| !strays.contains(name));
-        let labelled = self
-            .basis
-            .blueprint
-            .members()
-            .filter(|(_, node)| node.fate.is_whole() && self.basis.inventory.of(node).metadata.is_some());
-        let unlabelled = labelled
-            .filter(|(_, node)| world.kubernetes.get(&node.name).is_some_and(|object| !object.is_labelled))
-            .map(|(_, node)| Finding::Node(node.name.clone(), NodeFinding::Unlabelled));
-        let readiness = self.with_readiness(|node| match world.is_node_ready(&node.name) {
-            true => NodeFinding::Ready(true),
-            false if world.kubernetes.contains_key(&node.name) => NodeFinding::Silent,
-            false => NodeFinding::Unregistered,
-        });
-        unlabelled.chain(readiness).collect()
+        let unlabelled =
+            labelled.iter().filter(|name| world.kubernetes.get(*name).is_some_and(|object| !object.is_labelled));
+        let mut findings = Vec::from_iter(unlabelled.map(|name| Finding::Node(name.clone(), NodeFinding::Unlabelled)));
+        findings.extend(self.expected.iter().cloned());
+        for finding in &mut findings {
+            if let Finding::Node(name, health @ NodeFinding::Ready(_)) = finding
+                && !world.is_node_ready(name)
+            {
+                *health =
+                    if world.kubernetes.contains_key(name) { NodeFinding::Silent } else { NodeFinding::Unregistered };
+            }
+        }
+        Move::Ends(findings)
     }
 }

@@ -3,36 +3,39 @@
 mod cloud;
 mod etcd;
 mod hosts;
+mod kubeadm;
 mod kubernetes;
 
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use keelson_model::{
-    blueprint::{Node, Pool},
+    failure::FailureKind,
+    job::Login,
+    names::{ClusterId, NodeName},
     report::{Finding, Outcome, Report, TaskRef, TaskResult},
-    work::{Lock, Step, Subject, Work, Worker},
+    work::{Step, Subject, Work},
 };
-use keelson_planner::rehearsal::success_of;
+use keelson_planner::tasks::{self, AnyJob, Lock};
 
 use crate::{
-    Event, Record, Simulation,
+    Event, Simulation,
     world::{HostId, Place, World},
 };
 
-/// One worker's hold on one task.
+/// One worker's hold on one task. Like a real worker, it knows nothing of the cluster but its job.
 pub struct Run {
     pub task: TaskRef,
     pub epoch: u64,
     pub lease_ends_at: Timestamp,
     pub frozen_until: Timestamp,
     pub is_cancelled: bool,
+    cluster: ClusterId,
     step: Step,
     /// With how many moves have been made for each.
     pending: BTreeMap<Subject, usize>,
-    /// As it was at the claim, which is when a job is built.
-    basis: Record,
-    /// The digests and revisions that a worker works out from its job.
+    job: AnyJob,
+    /// What the task's own module says that a success finds.
     expected: Vec<Finding>,
     sequence: u32,
 }
@@ -48,63 +51,73 @@ enum Move {
 type Attempt = Result<Move, Outcome>;
 
 fn failure(text: &str) -> Outcome {
-    Outcome::Failed(text.to_owned())
+    Outcome::Failed(FailureKind::Other, text.to_owned())
+}
+
+/// The simulated pools have no hyphen in their names.
+fn pool_name(id: &impl AsRef<str>) -> String {
+    id.as_ref().split('-').next().unwrap_or_default().to_owned()
+}
+
+/// A machine that was made anew has another address, so an old job does not reach it.
+fn host_of(world: &World, login: &Login) -> Option<HostId> {
+    let is_it = |id: HostId, place: &Place| match place {
+        Place::Rack(endpoint) => *endpoint == login.address,
+        Place::Cloud { .. } => login.address.parse() == Ok(cloud::address_of(id)),
+    };
+    world.hosts.iter().find(|(id, host)| is_it(**id, &host.place)).map(|(id, _)| *id)
+}
+
+fn reach(world: &World, login: &Login) -> Result<HostId, Outcome> {
+    let is_up = |id: &HostId| world.hosts.get(id).is_some_and(|host| host.is_up);
+    let silence = || Outcome::Failed(FailureKind::Unreachable, "no route to the host".into());
+    host_of(world, login).filter(is_up).ok_or_else(silence)
 }
 
 impl Run {
-    pub fn new(task: TaskRef, epoch: u64, work: Work, basis: Record, lease_ends_at: Timestamp) -> Self {
+    pub fn new(
+        task: TaskRef,
+        cluster: ClusterId,
+        epoch: u64,
+        work: Work,
+        job: AnyJob,
+        lease_ends_at: Timestamp,
+    ) -> Self {
         Self {
             task,
             epoch,
             lease_ends_at,
             frozen_until: Timestamp::MIN,
             is_cancelled: false,
+            cluster,
             step: work.step,
-            expected: success_of(&work, &basis.blueprint, &basis.inventory),
+            expected: (tasks::of(work.step).expected)(&job),
             pending: work.subjects.into_iter().map(|subject| (subject, 0)).collect(),
-            basis,
+            job,
             sequence: 0,
         }
     }
 
     fn attempt(&self, world: &mut World, subject: &Subject, moves: usize, is_refused: bool) -> Attempt {
-        match (self.step.worker(), subject) {
-            (_, Subject::Stack(stack)) => self.provision(world, stack, moves, is_refused),
-            (_, Subject::Records(stack)) => self.announce(world, stack),
-            (Worker::Kuber, _) => self.in_cluster(world, subject),
-            (_, Subject::Node(name)) => {
-                let found = self.basis.blueprint.nodes().find(|(_, node)| node.name == *name);
-                let (pool, node) = found.ok_or_else(|| failure("the job lacks the node"))?;
-                self.on_host(world, pool, node, moves)
-            }
-            _ if self.step == Step::Probe => Ok(Move::Ends(self.probe(world))),
-            _ => self.reach_etcd(world, None).map(|()| Move::Ends(self.expected.clone())),
+        let target = || {
+            let mut targets = self.job.targets().iter();
+            targets
+                .find(|target| Some(&target.login.node) == subject.node())
+                .ok_or_else(|| failure("the job lacks the node"))
+        };
+        match &self.job {
+            AnyJob::Tofu(job) => self.with_tofu(world, job, moves, is_refused),
+            AnyJob::Kuber(job) => self.in_cluster(world, job, subject),
+            AnyJob::Host(job) if *subject == Subject::Cluster => Ok(Move::Ends(self.probe(world, job))),
+            AnyJob::Host(job) => self.on_host(world, job, target()?, moves),
+            AnyJob::Kubeadm(job) if *subject == Subject::Cluster => self.snapshot(world, job),
+            AnyJob::Kubeadm(job) => self.with_kubeadm(world, job, target()?, moves),
         }
     }
 
-    /// A machine that was made anew shows another host key, so an old job does not reach it.
-    fn host_of(&self, world: &World, node: &Node) -> Option<HostId> {
-        match node.host_endpoint() {
-            Some(endpoint) => world
-                .hosts
-                .iter()
-                .find(|(_, host)| matches!(&host.place, Place::Rack(own) if own == endpoint))
-                .map(|(id, _)| *id),
-            None => self.basis.inventory.of(node).machine.as_ref()?.id.parse().ok(),
-        }
-    }
-
-    fn reach(&self, world: &World, node: &Node) -> Result<HostId, Outcome> {
-        let is_up = |id: &HostId| world.hosts.get(id).is_some_and(|host| host.is_up);
-        self.host_of(world, node).filter(is_up).ok_or_else(|| Outcome::Unreachable("no route to the host".into()))
-    }
-
-    fn gateways(&self) -> Vec<(&Pool, &Node)> {
-        keelson_planner::gateways(&self.basis.blueprint, &self.basis.inventory)
-    }
-
-    fn expected_of(&self, node: &Node) -> Vec<Finding> {
-        let is_other = |finding: &&Finding| matches!(finding, Finding::Node(name, _) if *name != node.name);
+    /// What is expected of this node, and of the cluster as a whole.
+    fn expected_of(&self, node: &NodeName) -> Vec<Finding> {
+        let is_other = |finding: &&Finding| matches!(finding, Finding::Node(name, _) if name != node);
         self.expected.iter().filter(|finding| !is_other(finding)).cloned().collect()
     }
 }
@@ -119,7 +132,7 @@ impl Simulation {
         }
         let is_stopped = run.is_cancelled || self.now >= run.lease_ends_at;
         // A worker that thaws sends the script that it was about to send. Only the host's fence stands in its way.
-        let is_in_flight = run.frozen_until == self.now && run.step.lock() == Lock::Host;
+        let is_in_flight = run.frozen_until == self.now && tasks::of(run.step).lock == Lock::Host;
         let mut reports = if is_stopped && !is_in_flight { Vec::new() } else { self.make_move(&mut run) };
         let is_over = is_stopped || run.pending.is_empty();
         while is_over || !reports.is_empty() {
@@ -151,7 +164,9 @@ impl Simulation {
         self.tally.faults += u64::from(fails);
         let attempt = match kind {
             0 if fails => Err(failure("a fault")),
-            1 if fails && run.step == Step::Drain => Err(Outcome::OverBudget("a disruption budget".into())),
+            1 if fails && run.step == Step::Drain => {
+                Err(Outcome::Failed(FailureKind::Budget, "a disruption budget".into()))
+            }
             _ => run.attempt(&mut self.world, &subject, moves, fails),
         };
         let (findings, outcome) = match attempt {
@@ -167,7 +182,7 @@ impl Simulation {
         };
         match &outcome {
             Some(outcome) => {
-                run.count_failed_cleaning(&mut self.world, &subject, outcome);
+                run.note_failed_cleaning(&mut self.world, &subject, outcome);
                 run.pending.remove(&subject)
             }
             None => run.pending.insert(subject.clone(), moves + 1),

@@ -9,7 +9,7 @@ use anyhow::{Context, Result, bail, ensure};
 use keelson_bucket::Bucket;
 use keelson_local_stack::{Cache, Tofu};
 use keelson_model::{
-    blueprint::{Fate, Node, Retirement},
+    blueprint::{Node, Retirement, lifecycle::Event},
     report::{Finding, NodeFinding},
 };
 use keelson_planner::{Phase, Plan};
@@ -144,8 +144,10 @@ impl Trial {
         same("the first two", &machines[..2], first)?;
         // As an autoscaler would choose it.
         let middle = self.node("compute", 1)?.name.clone();
-        let chosen = self.rig.blueprint.nodes_mut().filter(|node| node.name == middle);
-        chosen.for_each(|node| node.fate = Fate::Retire(Retirement::Chosen));
+        let cluster = self.rig.blueprint.kubeadm_mut().context("the cluster is a managed one")?;
+        for node in cluster.nodes_mut().filter(|node| node.name == middle) {
+            node.transition(Event::Retire(Retirement::ScaledDown))?;
+        }
         reach(self.scale(2).await?, Phase::Ready)?;
         machines.remove(1);
         same("those that stay", self.moto.instances(AWAY, "InstanceId").await?, machines)

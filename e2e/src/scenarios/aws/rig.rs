@@ -10,18 +10,23 @@ use keelson_model::{
     Secret,
     blueprint::Blueprint,
     bundle::SourceLogin,
+    failure::FailureKind,
     infrastructure::TofuJob,
     inventory::Inventory,
     job::KeyPair,
     names::{ManifestKey, PoolId},
     report::{Finding, Outcome, Report},
     spec::ClusterSpec,
-    work::{WaitReason, Work, Worker},
+    wait::WaitReason,
+    work::{Work, Worker},
 };
 use keelson_planner::{
-    Input, Intervals, Plan, empty_blueprint,
-    infrastructure::{Infrastructure, Vault},
-    rehearsal::success_of,
+    Input, Intervals, Pace, Plan, empty_blueprint,
+    preview::rehearsal::success_of,
+    tasks::{
+        self,
+        infrastructure::{Infrastructure, Vault},
+    },
 };
 use keelson_settings::{Mirror, Settings};
 use keelson_terraformer::Terraformer;
@@ -97,6 +102,8 @@ impl Rig {
                 blueprint: &self.blueprint,
                 inventory: &self.inventory,
                 active: &[],
+                request: None,
+                pace: Pace::Budgeted,
                 intervals: Intervals { recheck: DAY, refresh: DAY, repair: DAY },
                 now: self.now,
                 seed: self.epoch,
@@ -114,13 +121,13 @@ impl Rig {
 
     async fn work(&mut self, tasks: &[Work]) -> Result<()> {
         for work in tasks {
-            work.subjects.iter().for_each(|subject| self.inventory.begin(work.step, subject));
+            tasks::begin(&mut self.inventory, work);
         }
         let results = futures::future::try_join_all(tasks.iter().map(|work| self.carry_out(work))).await?;
         for (work, (findings, outcome)) in tasks.iter().zip(results) {
             findings.into_iter().for_each(|finding| self.inventory.learn(finding, self.now));
             for subject in &work.subjects {
-                self.inventory.conclude(work.step, subject.clone(), outcome.clone(), self.now);
+                tasks::conclude(&mut self.inventory, work.step, subject.clone(), outcome.clone(), self.now);
             }
         }
         Ok(())
@@ -128,18 +135,21 @@ impl Rig {
 
     async fn carry_out(&self, work: &Work) -> Result<(Vec<Finding>, Outcome)> {
         let Self { spec, blueprint, inventory, .. } = self;
-        if work.step.worker() != Worker::Terraformer {
-            return Ok((success_of(work, blueprint, inventory), Outcome::Done));
+        if tasks::of(work.step).worker != Worker::Terraformer {
+            return Ok((success_of(work, spec, blueprint, inventory, self.now), Outcome::Done));
         }
         let (stack, action) = Infrastructure { spec, blueprint, inventory, vault: self }.action(work)?;
         let job = TofuJob { stack, state_passphrase: Secret::new("5".repeat(64)), action };
         let key = ManifestKey { namespace: "claudie".into(), name: "aws".into() }.cluster(&spec.name);
         let (task, mut reports) =
-            Task::new(key, blueprint.id.clone(), self.epoch, work.subjects.clone(), self.stop.child_token());
+            Task::new(key, blueprint.id.clone(), self.epoch, work.clone(), self.stop.child_token());
         let outcome = Terraformer::new(self.settings.clone(), self.tofu.clone()).run(job, &task).await;
         let findings = std::iter::from_fn(|| reports.try_recv().ok())
             .filter_map(|report| if let Report::Found(finding) = report { Some(finding) } else { None });
-        Ok((findings.collect(), outcome.map_or_else(|error| Outcome::Failed(format!("{error:#}")), |()| Outcome::Done)))
+        Ok((
+            findings.collect(),
+            outcome.map_or_else(|error| Outcome::Failed(FailureKind::Other, format!("{error:#}")), |()| Outcome::Done),
+        ))
     }
 }
 

@@ -92,9 +92,9 @@ impl Case<'_> {
     pub async fn keeps_failing(&self) -> Result<()> {
         let attempts = eventually("it has been tried three times", async || {
             let inventory = self.rig.keelson.record().await?["inventory"].take();
-            let mut setbacks = inventory["setbacks"].as_array().into_iter().flatten();
-            let own = setbacks.find(|one| one["subject"].to_string().contains(&format!("\"{}\"", self.name)));
-            let attempts = own.and_then(|own| own["attempts"].as_u64());
+            let mut counts = inventory["backoff"]["failed"].as_array().into_iter().flatten();
+            let own = counts.find(|one| one["subject"].to_string().contains(&format!("\"{}\"", self.name)));
+            let attempts = own.and_then(|own| own["value"].as_u64());
             ensure!(attempts.is_none_or(|attempts| attempts >= 3), "only {attempts:?}");
             Ok(attempts)
         });
@@ -116,7 +116,7 @@ impl Case<'_> {
     }
 
     pub async fn has_no_drift(&self) -> Result<()> {
-        same("the drift", &self.rig.keelson.record().await?["inventory"]["addons"][self.name]["drifted"], &json!([]))
+        same("the drift", &self.rig.keelson.record().await?["inventory"]["addons"][self.name]["drifted"], &json!(null))
     }
 
     pub async fn kubectl(&self, arguments: &[&str]) -> Result<String> {

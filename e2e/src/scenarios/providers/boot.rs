@@ -5,7 +5,11 @@ use std::{fs, path::Path};
 use anyhow::{Context, Result, ensure};
 use keelson_local_stack::{Tofu, docker};
 use keelson_manifest::ProviderType;
-use keelson_model::{job::Login, names::ManifestKey, work::Subject};
+use keelson_model::{
+    job::Login,
+    names::ManifestKey,
+    work::{self, Subject, Work},
+};
 use keelson_ssh::{Host, Procedure, Step};
 use keelson_testbed::Node;
 use keelson_worker::Task;
@@ -74,7 +78,13 @@ async fn evaluate(tofu: &Tofu, root: &Path, public_key: &str) -> Result<(String,
 
 async fn log_in(login: &Login) -> Result<()> {
     let cluster = ManifestKey { namespace: "claudie".into(), name: "boot".into() }.cluster("boot");
-    let (task, _reports) = Task::new(cluster, "boot".into(), 1, [Subject::Cluster].into(), CancellationToken::new());
+    let (task, _reports) = Task::new(
+        cluster,
+        "boot".into(),
+        1,
+        Work { step: work::Step::Prepare, subjects: [Subject::Cluster].into() },
+        CancellationToken::new(),
+    );
     let facts = Host::connect(login).await?.run(&task, &Subject::Cluster, &Procedure::unfenced([TELL_USER])).await?;
     same("the user", facts.get("user")?, "root")
 }

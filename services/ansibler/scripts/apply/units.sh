@@ -47,10 +47,14 @@ note_stale_marker() { stale_markers+=("$1"); }
 
 apply_units() {
   local stale_markers=()
-  each_unit enable_unit
-  ! is_pending reload || systemctl daemon-reload
+  if is_pending reload; then
+    each_unit enable_unit
+    systemctl daemon-reload
+  fi
   each_handler refresh_if_due
   each_unit refresh_if_due
+  # After the start, since systemd warns when it starts a unit that was enabled with no reload.
+  each_unit enable_unit
   each_stale_marker note_stale_marker
   ((${#stale_markers[@]} == 0)) || rm -f "${stale_markers[@]}"
   each_unit await_unit

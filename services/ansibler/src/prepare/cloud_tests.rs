@@ -3,7 +3,12 @@
 use anyhow::Result;
 use keelson_manifest::{NodeProfile, Protocol};
 use keelson_model::{
-    infrastructure::Ingress, job::Target, names::ManifestKey, software::Software, spec::Role, work::Subject,
+    firewall::Ingress,
+    job::Target,
+    names::ManifestKey,
+    node_config::NodeConfig,
+    spec::Role,
+    work::{Step, Subject, Work},
 };
 use keelson_settings::Settings;
 use keelson_ssh::Host;
@@ -15,26 +20,36 @@ use super::sample;
 
 const DISK: &str = "/dev/disk/by-id/cloud-data";
 
-async fn machine(network: &Network) -> (Node, Target, Software) {
+async fn machine(network: &Network) -> (Node, Target, NodeConfig) {
     let key = keelson_pki::ssh_key().unwrap();
     let node = Node::start_with_disks(&key.public, network.name()).await.unwrap();
     let mut target = sample::target(Role::Balancer, NodeProfile::Container);
     (target.login.address, target.login.private_key) = (node.address().to_string(), key.private);
-    (node, target, sample::software(NodeProfile::Container))
+    (node, target, sample::node_config(NodeProfile::Container))
 }
 
-async fn prepare(target: &Target, software: &Software) -> Result<()> {
+async fn prepare(target: &Target, node_config: &NodeConfig) -> Result<()> {
     let cluster = ManifestKey { namespace: "team".into(), name: "shop".into() }.cluster("prod");
     let subjects = [Subject::from(&target.login.node)].into();
-    let (task, _reports) = Task::new(cluster, "prod".into(), 1, subjects, CancellationToken::new());
+    let (task, _reports) =
+        Task::new(cluster, "prod".into(), 1, Work { step: Step::Prepare, subjects }, CancellationToken::new());
     let downloads = keelson_settings::Ansibler::from_pairs(&[])?.downloads;
-    super::prepare(&task, &Host::connect(&target.login).await?, target, software, &Default::default(), &downloads).await
+    super::prepare(
+        &task,
+        &Host::connect(&target.login).await?,
+        target,
+        &node_config.clone().into(),
+        &Default::default(),
+        &downloads,
+        true,
+    )
+    .await
 }
 
 #[tokio::test]
 async fn the_hosts_firewall_admits_only_its_ports_follows_changes_and_outlasts_a_reboot() {
     let network = Network::create().await.unwrap();
-    let ((node, target, mut software), (client, ..)) = tokio::join!(machine(&network), machine(&network));
+    let ((node, target, mut node_config), (client, ..)) = tokio::join!(machine(&network), machine(&network));
     let listen = "for port in 80 81 6443; do systemd-run systemd-socket-activate --accept --listen $port true; done";
     let add_route = format!("ip route replace default via {}", client.address());
     node.exec(&format!("{add_route}; {listen}")).await.unwrap();
@@ -45,12 +60,12 @@ async fn the_hosts_firewall_admits_only_its_ports_follows_changes_and_outlasts_a
     assert_eq!(client.exec(&probe).await.unwrap(), "22 80 81 6443");
     let open = |port, source: &str| Ingress { protocol: Protocol::Tcp, port, sources: vec![source.parse().unwrap()] };
 
-    software.ingress = Some(vec![open(80, "0.0.0.0/0"), open(6443, "192.0.2.0/24")]);
-    prepare(&target, &software).await.unwrap();
+    node_config.ingress = Some(vec![open(80, "0.0.0.0/0"), open(6443, "192.0.2.0/24")]);
+    prepare(&target, &node_config).await.unwrap();
     assert_eq!(client.exec(&probe).await.unwrap(), "22 80");
 
-    software.ingress = Some(vec![open(6443, &format!("{}/32", client.address()))]);
-    prepare(&target, &software).await.unwrap();
+    node_config.ingress = Some(vec![open(6443, &format!("{}/32", client.address()))]);
+    prepare(&target, &node_config).await.unwrap();
     assert_eq!(client.exec(&probe).await.unwrap(), "22 6443");
 
     node.reboot().await.unwrap();
@@ -65,7 +80,7 @@ async fn the_hosts_firewall_admits_only_its_ports_follows_changes_and_outlasts_a
 #[tokio::test]
 async fn a_blank_data_disk_is_formatted_once_and_any_other_is_left_alone() {
     let network = Network::create().await.unwrap();
-    let (node, mut target, software) = machine(&network).await;
+    let (node, mut target, node_config) = machine(&network).await;
     target.data_disk = vec!["/dev/xvdf".into(), "/dev/disk/by-id/cloud-*".into()];
     // The holder keeps the device until the container goes, and then the kernel frees it.
     let attach = format!(
@@ -77,13 +92,13 @@ async fn a_blank_data_disk_is_formatted_once_and_any_other_is_left_alone() {
     );
     node.exec(&attach).await.unwrap();
 
-    let refusal = format!("{:#}", prepare(&target, &software).await.unwrap_err());
+    let refusal = format!("{:#}", prepare(&target, &node_config).await.unwrap_err());
     assert!(refusal.contains("is neither blank nor XFS (swap)"), "{refusal}");
 
     node.exec(&format!("wipefs --all {DISK}")).await.unwrap();
-    prepare(&target, &software).await.unwrap();
+    prepare(&target, &node_config).await.unwrap();
     node.exec("echo kept >/opt/claudie/data/file; umount /opt/claudie/data").await.unwrap();
-    prepare(&target, &software).await.unwrap();
+    prepare(&target, &node_config).await.unwrap();
     let found = node
         .exec("findmnt -no FSTYPE /opt/claudie/data; cat /opt/claudie/data/file; grep -c '^UUID=.* xfs' /etc/fstab");
     assert_eq!(found.await.unwrap(), "xfs\nkept\n1");

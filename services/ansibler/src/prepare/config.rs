@@ -7,9 +7,9 @@ use ipnet::IpNet;
 use keelson_artifacts::{Binary, Image, Location};
 use keelson_manifest::Storage;
 use keelson_model::{
-    infrastructure::Ingress,
+    firewall::Ingress,
     job::{API_PORT, API_PROXY_PORT},
-    software::Software,
+    node_config::NodeConfig,
 };
 use serde_json::{Value, json};
 
@@ -95,23 +95,23 @@ impl Preparation<'_> {
         if self.host.containerd.as_ref().is_none_or(|containerd| containerd.is_keelsons) {
             files.push(CONTAINERD.file(render!("containerd.service", values)?));
         }
-        if !self.software.pre_bootstrap_commands.is_empty() {
+        if !self.node_config.pre_bootstrap_commands.is_empty() {
             // A command may mount containerd's folder. If it fails, the kubelet's unit tries again.
             let drop_in = "[Service]\nExecStartPre=-/bin/run-parts --exit-on-error /etc/keelson/before-kubelet.d\nTimeoutStartSec=15min";
             files.push(File::new("/etc/systemd/system/containerd.service.d/keelson-commands.conf", drop_in));
         }
-        if let Some(clients) = &self.software.api_clients {
-            let sources = clients.iter().copied().chain([self.software.ranges.pods.into()]);
+        if let Some(clients) = &self.node_config.api_clients {
+            let sources = clients.iter().copied().chain([self.node_config.ranges.pods.into()]);
             let (v4, v6): (Vec<IpNet>, _) = sources.partition(|range| matches!(range, IpNet::V4(_)));
             let script = render!("firewall", json!({"families": [["iptables", v4], ["ip6tables", v6]]}))?;
             files.push(File::new(format!("{BOOT_SCRIPTS}/10-firewall"), script).executable().runs(API_FIREWALL));
         }
-        if let Some(request) = self.software.restored {
+        if let Some(request) = self.node_config.restored {
             // Nothing reads this file. Its change restarts the kubelet, whose caches are newer than the restored etcd.
             files.push(File::new("/etc/keelson/restored", request.to_string()).refreshes(KUBELET));
         }
         files.extend(self.containerd_files()?);
-        files.extend(proxy_files(self.software));
+        files.extend(proxy_files(self.node_config));
         Ok(files)
     }
 
@@ -122,7 +122,7 @@ impl Preparation<'_> {
             "kind": "KubeletConfiguration",
             // kuber approves the request for a serving certificate, and the kubelet renews it.
             "serverTLSBootstrap": true,
-            "maxPods": self.software.max_pods,
+            "maxPods": self.node_config.max_pods,
             // With systemd-resolved, the usual file names an address that pods cannot reach.
             "resolvConf": if self.host.has(RESOLVED) { RESOLVED } else { "/etc/resolv.conf" },
         });
@@ -143,7 +143,7 @@ impl Preparation<'_> {
     /// The version to write the configuration for, before containerd is downloaded. A download that the user has
     /// replaced has an unknown version, and gets the oldest format, which all versions read.
     fn containerd_version(&self) -> (u32, u32) {
-        let pinned = self.host.architecture().map(|chip| Binary::Containerd.pinned(&self.software.version, chip));
+        let pinned = self.host.architecture().map(|chip| Binary::Containerd.pinned(&self.node_config.version, chip));
         match &self.host.containerd {
             Some(found) => found.version,
             None if pinned.is_some_and(|pinned| self.overrides.replaces(&pinned)) => OLDEST_CONTAINERD,
@@ -185,16 +185,16 @@ impl Preparation<'_> {
 }
 
 /// `NAME=value` for each variable. The mesh is there as a range, so a new node changes nothing on the others.
-pub fn proxy_variables(software: &Software) -> Vec<String> {
-    let Some(proxy) = &software.proxy else { return Vec::new() };
+pub fn proxy_variables(node_config: &NodeConfig) -> Vec<String> {
+    let Some(proxy) = &node_config.proxy else { return Vec::new() };
     let own = ["127.0.0.1/8", "localhost", "cluster.local"].map(String::from).into_iter();
-    let ranges = [software.ranges.pods, software.ranges.services].map(|range| range.to_string());
+    let ranges = [node_config.ranges.pods, node_config.ranges.services].map(|range| range.to_string());
     let last =
         ["127.0.0.1", "svc", "metadata", "metadata.google.internal", "169.254.169.254", "metadata.google.internal."];
     let direct: Vec<String> = own
         .chain(ranges)
         .chain(proxy.exceptions.clone())
-        .chain([software.network.trunc().to_string()])
+        .chain([node_config.network.trunc().to_string()])
         .chain(last.map(String::from))
         .collect();
     let variables =
@@ -205,14 +205,14 @@ pub fn proxy_variables(software: &Software) -> Vec<String> {
         .collect()
 }
 
-fn proxy_files(software: &Software) -> Vec<File> {
-    let Some(proxy) = &software.proxy else { return Vec::new() };
+fn proxy_files(node_config: &NodeConfig) -> Vec<File> {
+    let Some(proxy) = &node_config.proxy else { return Vec::new() };
     let apt = format!("Acquire::http::Proxy \"{0}\";\nAcquire::https::Proxy \"{0}\";", proxy.url);
     let drop_in = |unit: &str| {
         let path = format!("/etc/systemd/system/{unit}.service.d/http-proxy.conf");
         File::new(path, "[Service]\nEnvironmentFile=/etc/keelson/proxy.env")
     };
-    let variables = proxy_variables(software).join("\n");
+    let variables = proxy_variables(node_config).join("\n");
     vec![
         File::new("/etc/keelson/proxy.env", variables).refreshes(CONTAINERD).refreshes(KUBELET),
         File::new("/etc/apt/apt.conf.d/proxy.conf", apt),

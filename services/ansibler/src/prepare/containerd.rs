@@ -38,7 +38,7 @@ pub fn configure(present: &str, wanted: &Wanted) -> Result<Secret> {
         }
     };
     config.set(&[], "version", format)?;
-    // Docker's package ships with it off.
+    // Docker's containerd package ships with the CRI plugin disabled.
     if let Some(disabled) = config.0.get_mut("disabled_plugins").and_then(Item::as_array_mut) {
         disabled.retain(|plugin| !matches!(plugin.as_str(), Some("cri" | "io.containerd.grpc.v1.cri")));
     }
@@ -94,7 +94,7 @@ impl Config {
         self.set(path, key, wanted.pause_image)
     }
 
-    /// Debian's containerd looks elsewhere by default. From 2.1 there is a list, and only one of the two may be set.
+    /// Debian's containerd looks for plugins elsewhere. From 2.1 there is `bin_dirs`, which must not be set beside `bin_dir`.
     fn set_cni_folder(&mut self, path: &[&str], has_list: bool) -> Result<()> {
         let cni = self.table(path)?;
         if !has_list || cni.get("bin_dir").and_then(Item::as_str).is_some_and(|folder| !folder.is_empty()) {
@@ -120,7 +120,7 @@ impl Config {
             }
             self.set(path, "config_path", format!("{HOSTS_FOLDER}:{folders}").trim_end_matches(':'))?;
         }
-        // From 2.1 the default way of pulling takes a list of folders for one folder.
+        // From 2.1 containerd pulls through its transfer service, which reads a list in `config_path` as one folder's name.
         let folders = self.table(path)?.get("config_path").and_then(Item::as_str).unwrap_or_default();
         if wanted.has_mirrors
             && folders.contains(':')

@@ -16,7 +16,7 @@ const CONTAINERD_FOLDER: &str = "/opt/keelson/containerd/bin";
 impl Preparation<'_> {
     /// Only what the host lacks, so a new release of Keelson replaces nothing on a running node.
     pub(super) fn downloads(&self) -> Result<Vec<Download>> {
-        let (host, version) = (self.host, &self.software.version);
+        let (host, version) = (self.host, &self.node_config.version);
         let architecture =
             host.architecture().with_context(|| format!("there are no binaries for {}", host.machine))?;
         let source = |url: String| Source { login: self.logins.for_curl(&url), url };
@@ -39,11 +39,11 @@ impl Preparation<'_> {
         let host = self.host;
         match binary {
             Binary::Kubeadm | Binary::Kubelet | Binary::Kubectl => {
-                !host.has(&in_release(&self.software.version, &format!("bin/{binary}")))
+                !host.has(&in_release(&self.node_config.version, &format!("bin/{binary}")))
             }
             Binary::Containerd => host.containerd.is_none(),
             Binary::Runc => host.lacks("runc"),
-            Binary::Cni => self.software.cni == Cni::Mesh && !CNI_PLUGINS.iter().any(|path| host.has(path)),
+            Binary::Cni => self.node_config.cni == Cni::Mesh && !CNI_PLUGINS.iter().any(|path| host.has(path)),
             Binary::Etcd => self.is_control() && host.lacks("etcdctl"),
         }
     }
@@ -52,7 +52,7 @@ impl Preparation<'_> {
     /// that was cut short is repeated.
     fn destination(&self, binary: Binary) -> (String, &'static [&'static str]) {
         match binary {
-            Binary::Kubeadm | Binary::Kubelet | Binary::Kubectl => (in_release(&self.software.version, "bin"), &[]),
+            Binary::Kubeadm | Binary::Kubelet | Binary::Kubectl => (in_release(&self.node_config.version, "bin"), &[]),
             Binary::Containerd => (CONTAINERD_FOLDER.into(), &["ctr", "containerd-shim-runc-v2", "containerd"]),
             Binary::Runc => (CONTAINERD_FOLDER.into(), &[]),
             Binary::Cni => ("/opt/cni/bin".into(), &["loopback", "host-local", "portmap", "bridge"]),

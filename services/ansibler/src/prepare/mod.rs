@@ -25,12 +25,12 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use jiff::Timestamp;
 use keelson_artifacts::{Logins, Overrides};
 use keelson_model::{
-    Digest, Secret,
+    Secret, WithDigest,
     job::Target,
     mesh::Link,
     names::NodeName,
+    node_config::{NodeConfig, Proxy},
     report::NodeFinding,
-    software::{Proxy, Software},
     work::Subject,
 };
 use keelson_settings::Downloads;
@@ -42,7 +42,7 @@ pub use self::procedure::{CLAIM_HOST, MAKE_WIREGUARD_KEY, READ_WIREGUARD_KEY};
 
 struct Preparation<'a> {
     target: &'a Target,
-    software: &'a Software,
+    node_config: &'a NodeConfig,
     host: &'a HostFacts,
     overrides: &'a Overrides,
     logins: &'a Logins,
@@ -53,13 +53,14 @@ pub async fn prepare(
     task: &Task,
     host: &Host,
     target: &Target,
-    software: &Software,
+    node_config: &WithDigest<NodeConfig>,
     static_nodes: &BTreeMap<String, NodeName>,
     downloads: &Downloads,
+    may_restart: bool,
 ) -> Result<()> {
-    let may_restart = true;
-    let _deferred = prepare_host(task, host, target, software, static_nodes, downloads, may_restart).await?;
-    task.found_on(&target.login.node, NodeFinding::Prepared(Digest::of(software)));
+    let deferred = prepare_host(task, host, target, node_config, static_nodes, downloads, may_restart).await?;
+    task.found_on(&target.login.node, NodeFinding::AwaitsRestart(!deferred.is_empty()));
+    task.found_on(&target.login.node, NodeFinding::Prepared(node_config.digest.clone()));
     Ok(())
 }
 
@@ -71,7 +72,7 @@ async fn prepare_host(
     task: &Task,
     host: &Host,
     target: &Target,
-    software: &Software,
+    node_config: &NodeConfig,
     static_nodes: &BTreeMap<String, NodeName>,
     downloads: &Downloads,
     may_restart: bool,
@@ -79,19 +80,25 @@ async fn prepare_host(
     let (node, subject) = (&target.login.node, Subject::from(&target.login.node));
     let logins = Logins::read(downloads.docker_config.as_deref())?;
     logins.secrets().for_each(|secret| task.keep_secret(&secret));
-    software.proxy.iter().filter_map(Proxy::password).for_each(|password| task.keep_secret(&password));
+    node_config.proxy.iter().filter_map(Proxy::password).for_each(|password| task.keep_secret(&password));
     // A command may hold a secret, and the shell's error repeats a command that it cannot parse.
-    software.pre_bootstrap_commands.iter().for_each(|command| task.keep_secret(&Secret::new(command)));
+    node_config.pre_bootstrap_commands.iter().for_each(|command| task.keep_secret(&Secret::new(command)));
     let facts =
-        HostFacts::read(&host.run(task, &subject, &facts::procedure(&software.version)).await?, Timestamp::now())?;
+        HostFacts::read(&host.run(task, &subject, &facts::procedure(&node_config.version)).await?, Timestamp::now())?;
     // A node that has joined is not checked again: it must stay manageable even if its host no longer meets a need.
     if !target.joined {
-        let needs = needs::unmet(&facts, target, software, &task.cluster_id, static_nodes);
+        let needs = needs::unmet(&facts, target, node_config, &task.cluster_id, static_nodes);
         ensure!(needs.is_empty(), "host {} is not fit to be a node: {}", target.login.address, needs.join("; "));
     }
 
-    let preparation =
-        Preparation { target, software, host: &facts, overrides: &downloads.overrides, logins: &logins, may_restart };
+    let preparation = Preparation {
+        target,
+        node_config,
+        host: &facts,
+        overrides: &downloads.overrides,
+        logins: &logins,
+        may_restart,
+    };
     let finding = |name: &str, value: &str| match name {
         "link" => link(value, host.address).map(NodeFinding::Link),
         "wireguard_key" => is_public_key(value).then(|| NodeFinding::WireguardKey(value.to_owned())),

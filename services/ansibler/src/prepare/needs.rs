@@ -7,7 +7,7 @@ use keelson_model::{
     balancer::{HEALTH_PORT, HOST_METRICS_PORT, PROXY_METRICS_PORT},
     job::Target,
     names::{ClusterId, NodeName},
-    software::Software,
+    node_config::NodeConfig,
     spec::Role,
     work::name_some,
 };
@@ -24,7 +24,7 @@ const CONTROL_PORTS: [u16; 6] = [2379, 2380, 2381, 6443, 10257, 10259];
 pub fn unmet(
     host: &HostFacts,
     target: &Target,
-    software: &Software,
+    node_config: &NodeConfig,
     cluster: &ClusterId,
     static_nodes: &BTreeMap<String, NodeName>,
 ) -> Vec<String> {
@@ -34,7 +34,7 @@ pub fn unmet(
         needs.push(format!("its clock is off by {} s: turn on NTP", host.seconds_ahead));
     }
     if host.cluster.is_empty() {
-        needs.extend(obstacles(host, target.role).chain(overlaps(host, software)));
+        needs.extend(obstacles(host, target.role).chain(overlaps(host, node_config)));
     } else if host.cluster != cluster.as_str() {
         needs.push(format!(
             "it belongs to cluster {}: remove it there, or if that cluster is gone, run kubeadm reset, stop wg-quick@wg0 and \
@@ -50,7 +50,7 @@ pub fn unmet(
 fn system(host: &HostFacts) -> Vec<String> {
     let is_supported = match &*host.system {
         "ubuntu" => leading_numbers(&host.release) >= (22, 4),
-        // Testing has no number.
+        // Debian testing has no release number.
         "debian" => host.release.is_empty() || leading_numbers(&host.release) >= (12, 0),
         _ => false,
     };
@@ -82,7 +82,7 @@ fn resources(host: &HostFacts, target: &Target) -> impl Iterator<Item = String> 
 
 fn obstacles(host: &HostFacts, role: Role) -> impl Iterator<Item = String> {
     let is_control = role == Role::Control;
-    // containerd takes the first by name, and a pod network's starts with 10 at most.
+    // containerd uses the first CNI configuration by name. The cluster's own starts with 10 at most, so later ones are harmless.
     let rival_networks = host.cni_configs.iter().map(String::as_str).filter(|path| *path < "/etc/cni/net.d/11");
     let own = if role == Role::Balancer { [PROXY_METRICS_PORT, HEALTH_PORT, HOST_METRICS_PORT] } else { NODE_PORTS };
     let tcp = own.into_iter().chain(CONTROL_PORTS.into_iter().filter(|_| is_control));
@@ -103,10 +103,13 @@ fn obstacles(host: &HostFacts, role: Role) -> impl Iterator<Item = String> {
     needs.into_iter().flatten()
 }
 
-/// The route into the mesh would cut the host off from its own network.
-fn overlaps(host: &HostFacts, software: &Software) -> impl Iterator<Item = String> {
-    let ranges =
-        [("network", software.network), ("podCidr", software.ranges.pods), ("serviceCidr", software.ranges.services)];
+/// A cluster range that overlaps a host's subnet would route that subnet into the mesh, and cut the host off.
+fn overlaps(host: &HostFacts, node_config: &NodeConfig) -> impl Iterator<Item = String> {
+    let ranges = [
+        ("network", node_config.network),
+        ("podCidr", node_config.ranges.pods),
+        ("serviceCidr", node_config.ranges.services),
+    ];
     ranges.into_iter().filter_map(|(field, range)| {
         let own = host.subnets.iter().find(|own| own.contains(&range) || range.contains(*own))?;
         Some(format!(
@@ -130,7 +133,7 @@ mod tests {
         unmet(
             host,
             &sample::target(role, NodeProfile::Machine),
-            &sample::software(NodeProfile::Machine),
+            &sample::node_config(NodeProfile::Machine),
             &"prod-abc1234".into(),
             &nodes,
         )

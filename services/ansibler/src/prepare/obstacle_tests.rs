@@ -1,7 +1,11 @@
 //! What stands in the way of a new host, on a real one.
 
 use keelson_manifest::NodeProfile;
-use keelson_model::{names::ManifestKey, spec::Role, work::Subject};
+use keelson_model::{
+    names::ManifestKey,
+    spec::Role,
+    work::{self, Subject, Work},
+};
 use keelson_ssh::{Host, Procedure, Step, action, step};
 use keelson_testbed::{Debian, Depot, Network, Node};
 use keelson_worker::Task;
@@ -55,7 +59,13 @@ fn hurried(mut step: Step) -> Procedure {
 
 async fn run(host: &Host, procedure: Procedure) -> Result<(), String> {
     let cluster = ManifestKey { namespace: "team".into(), name: "shop".into() }.cluster("prod");
-    let (task, _reports) = Task::new(cluster, "prod".into(), 1, [Subject::Cluster].into(), CancellationToken::new());
+    let (task, _reports) = Task::new(
+        cluster,
+        "prod".into(),
+        1,
+        Work { step: work::Step::Prepare, subjects: [Subject::Cluster].into() },
+        CancellationToken::new(),
+    );
     host.run(&task, &Subject::Cluster, &procedure).await.map(drop).map_err(|error| format!("{error:#}"))
 }
 

@@ -34,7 +34,7 @@ impl Preparation<'_> {
             Role::Balancer => self.first_steps(&HostConfig::new(Group::Node), false)?,
             _ => self.kubernetes_steps()?,
         };
-        Ok(Procedure::on(self.target, steps).with_list("PROXY", proxy_variables(self.software)))
+        Ok(Procedure::on(self.target, steps).with_list("PROXY", proxy_variables(self.node_config)))
     }
 
     /// Those that every host gets. The files come early, since apt needs its proxy.
@@ -47,7 +47,7 @@ impl Preparation<'_> {
             step!("run preBootstrapCommands", "run_commands.sh").with("COMMANDS", self.commands()?),
             step!("install packages", "install_packages.sh").with_list("PACKAGES", self.packages(needs_curl)),
         ];
-        if let Some(ingress) = &self.software.ingress {
+        if let Some(ingress) = &self.node_config.ingress {
             steps.push(host_firewall(ingress)?.apply("close the other ports"));
         }
         if self.has_data_disk() {
@@ -61,7 +61,7 @@ impl Preparation<'_> {
 
     fn kubernetes_steps(&self) -> Result<Vec<Step>> {
         let (config, replacements) = (self.kubernetes_config()?, self.replacements());
-        let version = &self.software.version;
+        let version = &self.node_config.version;
         let has_images = self.is_container() && self.host.has(&in_release(version, "images"));
         let mut steps = self.first_steps(&config, !has_images || !config.downloads.is_empty())?;
         if !has_images {
@@ -69,7 +69,7 @@ impl Preparation<'_> {
         }
         steps.extend([
             config.apply_phase("download binaries", Phase::Downloads),
-            step!("link the binaries", "link_binaries.sh").with("VERSION", version).with("CNI", self.software.cni),
+            step!("link the binaries", "link_binaries.sh").with("VERSION", version).with("CNI", self.node_config.cni),
             config.apply_phase("start the services", Phase::Units),
         ]);
         if self.has_storage(Storage::Longhorn) {
@@ -80,7 +80,7 @@ impl Preparation<'_> {
         }
         if has_images {
             let load = step!("load the images", "load_images.sh");
-            steps.push(load.with("VERSION", version).with("CLUSTER_VERSION", &self.software.cluster_version));
+            steps.push(load.with("VERSION", version).with("CLUSTER_VERSION", &self.node_config.cluster_version));
         }
         if !replacements.is_empty() {
             let pull = step!("pull the replaced images", "pull_replacements.sh");
@@ -96,21 +96,21 @@ impl Preparation<'_> {
     }
 
     fn control_plane_steps(&self) -> [Step; 3] {
+        let given = |step: Step| step.with("MAY_RESTART", self.may_restart).with("VERSION", &self.node_config.version);
         [
-            step!("renew the control plane's pods", "renew_control_plane.sh")
-                .with("MAY_RESTART", self.may_restart)
+            given(step!("renew the control plane's pods", "renew_control_plane.sh"))
                 .with("NODE", &self.target.login.node),
-            query!("check the control plane's pods", "renew_control_plane.sh").with("MAY_RESTART", self.may_restart),
+            given(query!("check the control plane's pods", "renew_control_plane.sh")),
             step!("wait for the API server", "await_api.sh").with("MESH_ADDRESS", self.target.mesh_address),
         ]
     }
 
     pub(super) fn is_container(&self) -> bool {
-        self.software.profile == NodeProfile::Container
+        self.node_config.profile == NodeProfile::Container
     }
 
     pub(super) fn has_storage(&self, storage: Storage) -> bool {
-        self.software.storage == Some(storage)
+        self.node_config.storage == Some(storage)
     }
 
     fn has_data_disk(&self) -> bool {
@@ -127,7 +127,7 @@ impl Preparation<'_> {
     }
 
     pub(super) fn images(&self) -> Images<'_> {
-        Images { version: &self.software.version, profile: self.software.cluster_profile }
+        Images { version: &self.node_config.version, profile: self.node_config.cluster_profile }
     }
 
     fn packages(&self, needs_curl: bool) -> impl Iterator<Item = &'static str> {
@@ -138,7 +138,7 @@ impl Preparation<'_> {
             .chain(packages::FOR_LONGHORN.into_iter().filter(|_| self.has_storage(Storage::Longhorn)))
             .chain(self.is_control().then_some(packages::FOR_CONTROL_NODES))
             .chain(self.has_data_disk().then_some(packages::FOR_DATA_DISKS))
-            .chain(self.software.runs_playbooks.then_some(packages::FOR_HOOKS))
+            .chain(self.node_config.runs_playbooks.then_some(packages::FOR_HOOKS))
             .chain((!self.host.kernel_wireguard).then_some(packages::WITHOUT_KERNEL_WIREGUARD));
         needed.filter(|(program, _)| self.host.lacks(program)).map(|(_, package)| package)
     }
@@ -146,7 +146,7 @@ impl Preparation<'_> {
     fn replacements(&self) -> Vec<Record> {
         let needed = Image::VARIANTS.iter().filter(|image| self.is_control() || !image.is_for_control_nodes());
         // kube-proxy and CoreDNS are upgraded with the control plane, before the node itself.
-        let newest = Images { version: &self.software.cluster_version, ..self.images() };
+        let newest = Images { version: &self.node_config.cluster_version, ..self.images() };
         let names: BTreeSet<String> =
             needed.flat_map(|image| [self.images(), newest].map(|images| images.pinned(*image))).collect();
         let record = |pinned: String| {
@@ -166,7 +166,7 @@ impl Preparation<'_> {
     }
 
     fn commands(&self) -> Result<String> {
-        let commands = self.software.pre_bootstrap_commands.iter().map(|command| shlex::try_quote(command));
+        let commands = self.node_config.pre_bootstrap_commands.iter().map(|command| shlex::try_quote(command));
         let commands = commands.collect::<Result<Vec<_>, _>>().context("a command holds a NUL character")?;
         if commands.is_empty() { Ok(String::new()) } else { render!("commands", json!({"commands": commands})) }
     }
@@ -175,18 +175,18 @@ impl Preparation<'_> {
 #[cfg(test)]
 mod tests {
     use keelson_artifacts::{Binary, Overrides};
-    use keelson_model::software::{Proxy, Software};
+    use keelson_model::node_config::{NodeConfig, Proxy};
 
     use super::super::{Logins, sample};
     use super::*;
 
-    fn exposed(software: &Software, overrides: &Overrides, logins: &Logins) -> String {
-        let (target, host) = (&sample::target(Role::Control, software.profile), &sample::bare());
-        Preparation { target, software, host, overrides, logins, may_restart: true }.procedure().unwrap().expose()
+    fn exposed(node_config: &NodeConfig, overrides: &Overrides, logins: &Logins) -> String {
+        let (target, host) = (&sample::target(Role::Control, node_config.profile), &sample::bare());
+        Preparation { target, node_config, host, overrides, logins, may_restart: true }.procedure().unwrap().expose()
     }
 
     fn plain(profile: NodeProfile) -> String {
-        exposed(&sample::software(profile), &Overrides::default(), &Logins::default())
+        exposed(&sample::node_config(profile), &Overrides::default(), &Logins::default())
     }
 
     #[test]
@@ -219,7 +219,7 @@ mod tests {
         let overrides =
             Overrides { registries: Overrides::parse_registries(&registries).unwrap(), ..Default::default() };
         let logins = Logins::parse(r#"{"auths": {"m.test": {"auth": "am86cHc="}}}"#).unwrap();
-        let procedure = exposed(&sample::software(NodeProfile::Machine), &overrides, &logins);
+        let procedure = exposed(&sample::node_config(NodeProfile::Machine), &overrides, &logins);
         assert_eq!(procedure.matches("https://").count(), procedure.matches("https://m.test").count(), "{procedure}");
         // Each file, its checksums, and containerd.
         assert_eq!(procedure.matches("am86cHc=").count(), 2 * Binary::VARIANTS.len() + 1);
@@ -227,10 +227,10 @@ mod tests {
 
     #[test]
     fn a_replaced_containerd_gets_the_format_that_every_version_reads() {
-        let software = sample::software(NodeProfile::Machine);
-        let pinned = Binary::Containerd.pinned(&software.version, sample::bare().architecture().unwrap());
+        let node_config = sample::node_config(NodeProfile::Machine);
+        let pinned = Binary::Containerd.pinned(&node_config.version, sample::bare().architecture().unwrap());
         let replacements = [(pinned.url, "https://own.test/containerd.tar.gz".to_owned())].into();
-        let replaced = exposed(&software, &Overrides { replacements, ..Default::default() }, &Logins::default());
+        let replaced = exposed(&node_config, &Overrides { replacements, ..Default::default() }, &Logins::default());
         assert!(replaced.contains("version = 2") && plain(NodeProfile::Machine).contains("version = 3"), "{replaced}");
     }
 
@@ -238,7 +238,7 @@ mod tests {
     fn no_proxy_is_used_unless_asked_for() {
         let proxy = Some(Proxy { url: "http://proxy.test:3128".into(), exceptions: vec![".corp.test".into()] });
         let proxied = exposed(
-            &Software { proxy, ..sample::software(NodeProfile::Machine) },
+            &NodeConfig { proxy, ..sample::node_config(NodeProfile::Machine) },
             &Default::default(),
             &Default::default(),
         );

@@ -9,9 +9,9 @@ use keelson_model::{
     job::Target,
     mesh::{Mesh, Peer, WIREGUARD_PORT},
     names::ManifestKey,
-    software::{Proxy, Software},
+    node_config::{NodeConfig, Proxy},
     spec::Role,
-    work::Subject,
+    work::{Step, Subject, Work},
 };
 use keelson_settings::Downloads;
 use keelson_ssh::{Host, Procedure};
@@ -42,7 +42,7 @@ struct Rig {
     node: Node,
     host: Host,
     target: Target,
-    software: Software,
+    node_config: NodeConfig,
     downloads: Downloads,
     logins: tempfile::NamedTempFile,
     untouched: String,
@@ -63,7 +63,7 @@ impl Rig {
         let mut rig = Self {
             host: Host::connect(&target.login).await.unwrap(),
             untouched: node.exec(CONTENTS).await.unwrap(),
-            software: Software { network, ..sample::software(NodeProfile::Container) },
+            node_config: NodeConfig { network, ..sample::node_config(NodeProfile::Container) },
             downloads: Downloads { overrides: Overrides::default(), docker_config: Some(logins.path().into()) },
             node,
             target,
@@ -82,13 +82,13 @@ impl Rig {
     }
 
     fn set_proxy(&mut self) {
-        self.software.proxy = Some(Proxy { url: "http://127.0.0.1:3128".into(), exceptions: Vec::new() });
+        self.node_config.proxy = Some(Proxy { url: "http://127.0.0.1:3128".into(), exceptions: Vec::new() });
     }
 
     fn task(&self) -> Task {
         let cluster = ManifestKey { namespace: "team".into(), name: "shop".into() }.cluster("prod");
         let subjects = [Subject::from(&self.target.login.node)].into();
-        Task::new(cluster, "prod".into(), 1, subjects, CancellationToken::new()).0
+        Task::new(cluster, "prod".into(), 1, Work { step: Step::Prepare, subjects }, CancellationToken::new()).0
     }
 
     async fn exec(&self, script: &str) -> String {
@@ -100,9 +100,9 @@ impl Rig {
     }
 
     async fn prepare(&self, may_restart: bool) -> Vec<String> {
-        let (Self { host, target, software, downloads, .. }, task) = (self, self.task());
+        let (Self { host, target, node_config, downloads, .. }, task) = (self, self.task());
         let deferred =
-            super::prepare_host(&task, host, target, software, &Default::default(), downloads, may_restart).await;
+            super::prepare_host(&task, host, target, node_config, &Default::default(), downloads, may_restart).await;
         deferred.unwrap().into_iter().collect()
     }
 
@@ -121,7 +121,7 @@ impl Rig {
             address: self.target.mesh_address,
             pod_range: "10.244.1.0/24".parse().ok(),
         };
-        let (network, ranges) = (self.software.network, self.software.ranges);
+        let (network, ranges) = (self.node_config.network, self.node_config.ranges);
         let mesh = Mesh { revision: 1, network, ranges, mtu: 1420, relay: None, peers: vec![own] };
         self.run(crate::connect::procedure(&self.target, &mesh).unwrap()).await;
     }
@@ -159,16 +159,15 @@ impl Rig {
 #[tokio::test]
 async fn a_change_that_needs_a_restart_waits_whole_until_it_is_allowed() {
     let mut rig = Rig::start().await;
-    let read =
-        "cat /etc/containerd/config.toml /etc/keelson/{kubelet.d/*,registries}; ls /etc/containerd /etc/systemd/system";
+    let read = "grep -r . /etc/containerd /etc/keelson --exclude 10-firewall; ls /etc/containerd /etc/systemd/system";
     let before = rig.exec(read).await;
     rig.set_logins("");
     rig.downloads.overrides.registries = Overrides::parse_registries("{docker.io: mirror.test}").unwrap();
-    rig.software.api_clients = Some(Vec::new());
+    rig.node_config.api_clients = Some(Vec::new());
     rig.assert_prepares(false, &["containerd"], &[]).await;
     rig.exec("iptables -S KEELSON-API").await;
 
-    rig.software.max_pods = 30;
+    rig.node_config.max_pods = 30;
     rig.set_proxy();
     rig.assert_prepares(false, &["containerd", "kubelet"], &[]).await;
     assert_eq!(rig.exec(read).await, before);
@@ -189,7 +188,7 @@ async fn a_change_that_needs_a_restart_waits_whole_until_it_is_allowed() {
 async fn a_stopped_unit_is_started_with_its_changes_unless_a_running_one_shares_them() {
     let mut rig = Rig::start().await;
     rig.exec("systemctl stop kubelet").await;
-    rig.software.max_pods = 30;
+    rig.node_config.max_pods = 30;
     rig.assert_prepares(false, &[], &["kubelet"]).await;
     rig.exec("grep '\"maxPods\": 30' /etc/keelson/kubelet.d/*").await;
 
@@ -202,10 +201,10 @@ async fn a_stopped_unit_is_started_with_its_changes_unless_a_running_one_shares_
 #[tokio::test]
 async fn a_run_that_broke_off_after_its_writes_still_owes_the_restart() {
     let mut rig = Rig::start().await;
-    rig.software.max_pods = 30;
-    rig.software.pre_bootstrap_commands = vec!["test -e /run/mended".into()];
-    let (Rig { host, target, software, downloads, .. }, task) = (&rig, rig.task());
-    super::prepare_host(&task, host, target, software, &Default::default(), downloads, true).await.unwrap_err();
+    rig.node_config.max_pods = 30;
+    rig.node_config.pre_bootstrap_commands = vec!["test -e /run/mended".into()];
+    let (Rig { host, target, node_config, downloads, .. }, task) = (&rig, rig.task());
+    super::prepare_host(&task, host, target, node_config, &Default::default(), downloads, true).await.unwrap_err();
     rig.exec("touch /run/mended").await;
     rig.assert_prepares(false, &["kubelet"], &[]).await;
     rig.assert_prepares(true, &[], &["kubelet"]).await;
@@ -220,6 +219,10 @@ async fn a_new_proxy_for_the_control_planes_pods_waits_too() {
     rig.assert_prepares(false, &[], &[]).await;
     rig.set_proxy();
     rig.assert_prepares(false, &["containerd", "control-plane", "kubelet"], &[]).await;
+
+    // While the node still runs another version, its pods are left to the upgrade.
+    rig.exec("cd /opt/keelson/kubernetes && cp -al current/ v0.0.1 && ln -sfn v0.0.1 current").await;
+    rig.assert_prepares(false, &["containerd", "kubelet"], &[]).await;
 }
 
 #[tokio::test]
@@ -244,7 +247,7 @@ async fn a_host_of_the_last_release_is_taken_over_undisturbed_and_a_rerun_writes
 async fn a_host_of_the_last_release_leaves_clean_with_no_preparation_between() {
     let mut rig = Rig::start().await;
     rig.set_proxy();
-    rig.software.api_clients = Some(Vec::new());
+    rig.node_config.api_clients = Some(Vec::new());
     rig.prepare(true).await;
     rig.exec(AS_RELEASED).await;
     rig.assert_leaves_clean().await;

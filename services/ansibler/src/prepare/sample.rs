@@ -4,7 +4,7 @@ use keelson_manifest::{Cni, NodeProfile};
 use keelson_model::{
     Secret,
     job::{Login, Target},
-    software::Software,
+    node_config::NodeConfig,
     spec::Role,
 };
 
@@ -28,8 +28,8 @@ pub fn target(role: Role, profile: NodeProfile) -> Target {
     }
 }
 
-pub fn software(profile: NodeProfile) -> Software {
-    Software {
+pub fn node_config(profile: NodeProfile) -> NodeConfig {
+    NodeConfig {
         version: "1.34.3".parse().unwrap(),
         cluster_version: "1.34.3".parse().unwrap(),
         restored: None,

@@ -83,6 +83,7 @@ async fn relay(task: Task, mut near: TcpStream, server: String) -> io::Result<()
 #[cfg(test)]
 mod tests {
     use keelson_model::names::ManifestKey;
+    use keelson_model::work::{Step, Work};
     use tokio_util::sync::CancellationToken;
 
     use super::*;
@@ -90,7 +91,13 @@ mod tests {
     #[tokio::test]
     async fn an_open_connection_carries_no_request_once_the_task_has_stopped() {
         let (stop, key) = (CancellationToken::new(), ManifestKey { namespace: "a".into(), name: "b".into() });
-        let (task, _reports) = Task::new(key.cluster("c"), "c-1".into(), 1, Default::default(), stop.clone());
+        let (task, _reports) = Task::new(
+            key.cluster("c"),
+            "c-1".into(),
+            1,
+            Work { step: Step::Deploy, subjects: Default::default() },
+            stop.clone(),
+        );
         let server = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.unwrap();
         let fence = Fence::open(&task, server.local_addr().unwrap().to_string()).await.unwrap();
         let mut client = TcpStream::connect(fence.address).await.unwrap();

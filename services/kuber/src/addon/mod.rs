@@ -82,7 +82,7 @@ impl Work<'_> {
     }
 
     async fn deploy(&mut self) -> Result<()> {
-        let digest = self.job.addon.content.digest();
+        let digest = self.job.digest.clone();
         if !self.job.is_deployed {
             self.found(AddonFinding::Tried(digest.clone()));
         }
@@ -112,7 +112,7 @@ impl Work<'_> {
         self.doing("fetch the source");
         let turn = self.means.turns.take(self.task, self.job, self.job.is_failing).await?;
         let fetched = self.means.sources.fetch(self.task, self.job).await?;
-        self.take_over(&fetched, &self.job.addon.content.digest()).await?;
+        self.take_over(&fetched, &self.job.digest).await?;
         let is_fresh = match fetched {
             Fetched::Chart(chart) => self.install_or_upgrade(&chart).await?,
             Fetched::Objects(objects) => {
@@ -125,7 +125,7 @@ impl Work<'_> {
             self.forget_other_helm_releases().await?;
             self.release.kinds = self.release.objects.iter().map(Object::kind).collect();
         }
-        self.release.applied = Some(self.job.addon.content.digest());
+        self.release.applied = Some(self.job.digest.clone());
         self.save().await?;
         Ok(is_fresh)
     }

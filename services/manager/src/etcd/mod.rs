@@ -8,13 +8,13 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use futures::{StreamExt, TryStreamExt};
+use keelson_cluster_state::stored_structs;
 use keelson_etcd_snapshots::{Cipher, Folder};
 use keelson_model::{
     Secret,
     holdings::{Owner, SnapshotList, SnapshotPart},
     job::Authorities,
 };
-use serde::{Deserialize, Serialize};
 
 pub(crate) use self::presence::sort_by_presence;
 use crate::{Manager, keys::ClusterKeys, record::ClusterRecord};
@@ -22,11 +22,14 @@ use crate::{Manager, keys::ClusterKeys, record::ClusterRecord};
 const PERIOD: Duration = Duration::from_mins(1);
 const CLUSTERS_AT_ONCE: usize = 8;
 
-/// Of a cluster's keys, those that open its snapshots and that run a control plane on one.
-#[derive(Serialize, Deserialize)]
+/// The keys that decrypt a cluster's etcd snapshots, and that a control plane restored from one needs.
 pub(crate) struct SnapshotKeys {
     snapshot_key: Secret,
     pub authorities: Authorities,
+}
+
+stored_structs! {
+    SnapshotKeys { "snapshot_key": snapshot_key, "authorities": authorities }
 }
 
 impl From<ClusterKeys> for SnapshotKeys {
@@ -64,7 +67,7 @@ impl Manager {
     pub(crate) async fn list_snapshots(&self, namespace: &str, wanted: Option<&str>) -> Result<Vec<SnapshotList>> {
         let is_wanted = |owner: &Owner| wanted.is_none_or(|wanted| owner.is_called(wanted));
         let mut records = self.store.clusters_in(namespace).await?;
-        records.retain(|record| record.blueprint.managed.is_none() && is_wanted(&owner_of(record)));
+        records.retain(|record| record.blueprint.managed().is_none() && is_wanted(&owner_of(record)));
         let reviews = futures::stream::iter(records).map(|record| self.review_snapshots(record));
         let mut lists: Vec<SnapshotList> = reviews.buffered(CLUSTERS_AT_ONCE).try_collect().await?;
         for owner in self.deleted_clusters(Some(namespace)).await? {
@@ -92,13 +95,13 @@ impl Manager {
         let Some(ClusterRecord { key, .. }) = self.record_of(owner).await? else {
             return self.purge_deleted(owner).await;
         };
-        // Out of the record first, so that none is listed while it goes.
+        // The snapshots leave the record before the bucket, so that a half-deleted one is never listed.
         let unlist = |record: &mut Option<ClusterRecord>, _| {
             let record = record.as_mut().filter(|record| record.blueprint.id == owner.id);
             let ClusterRecord { blueprint, inventory, .. } =
                 record.with_context(|| format!("{} has just been deleted; purge again", owner.id))?;
             ensure!(blueprint.restore().is_none(), "{} is being restored; purge once that is over", owner.id);
-            ensure!(!blueprint.destroying, "{} is being deleted; purge once it is gone", owner.id);
+            ensure!(!blueprint.is_destroying(), "{} is being deleted; purge once it is gone", owner.id);
             let all = inventory.snapshots.drain(..).chain(inventory.missing_snapshots.drain(..));
             Ok(Vec::from_iter(all.map(|snapshot| snapshot.value.name)))
         };

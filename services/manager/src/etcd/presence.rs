@@ -5,13 +5,13 @@
 use anyhow::Result;
 use futures::StreamExt;
 use keelson_etcd_snapshots::Contents;
-use keelson_model::{care::Snapshot, holdings::SnapshotList, inventory::Dated, names::ClusterKey};
+use keelson_model::{Dated, holdings::SnapshotList, names::ClusterKey, snapshot::Snapshot};
 
 use super::{CLUSTERS_AT_ONCE, owner_of};
 use crate::{Manager, record::ClusterRecord};
 
 impl Manager {
-    /// One cluster's failure does not keep the others from their turn.
+    /// One cluster's failure does not stop the others.
     pub(super) async fn review_all_snapshots(&self) -> Result<()> {
         let review = async |key: ClusterKey| match self.store.load::<ClusterRecord>(&key.to_string()).await? {
             Some((record, _)) if has_snapshots(&record) => self.review_snapshots(record).await.map(drop),
@@ -52,7 +52,10 @@ pub(crate) fn sort_by_presence(record: &mut ClusterRecord, contents: &Contents) 
     let ClusterRecord { blueprint, inventory, .. } = record;
     // A restore ends when its snapshot is not listed, which must not happen once a node has acted on it.
     let restoring = blueprint.restore().filter(|restore| {
-        inventory.nodes.values().any(|facts| facts.staged == Some(restore.at) || facts.dissolved > inventory.restored)
+        inventory
+            .nodes
+            .values()
+            .any(|facts| facts.member.unpacked == Some(restore.at) || facts.member.stopped > inventory.restored)
     });
     let is_listed = |snapshot: &Dated<Snapshot>| {
         contents.has_whole(&snapshot.value) || restoring.is_some_and(|restore| restore.value == snapshot.value.name)
@@ -60,6 +63,7 @@ pub(crate) fn sort_by_presence(record: &mut ClusterRecord, contents: &Contents) 
     let mut all = Vec::from_iter(inventory.snapshots.drain(..).chain(inventory.missing_snapshots.drain(..)));
     all.sort_by_key(|snapshot| snapshot.at);
     (inventory.snapshots, inventory.missing_snapshots) = all.into_iter().partition(is_listed);
-    let surplus = inventory.missing_snapshots.len().saturating_sub(blueprint.care.snapshots_kept.max(1));
+    let kept = blueprint.kubeadm().map_or(0, |cluster| cluster.policy.snapshots_kept);
+    let surplus = inventory.missing_snapshots.len().saturating_sub(kept.max(1));
     inventory.missing_snapshots.drain(..surplus);
 }

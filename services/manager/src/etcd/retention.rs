@@ -5,13 +5,13 @@
 use anyhow::{Context, Result, ensure};
 use jiff::{SignedDuration, Timestamp};
 use keelson_bucket::ETag;
+use keelson_cluster_state::{stored::Stored, stored_structs};
 use keelson_model::{
-    care::Snapshot,
+    Dated,
     holdings::{Owner, SnapshotList},
-    inventory::Dated,
     names::ManifestKey,
+    snapshot::Snapshot,
 };
-use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{SnapshotKeys, owner_of};
@@ -23,12 +23,15 @@ const RETENTION: SignedDuration = SignedDuration::from_hours(7 * 24);
 const PREFIX: &str = "_deleted/";
 
 /// Only the keys are sealed, so the snapshots expire even if the sealing key is lost.
-#[derive(Serialize, Deserialize)]
 struct DeletedCluster {
     format: i64,
     kept_until: Timestamp,
     snapshots: Vec<Dated<Snapshot>>,
     keys: Sealed<SnapshotKeys>,
+}
+
+stored_structs! {
+    DeletedCluster { "format": format, "kept_until": kept_until, "snapshots": snapshots, "keys": keys }
 }
 
 fn key_of(Owner { manifest, id }: &Owner) -> String {
@@ -45,7 +48,7 @@ impl Manager {
     /// For a cluster whose record is about to go.
     pub(crate) async fn retain_etcd_snapshots(&self, record: &ClusterRecord, now: Timestamp) -> Result<()> {
         let (owner, inventory) = (owner_of(record), &record.inventory);
-        if !inventory.initialised {
+        if !inventory.is_initialised() {
             return Ok(());
         }
         let mut snapshots = [&inventory.snapshots[..], &inventory.missing_snapshots].concat();
@@ -81,7 +84,7 @@ impl Manager {
 
     async fn store_deleted(&self, owner: &Owner, deleted: &DeletedCluster, expected: Option<&ETag>) -> Result<()> {
         let key = key_of(owner);
-        let written = self.bucket.put_if(&key, serde_json::to_vec(deleted)?, expected).await?;
+        let written = self.bucket.put_if(&key, serde_json::to_vec(&deleted.store())?, expected).await?;
         written.map(drop).with_context(|| format!("another manager replica is changing {key}"))
     }
 
@@ -97,7 +100,7 @@ impl Manager {
             stored["format"].as_i64() <= Some(FORMAT),
             "{key} is from a newer release of Keelson; run that release"
         );
-        Ok(Some((serde_json::from_value(stored).with_context(damaged)?, object.etag)))
+        Ok(Some((DeletedCluster::load(stored).with_context(damaged)?, object.etag)))
     }
 
     /// `None` means all namespaces.
@@ -139,7 +142,7 @@ impl Manager {
         Ok(self.record_of(owner).await?.is_some() || self.snapshot(&owner.manifest, &owner.id).await?.is_some())
     }
 
-    /// One cluster's failure does not keep the others from their turn.
+    /// One cluster's failure does not stop the others.
     pub(super) async fn tend_deleted_clusters(&self) -> Result<()> {
         let mut outcome = Ok(());
         for owner in self.deleted_clusters(None).await? {

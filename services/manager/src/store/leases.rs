@@ -104,7 +104,7 @@ impl Store {
         progress: &[Progress],
     ) -> Result<Option<Renewed>> {
         let (id, path) = (task.cluster.to_string(), path(epoch));
-        let progress = bson::serialize_to_bson(&self.sealer.seal(&progress, &owner(&id, epoch))?)?;
+        let progress = bson::serialize_to_bson(&self.sealer.seal(&progress.to_vec(), &owner(&id, epoch))?)?;
         let lease = doc! {"$elemMatch": {"task": &task.id, "epoch": epoch.cast_signed()}};
         let filter = doc! {"_id": &id, "format": {"$lte": FORMAT}, "leases": &lease};
         let update = doc! {

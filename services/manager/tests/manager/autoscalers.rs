@@ -49,5 +49,8 @@ async fn an_autoscaler_acts_on_its_own_cluster_and_on_nothing_else() {
 
     prod.node_group_increase_size(grow()).await.unwrap();
     let state = manager.client.submit(&submission).await.unwrap();
-    assert_eq!(["prod", "test"].map(|cluster| state.clusters[cluster].blueprint.targets["compute"].size), [2, 0]);
+    assert_eq!(
+        ["prod", "test"].map(|cluster| state.clusters[cluster].blueprint.kubeadm().unwrap().targets["compute"].size),
+        [2, 0]
+    );
 }

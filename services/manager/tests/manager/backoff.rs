@@ -3,10 +3,12 @@
 use jiff::{SignedDuration, Timestamp};
 use keelson_manager::record::{ClusterRecord, Intent, Receipt, Timing};
 use keelson_model::{
+    failure::FailureKind,
     inventory::Machine,
     report::{Finding, NodeFinding, Outcome, Report, TaskRef, TaskResult},
     spec::ClusterSpec,
-    work::{WaitReason, Worker},
+    wait::WaitReason,
+    work::Worker,
 };
 use keelson_planner::Intervals;
 
@@ -34,7 +36,7 @@ fn after_one_attempt(outcome: Option<Outcome>) -> ClusterRecord {
 }
 
 fn failed() -> ClusterRecord {
-    after_one_attempt(Some(Outcome::Failed("no such image".into())))
+    after_one_attempt(Some(Outcome::Failed(FailureKind::Other, "no such image".into())))
 }
 
 fn tickets_at(record: &mut ClusterRecord, now: Timestamp) -> usize {
@@ -57,7 +59,8 @@ fn a_wait_keeps_its_age_from_plan_to_plan() {
     let (mut record, second) = (failed(), SignedDuration::from_secs(1));
     for now in [START + second, START + HOUR, START + 2 * HOUR] {
         record.replan(TIMING, now, 7);
-        assert_eq!(Vec::from_iter(record.waits.iter().map(|aged| aged.since)), [START + second], "{now}");
+        let of_failure = record.waits.iter().filter(|aged| aged.wait.reason == WaitReason::StepFailed);
+        assert_eq!(Vec::from_iter(of_failure.map(|aged| aged.since)), [START + second], "{now}");
     }
 }
 
@@ -88,11 +91,11 @@ fn what_is_found_of_a_machine_that_has_since_vanished_is_dropped() {
     let mut record = ClusterRecord::new(sample::cluster(), intent(2, 1), 7);
     let now = Timestamp::UNIX_EPOCH;
     record.replan(TIMING, now, 1);
-    let node = record.blueprint.pools[0].nodes[0].name.clone();
+    let node = record.blueprint.pools()[0].nodes[0].name.clone();
     let machine =
         |id: &str| NodeFinding::Machine(Machine { id: id.into(), address: "192.0.2.1".into(), ..Machine::default() });
     let tell = |record: &mut ClusterRecord, position: usize, sequence, finding| {
-        let (id, worker) = (record.tasks[position].id.clone(), record.tasks[position].pending.step.worker());
+        let (id, worker) = (record.tasks[position].id.clone(), record.tasks[position].worker());
         let (epoch, _) = record.claim(&id, worker, "holder", TIMING, now).unwrap();
         let (task, reports) =
             (TaskRef { cluster: sample::cluster(), id }, vec![Report::Found(Finding::Node(node.clone(), finding))]);
@@ -103,5 +106,5 @@ fn what_is_found_of_a_machine_that_has_since_vanished_is_dropped() {
     tell(&mut record, 1, 0, NodeFinding::HostKey("of the first".into()));
     tell(&mut record, 0, 1, machine("second"));
     tell(&mut record, 1, 1, NodeFinding::HostKey("of the first".into()));
-    assert_eq!(record.inventory.nodes[&node].host_key, None);
+    assert_eq!(record.inventory.nodes[&node].host.key, None);
 }

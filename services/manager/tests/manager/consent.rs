@@ -1,6 +1,7 @@
 //! No cluster is destroyed without the user's word.
 
 use keelson_model::{
+    blueprint::Operation,
     bundle::{BundleSubmission, DeliveryState},
     names::ClusterId,
     state::{ManifestState, Submission},
@@ -56,7 +57,8 @@ fn assert_held(state: &ManifestState, words: &str) {
 /// It starts with the last snapshot.
 fn is_destroying(state: &ManifestState) -> bool {
     let blueprint = &state.clusters["prod"].blueprint;
-    blueprint.destroying || blueprint.last_snapshot_asked_at.is_some()
+    blueprint.is_destroying()
+        || blueprint.kubeadm().is_some_and(|cluster| matches!(cluster.operation, Some(Operation::Deletion(_))))
 }
 
 #[tokio::test]

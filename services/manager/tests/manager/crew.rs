@@ -6,8 +6,9 @@ use keelson_model::{
     report::{Finding, Outcome, Report, TaskRef, TaskResult},
     work::{Step, Worker},
 };
+use keelson_planner::tasks;
 use keelson_protocol::{Grant, ManagerClient};
-use keelson_testbed::Pretence;
+use keelson_testbed::WorkerJob;
 use serde::de::DeserializeOwned;
 
 use crate::rig::{Rig, eventually};
@@ -23,7 +24,7 @@ pub async fn work_off(rig: &Rig, manager: &ManagerClient) -> Vec<Grant> {
         let Some(record) = rig.record().await.filter(|record| !record.ready) else { return Some(()) };
         for task in &record.tasks {
             let reference = TaskRef { cluster: record.key.clone(), id: task.id.clone() };
-            if let Some(grant) = manager.claim(&reference, task.pending.step.worker(), "crew").await.unwrap() {
+            if let Some(grant) = manager.claim(&reference, tasks::of(task.pending.step).worker, "crew").await.unwrap() {
                 rig.queue.publish_result(&success(&reference, &grant)).await.unwrap();
                 grants.push(grant);
             }
@@ -51,12 +52,14 @@ pub fn success(task: &TaskRef, grant: &Grant) -> TaskResult {
 }
 
 fn findings(grant: &Grant) -> Vec<Finding> {
-    match grant.work.step.worker() {
-        Worker::Terraformer => job::<TofuJob>(grant).findings(),
-        Worker::Ansibler => job::<HostJob>(grant).findings(),
-        Worker::KubeEleven => job::<KubeadmJob>(grant).findings(),
-        Worker::Kuber => job::<KuberJob>(grant).findings(),
-    }
+    let kind = tasks::of(grant.work.step);
+    let job = match kind.worker {
+        Worker::Terraformer => job::<TofuJob>(grant).into_any(),
+        Worker::Ansibler => job::<HostJob>(grant).into_any(),
+        Worker::KubeEleven => job::<KubeadmJob>(grant).into_any(),
+        Worker::Kuber => job::<KuberJob>(grant).into_any(),
+    };
+    (kind.expected)(&job)
 }
 
 pub fn machines(job: TofuJob) -> ProvisionJob {

@@ -5,10 +5,11 @@ use jiff::{SignedDuration, Timestamp};
 use keelson_etcd_snapshots::{Cipher, Folder, Part};
 use keelson_model::{
     Secret,
-    care::{Requests, Snapshot},
     holdings::{Inquiry, Owner, SnapshotList, SnapshotPart},
     job::{Authorities, KubeadmAction, KubeadmJob},
+    policy::Requests,
     report::{Finding, Outcome, Report, TaskResult},
+    snapshot::Snapshot,
     state::Submission,
     work::{Subject, Worker},
 };

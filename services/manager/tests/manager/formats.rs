@@ -61,7 +61,8 @@ async fn capture() -> Fixture {
 async fn check_unchanged(fixture: &Fixture, manager: &ManagerClient, mut state: ManifestState) {
     assert!(crate::operator::outputs(manager, &state).await.metadata[0].expose().contains(sample::HOST_KEY));
     let cluster = state.clusters.remove("prod").unwrap();
-    for pool in stored::record(&fixture.collections["clusters"])["blueprint"]["pools"].as_array().unwrap() {
+    let blueprint = &stored::record(&fixture.collections["clusters"])["blueprint"];
+    for pool in blueprint.pointer("/kind/kubeadm").unwrap_or(blueprint)["pools"].as_array().unwrap() {
         for known in pool["nodes"].as_array().unwrap() {
             assert!(cluster.blueprint.nodes().any(|(_, node)| known["incarnation"] == node.incarnation));
         }

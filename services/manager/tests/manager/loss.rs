@@ -3,11 +3,13 @@
 use keelson_manager::record::Obstacle;
 use keelson_model::{
     Secret,
-    evidence::{Evidence, Ruling, Sighting, Witness},
+    evidence::{Evidence, Override, Sign, SignSource},
     names::ClusterId,
     state::Submission,
-    work::{WaitReason, Worker},
+    wait::WaitReason,
+    work::Worker,
 };
+use keelson_planner::tasks;
 use keelson_protocol::ManagerClient;
 use mongodb::bson::{Document, doc};
 
@@ -23,13 +25,13 @@ async fn build(rig: &Rig, manager: &ManagerClient) -> ClusterId {
 pub fn following(advice: &str, verb: &str, submission: Submission) -> Submission {
     let annotation = advice.split([' ', '`']).find(|word| word.starts_with(&format!("{verb}.keelson.io/"))).unwrap();
     let (key, value) = annotation.split_once('=').unwrap();
-    let rulings = [Ruling::read(key, value).unwrap()].into();
-    Submission { evidence: Evidence { rulings, ..submission.evidence }, ..submission }
+    let overrides = [Override::read(key, value).unwrap()].into();
+    Submission { evidence: Evidence { overrides, ..submission.evidence }, ..submission }
 }
 
-fn seen(id: &ClusterId, witness: Witness, submission: Submission) -> Submission {
-    let sightings = vec![Sighting { cluster: "prod".into(), id: id.clone(), witness }];
-    Submission { evidence: Evidence { sightings, ..Evidence::default() }, ..submission }
+fn seen(id: &ClusterId, source: SignSource, submission: Submission) -> Submission {
+    let signs = vec![Sign { cluster: "prod".into(), id: id.clone(), source }];
+    Submission { evidence: Evidence { signs, ..Evidence::default() }, ..submission }
 }
 
 #[tokio::test]
@@ -51,7 +53,11 @@ async fn an_empty_database_builds_and_deletes_nothing_until_the_record_is_recove
     let advice = manager.submit(&sample::hybrid()).await.unwrap().lost.remove(0);
     assert_eq!(manager.submit(&following(&advice, "recover", sample::hybrid())).await.unwrap().lost.len(), 0);
     let redone = crew::work_off(&rig, manager).await;
-    assert!(redone.iter().all(|grant| grant.work.step.worker() != Worker::Terraformer && grant.epoch > before.epoch));
+    assert!(
+        redone
+            .iter()
+            .all(|grant| tasks::of(grant.work.step).worker != Worker::Terraformer && grant.epoch > before.epoch)
+    );
     assert_eq!(rig.record().await.unwrap().blueprint, before.blueprint);
 }
 
@@ -60,11 +66,11 @@ async fn status_and_secrets_stop_a_new_manifest_until_their_cluster_is_abandoned
     let rig = Rig::start().await;
     let manager = &rig.replica().await.client;
     let id = ClusterId::from("prod-abc1234");
-    for witness in [Witness::Status, Witness::Outputs, Witness::Claudie] {
-        let state = manager.submit(&seen(&id, witness, sample::first())).await.unwrap();
+    for source in [SignSource::Status, SignSource::Outputs, SignSource::Claudie] {
+        let state = manager.submit(&seen(&id, source, sample::first())).await.unwrap();
         assert_eq!((state.lost.len(), rig.documents().await.len()), (1, 0));
     }
-    let submission = seen(&id, Witness::Claudie, sample::first());
+    let submission = seen(&id, SignSource::Claudie, sample::first());
     let advice = manager.submit(&submission).await.unwrap().lost.remove(0);
     assert_eq!(manager.submit(&following(&advice, "abandon", submission)).await.unwrap().clusters.len(), 1);
 }
@@ -73,7 +79,7 @@ async fn status_and_secrets_stop_a_new_manifest_until_their_cluster_is_abandoned
 async fn a_status_that_lags_behind_a_deletion_is_no_sign_of_a_loss() {
     let rig = Rig::start().await;
     let manager = &rig.replica().await.client;
-    let lagging = seen(&build(&rig, manager).await, Witness::Status, sample::deletion());
+    let lagging = seen(&build(&rig, manager).await, SignSource::Status, sample::deletion());
     manager.submit(&lagging).await.unwrap();
     crew::work_off(&rig, manager).await;
     for _ in 0..2 {
@@ -112,15 +118,13 @@ async fn a_database_from_an_old_dump_hands_out_nothing() {
 
     let task = keelson_model::report::TaskRef { cluster: early.key, id: early.tasks[0].id.clone() };
     for attempt in 0..30 {
-        assert!(
-            manager.claim(&task, early.tasks[0].pending.step.worker(), &attempt.to_string()).await.unwrap().is_none()
-        );
+        assert!(manager.claim(&task, early.tasks[0].worker(), &attempt.to_string()).await.unwrap().is_none());
     }
     let record = rig.record().await.unwrap();
     assert!(matches!(record.obstacle, Some(Obstacle::Behind { .. })));
 
-    manager.submit(&following(&record.waits[0].wait.way_out, "recover", sample::hybrid())).await.unwrap();
-    assert!(rig.record().await.unwrap().inventory.initialised);
+    manager.submit(&following(&record.waits[0].wait.remedy, "recover", sample::hybrid())).await.unwrap();
+    assert!(rig.record().await.unwrap().inventory.is_initialised());
 }
 
 #[tokio::test]
@@ -157,6 +161,6 @@ async fn a_recovered_cluster_is_deleted_with_credentials_that_only_the_snapshot_
     manager.submit(&following(&advice, "recover", sample::deletion())).await.unwrap();
     let grants = crew::work_off(&rig, manager).await;
 
-    let destruction = grants.iter().find(|grant| grant.work.step.worker() == Worker::Terraformer).unwrap();
+    let destruction = grants.iter().find(|grant| tasks::of(grant.work.step).worker == Worker::Terraformer).unwrap();
     assert_eq!((&*crew::engine_of(crew::job(destruction)), rig.record().await), (sample::ENGINE, None));
 }

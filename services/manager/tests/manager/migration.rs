@@ -55,7 +55,7 @@ async fn idle_records_of_format_1_are_sealed_whole_and_then_follow_a_new_key() {
     assert_eq!(migrated.len(), old.len());
     for (old, new) in old.iter().zip(&migrated) {
         assert!(!new.to_string().contains(PLANTED), "{new}");
-        assert_eq!(losses(stored::id(old), &lasting(old), Some(&stored::record(new))), [""; 0]);
+        assert_eq!(losses(&lasting(old), &stored::record(new)), [""; 0]);
     }
 
     let new_key = Secret::new("b".repeat(64));
@@ -63,7 +63,7 @@ async fn idle_records_of_format_1_are_sealed_whole_and_then_follow_a_new_key() {
     let _manager = rig.replica().await;
     let rotated = once_all(&rig, "the rotation", |document| document["sealed"]["key"] != migrated[0]["sealed"]["key"]);
     for (old, new) in old.iter().zip(&rotated.await) {
-        assert_eq!(losses(stored::id(old), &lasting(old), Some(&stored::record_under(&new_key, new))), [""; 0]);
+        assert_eq!(losses(&lasting(old), &stored::record_under(&new_key, new)), [""; 0]);
     }
 }
 
@@ -78,11 +78,13 @@ async fn a_host_is_known_to_be_taken_in_either_format() {
     rack["jumpHost"] = json!({"endpoint": "192.0.2.99", "secretRef": secret});
     rack["nodes"][0]["endpoint"] = "192.0.2.1".into();
     let refusal = format!("belongs to cluster {}", stored::id(&cluster));
-    assert!(manager.client.submit(&thief).await.unwrap().refusals.concat().contains(&refusal));
+    let refusals = manager.client.submit(&thief).await.unwrap().refusals;
+    assert!(refusals.concat().contains(&refusal), "{refusals:?}");
 
     let manager = rig.replica().await;
     once_all(&rig, "the migration", |document| document["format"] != 1).await;
-    assert!(manager.client.submit(&thief).await.unwrap().refusals.concat().contains(&refusal));
+    let refusals = manager.client.submit(&thief).await.unwrap().refusals;
+    assert!(refusals.concat().contains(&refusal), "{refusals:?}");
 }
 
 #[tokio::test]

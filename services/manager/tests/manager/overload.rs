@@ -8,6 +8,7 @@ use keelson_model::{
     state::Submission,
     work::Worker::{self, Terraformer},
 };
+use keelson_planner::tasks;
 use keelson_protocol::Verdict;
 use tokio::time::{sleep, timeout};
 use tonic::Code;
@@ -26,7 +27,7 @@ async fn two_tasks(rig: &Rig) -> [(TaskRef, Worker); 2] {
     let record = rig.record().await.unwrap();
     [0, 1].map(|position| {
         let task = &record.tasks[position];
-        (TaskRef { cluster: record.key.clone(), id: task.id.clone() }, task.pending.step.worker())
+        (TaskRef { cluster: record.key.clone(), id: task.id.clone() }, tasks::of(task.pending.step).worker)
     })
 }
 

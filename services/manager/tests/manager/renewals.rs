@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use keelson_model::{report::TaskRef, state::Progress, work::Worker::Terraformer};
+use keelson_planner::tasks;
 use keelson_protocol::{Grant, ManagerClient, Verdict};
 use mongodb::bson::{Document, doc};
 
@@ -74,9 +75,9 @@ async fn a_renewal_of_a_cancelled_task_says_so() {
     let manager = &rig.replica().await.client;
     manager.submit(&sample::hybrid()).await.unwrap();
     let record = rig.record().await.unwrap();
-    let on_host = record.tasks.iter().find(|task| task.pending.step.worker() != Terraformer).unwrap();
+    let on_host = record.tasks.iter().find(|task| tasks::of(task.pending.step).worker != Terraformer).unwrap();
     let task = TaskRef { cluster: record.key.clone(), id: on_host.id.clone() };
-    let grant = manager.claim(&task, on_host.pending.step.worker(), "first").await.unwrap().unwrap();
+    let grant = manager.claim(&task, tasks::of(on_host.pending.step).worker, "first").await.unwrap().unwrap();
 
     manager.submit(&sample::deletion()).await.unwrap();
     assert_eq!(manager.renew(&task, grant.epoch, &[]).await.unwrap(), Verdict::Cancel);

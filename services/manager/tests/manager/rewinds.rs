@@ -3,7 +3,7 @@
 use keelson_manager::record::Obstacle;
 use keelson_model::{
     bundle::BundleSubmission,
-    evidence::{Evidence, Sighting, Witness},
+    evidence::{Evidence, Sign, SignSource},
     report::TaskRef,
     state::Submission,
 };
@@ -42,7 +42,7 @@ async fn nodes(rig: &Rig) -> usize {
 async fn claim(rig: &Rig, manager: &ManagerClient) -> bool {
     let record = rig.record().await.unwrap();
     let task = TaskRef { cluster: record.key, id: record.tasks[0].id.clone() };
-    manager.claim(&task, record.tasks[0].pending.step.worker(), "crew").await.unwrap().is_some()
+    manager.claim(&task, record.tasks[0].worker(), "crew").await.unwrap().is_some()
 }
 
 #[tokio::test]
@@ -56,7 +56,7 @@ async fn an_edit_and_a_deletion_count_after_etcd_is_restored() {
 
     manager.submit(&submission(7, spec(3))).await.unwrap();
     operator::submit(manager, Submission { generation: 3, ..sample::deletion() }).await;
-    assert!(rig.record().await.is_none_or(|record| record.blueprint.destroying));
+    assert!(rig.record().await.is_none_or(|record| record.blueprint.is_destroying()));
 }
 
 #[tokio::test]
@@ -81,7 +81,7 @@ async fn fall_behind(rig: &Rig, manager: &ManagerClient) -> String {
     assert!(!claim(rig, manager).await);
     let mut record = rig.record().await.unwrap();
     assert!(matches!(record.obstacle, Some(Obstacle::Behind { .. })));
-    record.waits.remove(0).wait.way_out
+    record.waits.remove(0).wait.remedy
 }
 
 #[tokio::test]
@@ -95,7 +95,7 @@ async fn an_edit_while_the_record_is_behind_reaches_the_recovered_one() {
 
     manager.submit(&following(&advice, "recover", submission(5, edited))).await.unwrap();
     let record = rig.record().await.unwrap();
-    assert!(record.inventory.initialised && record.intent.spec.deletion_protection);
+    assert!(record.inventory.is_initialised() && record.intent.spec.deletion_protection);
     assert_eq!(nodes(&rig).await, 6);
 }
 
@@ -127,8 +127,8 @@ async fn rebuild_and_restore_the_dump(rig: &Rig, manager: &ManagerClient) -> Sub
     crew::work_off(rig, manager).await;
     let id = rig.record().await.unwrap().blueprint.id;
     restore(rig, early).await;
-    let sightings = vec![Sighting { cluster: "prod".into(), id, witness: Witness::Status }];
-    Submission { evidence: Evidence { sightings, ..Evidence::default() }, ..anew }
+    let signs = vec![Sign { cluster: "prod".into(), id, source: SignSource::Status }];
+    Submission { evidence: Evidence { signs, ..Evidence::default() }, ..anew }
 }
 
 #[tokio::test]
@@ -136,7 +136,7 @@ async fn an_old_dump_is_noticed_though_its_cluster_was_rebuilt() {
     let rig = Rig::start().await;
     let manager = &rig.replica().await.client;
     let anew = rebuild_and_restore_the_dump(&rig, manager).await;
-    let live = anew.evidence.sightings[0].id.clone();
+    let live = anew.evidence.signs[0].id.clone();
 
     let lost = operator::submit(manager, anew.clone()).await.lost;
     assert!(lost.concat().contains(&format!("cluster {live} exists")), "{lost:?}");
@@ -154,5 +154,5 @@ async fn the_record_of_a_cluster_that_was_rebuilt_gets_no_task() {
     assert!(!claim(&rig, manager).await);
     let advice = rig.record().await.unwrap().waits.remove(0).wait.blocker;
     operator::submit(manager, following(&advice, "recover", anew.clone())).await;
-    assert_eq!(rig.record().await.unwrap().blueprint.id, anew.evidence.sightings[0].id);
+    assert_eq!(rig.record().await.unwrap().blueprint.id, anew.evidence.signs[0].id);
 }

@@ -5,6 +5,7 @@ use std::time::Duration;
 use async_nats::jetstream::{self, consumer};
 use futures::TryStreamExt;
 use keelson_bucket::Bucket;
+use keelson_cluster_state::stored::Stored;
 use keelson_manager::record::ClusterRecord;
 use keelson_model::{Secret, names::ClusterKey, report::TaskRef, work::Worker};
 use keelson_queue::{Inbox, Queue};
@@ -107,7 +108,7 @@ impl Rig {
     async fn find_record(&self, filter: Document) -> Option<ClusterRecord> {
         let document = self.database.collection::<Document>("clusters").find_one(filter).await.unwrap()?;
         let record = stored::record_under(&self.settings.sealing_keys[0], &stored::to_json(document));
-        Some(serde_json::from_value(record).unwrap())
+        Some(ClusterRecord::load(record).unwrap())
     }
 
     pub async fn only_task(&self) -> TaskRef {

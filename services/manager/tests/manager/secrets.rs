@@ -6,6 +6,7 @@ use anyhow::{Result, bail};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use futures::{FutureExt, StreamExt};
 use keelson_model::{Secret, infrastructure::TofuJob, state::Submission, work::Worker};
+use keelson_planner::tasks;
 use keelson_protocol::{Grant, ManagerClient};
 use keelson_settings::Settings;
 use keelson_worker::{Handler, Runner, Task};
@@ -71,7 +72,7 @@ async fn no_credential_or_private_key_is_in_mongodb_or_on_nats() {
     while let Some(Some(message)) = tap.next().now_or_never() {
         published += &with_decoded(format!("{:?} {}", message.headers, String::from_utf8_lossy(&message.payload)));
     }
-    let provision = grants.iter().find(|grant| grant.work.step.worker() == Worker::Terraformer).unwrap();
+    let provision = grants.iter().find(|grant| tasks::of(grant.work.step).worker == Worker::Terraformer).unwrap();
     let passphrase = crew::job::<TofuJob>(provision).state_passphrase;
     for secret in [ENGINE, HOST_KEY, "PRIVATE KEY", passphrase.expose()] {
         assert!(jobs.contains(secret), "no job holds {secret}");

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use futures::{Stream, StreamExt};
+use keelson_cluster_state::stored::Stored;
 use keelson_model::{
     Secret,
     job::HostJob,
@@ -50,7 +51,7 @@ async fn no_planted_secret_is_in_the_stream() {
     let streamed = json!(items.await).to_string();
     let state = manager.submit(&submission).await.unwrap();
     let outputs = operator::outputs(manager, &state).await;
-    let known = json!((rig.record().await, Vec::from_iter(grants.iter().map(|grant| &grant.job)))).to_string();
+    let known = json!((rig.record().await.store(), Vec::from_iter(grants.iter().map(|grant| &grant.job)))).to_string();
     let prepare = grants.iter().find(|grant| grant.work.step == Step::Prepare).unwrap();
     let key = crew::job::<HostJob>(prepare).targets.remove(0).login.private_key;
     for secret in [

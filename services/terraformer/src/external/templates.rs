@@ -39,7 +39,7 @@ pub struct Templates {
 
 /// Names the copy of an account's templates.
 pub fn key(account: &Account) -> String {
-    Digest::of(&(&account.name, &account.templates)).to_string()
+    Digest::of_any(&(&account.name, &account.templates)).to_string()
 }
 
 impl Templates {

@@ -13,7 +13,7 @@ use keelson_model::{
     names::{ManifestKey, StackId},
     report::{Finding, NodeFinding, PoolFinding, Report},
     spec::{MachineTemplate, Role},
-    work::Subject,
+    work::{Step, Subject, Work},
 };
 use keelson_settings::{Mirror, Settings};
 use keelson_terraformer::Terraformer;
@@ -112,7 +112,7 @@ impl Rig {
             template,
             account,
             public_key: "ssh-ed25519 AAAA".into(),
-            ingress: vec![],
+            ingress: vec![].into(),
             private_key: None,
             subnet: None,
             autoscaling: None,
@@ -139,8 +139,13 @@ impl Rig {
         let stack: StackId = "docker-local".into();
         let subjects = [Subject::Stack(stack.clone())].into();
         let job = TofuJob { stack, state_passphrase: Secret::new("5".repeat(64)), action: TofuAction::Provision(job) };
-        let (task, mut reports) =
-            Task::new(cluster, self.cluster.as_str().into(), self.epoch, subjects, CancellationToken::new());
+        let (task, mut reports) = Task::new(
+            cluster,
+            self.cluster.as_str().into(),
+            self.epoch,
+            Work { step: Step::Provision, subjects },
+            CancellationToken::new(),
+        );
         let outcome = Terraformer::new(self.settings.clone(), self.tofu.binary.clone()).run(job, &task).await;
         let mut found = Found::default();
         while let Ok(report) = reports.try_recv() {
@@ -149,7 +154,7 @@ impl Rig {
                     found.machines.insert(node.to_string(), machine);
                 }
                 Report::Found(Finding::Node(node, NodeFinding::Released)) => found.released.push(node.to_string()),
-                Report::Found(Finding::Pool(pool, PoolFinding::Refused(refusal))) => {
+                Report::Found(Finding::Pool(pool, PoolFinding::Refused(_, refusal))) => {
                     found.refusals.insert(pool.to_string(), refusal);
                 }
                 Report::Output(_, text) => println!("{text}"),

@@ -45,7 +45,7 @@ impl Chart {
         let metadata: Map<_, _> =
             ["apiVersion", "name", "version", "appVersion"].into_iter().filter_map(field).collect();
         Ok(Self {
-            fingerprint: Digest::of(&(own, &content.values)),
+            fingerprint: Digest::of_any(&(own, &content.values)),
             definitions: files.definitions,
             metadata: metadata.into(),
             home,

@@ -4,19 +4,21 @@ use std::{fs, path::PathBuf};
 
 use futures::TryStreamExt;
 use jiff::Timestamp;
+use keelson_cluster_state::stored::Stored;
 use keelson_model::{
-    Secret,
+    Dated, Secret,
     bundle::BundleSubmission,
-    care::Requests,
-    inventory::{Dated, JumpKey},
+    failure::FailureKind,
+    inventory::JumpKey,
     managed::{Census, ManagedFinding, SeenNode},
     names::ManifestKey,
+    policy::Requests,
     report::{Finding, NodeFinding, Outcome, PoolFinding, Report, TaskRef, TaskResult},
     state::{Credential, Progress, Submission},
     timeline::{Effort, Period},
     work::{Step, Subject, Work},
 };
-use keelson_planner::rehearsal::success_of;
+use keelson_planner::{preview::rehearsal::success_of, tasks};
 use keelson_protocol::ManagerClient;
 use mongodb::bson::doc;
 use serde_json::{Value, json};
@@ -53,8 +55,12 @@ async fn capture() {
 async fn on_clouds(mut story: Story<'_>) {
     story.begin().await;
     let troubled = |step, subject: &str| match step {
-        Step::Prepare if subject == "rack-01" => Some(Outcome::Unreachable("no route to the host".into())),
-        Step::Prepare if subject.starts_with("burst") => Some(Outcome::Failed("the disk is full".into())),
+        Step::Prepare if subject == "rack-01" => {
+            Some(Outcome::Failed(FailureKind::Unreachable, "no route to the host".into()))
+        }
+        Step::Prepare if subject.starts_with("burst") => {
+            Some(Outcome::Failed(FailureKind::Other, "the disk is full".into()))
+        }
         Step::Join => None,
         _ => Some(Outcome::Done),
     };
@@ -93,15 +99,15 @@ async fn on_clouds(mut story: Story<'_>) {
     story.bundle("chart", &chart("2.0.0")).await;
     story.edit("/nodePools/dynamic/1/count", json!(1)).await;
     let blocked = |step, _: &str| match step {
-        Step::Drain => Some(Outcome::Blocked("the budget shop/web allows no eviction".into())),
-        Step::Deploy => Some(Outcome::Failed("the chart does not render".into())),
+        Step::Drain => Some(Outcome::Failed(FailureKind::Blocked, "the budget shop/web allows no eviction".into())),
+        Step::Deploy => Some(Outcome::Failed(FailureKind::Other, "the chart does not render".into())),
         _ => Some(Outcome::Done),
     };
     story.save("shrinking", &blocked).await;
 
     let snapshot = story.record().await.inventory.snapshots[0].value.name.clone();
     story.ask(|requests, at| requests.restore = Some(Dated { value: snapshot, at })).await;
-    story.save("restoring", &running(Step::Refound)).await;
+    story.save("restoring", &running(Step::RestoreEtcd)).await;
 
     story.edit("/kubernetes/clusters/0/version", json!("v1.34.3")).await;
     story.save("upgrading", &running(Step::Upgrade)).await;
@@ -136,7 +142,9 @@ fn running(held: Step) -> impl Fn(Step, &str) -> Option<Outcome> {
 }
 
 fn failing(broken: Step) -> impl Fn(Step, &str) -> Option<Outcome> {
-    move |step, _| Some(if step == broken { Outcome::Failed("it is refused".into()) } else { Outcome::Done })
+    move |step, _| {
+        Some(if step == broken { Outcome::Failed(FailureKind::Other, "it is refused".into()) } else { Outcome::Done })
+    }
 }
 
 fn submission(manifest: &str) -> Submission {
@@ -214,7 +222,7 @@ impl Story<'_> {
             found.map_ok(stored::to_json).try_collect().await.unwrap()
         };
         let (cluster, at) = (documents("clusters").await.remove(0), Timestamp::now());
-        let record: ClusterRecord = serde_json::from_value(stored::record(&cluster)).unwrap();
+        let record = ClusterRecord::load(stored::record(&cluster)).unwrap();
         assert!(record.ready || name != "at-rest", "{:#?}", record.waits);
         let moment = Moment {
             name: format!("{}-{name}.json", self.submission.manifest.name),
@@ -243,7 +251,7 @@ impl Story<'_> {
                 let Work { step, subjects } = &task.pending;
                 let outcomes = Vec::from_iter(subjects.iter().map(|subject| script(*step, &subject.to_string())));
                 let is_spent = |(subject, outcome): (&Subject, &Option<Outcome>)| {
-                    let attempts = record.inventory.setback(*step, subject).map(|setback| setback.attempts);
+                    let attempts = record.inventory.backoff.failed.get(*step, subject).copied();
                     *outcome != Some(Outcome::Done) && (task.lease.is_some() || attempts >= Some(2))
                 };
                 if !subjects.iter().zip(&outcomes).all(is_spent) {
@@ -257,7 +265,7 @@ impl Story<'_> {
 
     async fn carry_out(&self, task: TaskRef, step: Step, sequence: u32, script: Script<'_>) {
         let from = Timestamp::now();
-        let Some(grant) = self.manager.claim(&task, step.worker(), HOLDER).await.unwrap() else { return };
+        let Some(grant) = self.manager.claim(&task, tasks::of(step).worker, HOLDER).await.unwrap() else { return };
         let record = self.record().await;
         let (mut reports, mut progress) = (Vec::new(), Vec::new());
         for subject in grant.work.subjects {
@@ -285,8 +293,9 @@ impl Story<'_> {
 
 /// Those of a rehearsal, and those that only real workers have.
 fn findings(step: Step, subject: &Subject, record: &ClusterRecord) -> Vec<Finding> {
-    let ClusterRecord { blueprint, inventory, .. } = record;
-    let mut findings = success_of(&Work { step, subjects: [subject.clone()].into() }, blueprint, inventory);
+    let ClusterRecord { intent, blueprint, inventory, .. } = record;
+    let work = Work { step, subjects: [subject.clone()].into() };
+    let mut findings = success_of(&work, &intent.spec, blueprint, inventory, Timestamp::now());
     for finding in &mut findings {
         match finding {
             Finding::Managed(ManagedFinding::Running(running)) => {
@@ -309,7 +318,7 @@ fn findings(step: Step, subject: &Subject, record: &ClusterRecord) -> Vec<Findin
             let key = JumpKey { endpoint: jump.endpoint.clone(), key: "its host key".into() };
             findings.push(Finding::Node(node.name.clone(), NodeFinding::JumpKey(key)));
         }
-        if is_subject && step == Step::Prove {
+        if is_subject && step == Step::CheckMesh {
             findings.push(Finding::Node(node.name.clone(), NodeFinding::PathMtu(1460)));
         }
         let is_external = pool.template().is_some_and(|template| template.templates.is_some());

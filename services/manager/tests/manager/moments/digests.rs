@@ -6,12 +6,18 @@ use jiff::Timestamp;
 use keelson_manager::record::ClusterRecord;
 use keelson_model::{
     Digest,
-    metadata::NodeMetadata,
     names::{PoolId, machine_name},
     report::Finding,
     work::{Step, Subject, Work},
 };
-use keelson_planner::{certification, ingress, listeners, rehearsal::success_of, scrape_targets, software};
+use keelson_planner::{
+    desired::{
+        balancers::{listeners, scrape_targets},
+        firewall::ingress,
+        node::{certification, config},
+    },
+    preview::rehearsal::success_of,
+};
 
 use super::playing::TIMING;
 
@@ -32,36 +38,37 @@ pub fn of(record: &ClusterRecord, now: Timestamp) -> Digests {
     for (name, poll) in &blueprint.polls {
         note(&format!("poll of {name}"), &poll.digest());
     }
-    if let Some(managed) = &blueprint.managed {
-        note("settings on GKE", &Digest::of(&managed.settings()));
-        note("occasion of the kubeconfig", &inventory.managed.occasion(blueprint.requests.renewal));
+    if let Some(managed) = blueprint.managed() {
+        note("settings on GKE", &Digest::of_any(&managed.settings()));
+        note("occasion of the kubeconfig", &inventory.managed.occasion(blueprint.renewal()));
         return digests;
     }
 
+    let cluster = blueprint.kubeadm().unwrap();
     let mut planned = record.clone();
-    planned.blueprint.mesh.digest = Digest::default();
+    planned.blueprint.kubeadm_mut().unwrap().mesh.digest = Digest::default();
     planned.replan(TIMING, now, 0);
-    note("mesh", &planned.blueprint.mesh.digest);
-    note("certification", &Digest::of(&certification(blueprint, inventory)));
-    note("published", &Digest::of(&scrape_targets(blueprint)));
-    for name in blueprint.balancers.keys() {
-        note(&format!("listeners of {name}"), &Digest::of(&listeners(blueprint, inventory, name)));
+    note("mesh", &planned.blueprint.kubeadm().unwrap().mesh.digest);
+    note("certification", &Digest::of(&certification(cluster, inventory)));
+    note("published", &Digest::of(&scrape_targets(cluster)));
+    for name in cluster.balancers.keys() {
+        note(&format!("listeners of {name}"), &Digest::of(&listeners(cluster, inventory, name)));
     }
-    for stack in blueprint.records.keys() {
-        let work = Work { step: Step::Announce, subjects: [Subject::Records(stack.clone())].into() };
-        for finding in success_of(&work, blueprint, inventory) {
-            if let Finding::Announced(_, announcement) = finding {
+    for stack in cluster.records.keys() {
+        let work = Work { step: Step::UpdateDns, subjects: [Subject::Records(stack.clone())].into() };
+        for finding in success_of(&work, &record.intent.spec, blueprint, inventory, now) {
+            if let Finding::DnsUpdated(_, announcement) = finding {
                 note(&format!("records of {stack}"), &announcement.digest);
             }
         }
     }
-    for pool in &blueprint.pools {
+    for pool in blueprint.pools() {
         let id = &pool.id;
-        note(&format!("software of {id}"), &Digest::of(&software(blueprint, inventory, pool)));
-        note(&format!("metadata of {id}"), &Digest::of(&NodeMetadata::of_pool(pool)));
-        note(&format!("ingress of {id}"), &Digest::of(&ingress(blueprint, pool)));
+        note(&format!("software of {id}"), &Digest::of(&config(cluster, inventory, pool)));
+        note(&format!("metadata of {id}"), &Digest::of(&pool.node_metadata()));
+        note(&format!("ingress of {id}"), &Digest::of(&ingress(cluster, pool)));
         if let Some(origin) = &pool.dynamic {
-            let owner = blueprint.owner(pool.balancer.as_deref());
+            let owner = cluster.owner(&blueprint.id, pool.balancer.as_deref());
             let (stack, is_external) = (origin.template.stack(owner), origin.template.templates.is_some());
             note(&format!("state of {id}"), &key.manifest.state_key(&blueprint.id, &stack, is_external));
             note(&format!("first node of {id}"), &PoolId::new(&pool.name, Some(&origin.hash)).node(1).provider_id());

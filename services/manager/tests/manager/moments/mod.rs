@@ -9,12 +9,13 @@ mod playing;
 use std::{collections::BTreeSet, fs, path::PathBuf};
 
 use jiff::Timestamp;
+use keelson_cluster_state::stored::Stored;
 use keelson_manager::record::{BundleRecord, ClusterKeys, ClusterRecord, ManifestRecord};
 use keelson_model::{
     bundle::SourceLogin, names::AddonName, provider::Templates, spec::ClusterSpec, state::Credential, work::Step,
 };
 use keelson_planner::bundles::{Bundle, Member, roll_out};
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use self::{digests::Digests, playing::Played};
@@ -53,13 +54,13 @@ pub fn moments() -> Vec<Moment> {
 
 impl Moment {
     fn record(&self) -> ClusterRecord {
-        serde_json::from_value(stored::record(&self.cluster)).unwrap()
+        ClusterRecord::load(stored::record(&self.cluster)).unwrap()
     }
 
     /// With the spec that today's code makes of the stored manifest, as it does at the next edit.
     fn record_resolved_again(&self) -> ClusterRecord {
         let (mut record, mut manifest) = (self.record(), stored::record(&self.manifest));
-        let templates: Templates = serde_json::from_value(manifest["templates"].take()).unwrap();
+        let templates = Option::<Templates>::load(manifest["templates"].take()).unwrap().unwrap_or_default();
         let spec = ClusterSpec::all(&serde_json::from_value(manifest["spec"].take()).unwrap(), &templates).remove(0);
         record.intent.spec = ClusterSpec { requests: record.intent.spec.requests.clone(), ..spec };
         record
@@ -70,28 +71,45 @@ impl Moment {
     }
 }
 
-/// The places at which `read` lacks something that `stored` has. It may have more fields.
-pub fn losses(place: &str, stored: &Value, read: Option<&Value>) -> Vec<String> {
-    match (stored, read) {
-        (Value::Object(fields), Some(Value::Object(read))) => {
-            fields.iter().flat_map(|(name, field)| losses(&format!("{place}.{name}"), field, read.get(name))).collect()
-        }
-        (Value::Array(items), Some(Value::Array(read))) if items.len() == read.len() => {
-            let numbered = items.iter().enumerate();
-            numbered.flat_map(|(index, item)| losses(&format!("{place}[{index}]"), item, read.get(index))).collect()
-        }
-        _ if read == Some(stored) => Vec::new(),
-        _ => vec![place.to_owned()],
+/// Words of formats 1 and 2 for states that format 3 has other words for.
+const RETIRED_WORDS: [&str; 8] =
+    ["keep", "remove", "leave_etcd", "chosen", "serving", "upgrading", "leaving", "returning"];
+
+fn values(stored: &Value) -> BTreeSet<String> {
+    match stored {
+        Value::Object(fields) => fields.values().flat_map(values).collect(),
+        Value::Array(items) => items.iter().flat_map(values).collect(),
+        Value::String(text) => [text.clone()].into(),
+        Value::Number(number) => [number.to_string()].into(),
+        Value::Null | Value::Bool(_) => BTreeSet::new(),
     }
 }
 
-fn losses_as<T: Serialize + DeserializeOwned>(place: &str, stored: &Value) -> Vec<String> {
-    let read: T = serde_json::from_value(stored.clone()).unwrap_or_else(|error| panic!("{place}: {error}"));
-    losses(place, stored, Some(&serde_json::to_value(read).unwrap()))
+/// The texts and numbers of `stored` that are nowhere in `read`. A migration may move them, and drops none.
+pub fn losses(stored: &Value, read: &Value) -> Vec<String> {
+    values(stored).difference(&values(read)).filter(|lost| !RETIRED_WORDS.contains(&&***lost)).cloned().collect()
+}
+
+fn losses_as<T: Stored>(place: &str, stored: &Value) -> Vec<String> {
+    let read = T::load(stored.clone()).unwrap_or_else(|error| panic!("{place}: {error}")).store();
+    assert_eq!(T::load(read.clone()).unwrap().store(), read, "{place}");
+    losses(&without_fillers(stored.clone()), &read)
+}
+
+/// Formats 1 and 2 gave a managed cluster the fields of any other, with values that nothing read.
+fn without_fillers(mut record: Value) -> Value {
+    for place in ["/intent/spec", "/blueprint"] {
+        if let Some(Value::Object(fields)) = record.pointer_mut(place).filter(|part| !part["managed"].is_null()) {
+            let fillers = ["version", "network", "cni", "ranges", "profile", "tuning", "care", "mesh"];
+            fields.retain(|name, _| !fillers.contains(&name.as_str()));
+        }
+    }
+    record
 }
 
 #[test]
 fn every_stored_value_survives_reading() {
+    let mut all_lost = Vec::new();
     for moment in moments() {
         let (manifest, cluster) = (stored::record(&moment.manifest), stored::record(&moment.cluster));
         let credentials = stored::unseal(&manifest["credentials"], stored::id(&moment.manifest));
@@ -106,19 +124,23 @@ fn every_stored_value_survives_reading() {
             lost.extend(losses_as::<BundleRecord>("bundle", &bundle));
             lost.extend(losses_as::<Option<SourceLogin>>("login", &login));
         }
-        assert!(lost.is_empty(), "{} loses {lost:#?}", moment.name);
+        all_lost.extend(lost.into_iter().map(|value| format!("{}: {value}", moment.name)));
     }
+    assert_eq!(all_lost, [""; 0]);
 }
 
 #[test]
-fn a_renamed_field_with_a_default_counts_as_a_loss() {
-    #[derive(Serialize, Deserialize)]
-    struct Renamed {
-        #[serde(default)]
-        has_joined: bool,
+fn a_field_that_no_format_has_is_refused_wherever_it_is() {
+    for moment in moments().into_iter().filter(|moment| moment.name.ends_with("clouds-upgrading.json")) {
+        let cluster = stored::record(&moment.cluster);
+        let node = cluster["inventory"]["nodes"].as_object().unwrap().keys().next().unwrap();
+        for place in ["", "/intent/spec", "/blueprint", "/inventory", &format!("/inventory/nodes/{node}"), "/tasks/0"] {
+            let mut changed = cluster.clone();
+            changed.pointer_mut(place).unwrap()["has_joined"] = true.into();
+            let refusal = ClusterRecord::load(changed).unwrap_err().to_string();
+            assert!(refusal.contains("has_joined is unknown"), "{place} of {}: {refusal}", moment.name);
+        }
     }
-    let stored = serde_json::json!([{"joined": true}]);
-    assert_eq!(losses_as::<Vec<Renamed>>("nodes", &stored), ["nodes[0].joined"]);
 }
 
 #[test]

@@ -5,11 +5,10 @@ use std::collections::BTreeSet;
 use jiff::{SignedDuration, Timestamp};
 use keelson_manager::record::{ClusterRecord, Timing};
 use keelson_model::{
-    blueprint::Fate,
     report::{Outcome, Report, TaskRef, TaskResult},
     work::Step,
 };
-use keelson_planner::{Intervals, rehearsal::success_of};
+use keelson_planner::{Intervals, preview::rehearsal::success_of, tasks};
 
 /// The one holder of every lease, so that a task that it held when it was captured can be finished.
 pub const HOLDER: &str = "crew";
@@ -39,7 +38,7 @@ pub fn to_the_end(mut record: ClusterRecord, mut now: Timestamp) -> Played {
         for (pool, node) in record.blueprint.nodes() {
             if !first.nodes().any(|(_, known)| known.incarnation == node.incarnation) {
                 played.disturbances.insert(format!("add to {}", pool.name));
-            } else if node.fate != Fate::Keep {
+            } else if !node.is_wanted() {
                 played.disturbances.insert(format!("remove {}", node.name));
             }
         }
@@ -56,12 +55,14 @@ pub fn to_the_end(mut record: ClusterRecord, mut now: Timestamp) -> Played {
 }
 
 fn finish(record: &mut ClusterRecord, id: &str, step: Step, now: Timestamp, played: &mut Played) {
-    let Some((epoch, work)) = record.claim(id, step.worker(), HOLDER, TIMING, now) else { return };
+    let Some((epoch, work)) = record.claim(id, tasks::of(step).worker, HOLDER, TIMING, now) else { return };
     played.steps.insert(step);
-    if matches!(step, Step::Drain | Step::Upgrade | Step::Dissolve | Step::Reset) {
+    if matches!(step, Step::Drain | Step::Upgrade | Step::StopControlPlane | Step::Reset) {
         played.disturbances.extend(work.subjects.iter().map(|subject| format!("{step} {subject}")));
     }
-    let found = success_of(&work, &record.blueprint, &record.inventory).into_iter().map(Report::Found);
+    let found = success_of(&work, &record.intent.spec, &record.blueprint, &record.inventory, now)
+        .into_iter()
+        .map(Report::Found);
     let done = work.subjects.into_iter().map(|subject| Report::Concluded(subject, Outcome::Done));
     let task = TaskRef { cluster: record.key.clone(), id: id.to_owned() };
     let mut result = TaskResult { task, epoch, sequence: 0, reports: found.chain(done).collect(), last: true };

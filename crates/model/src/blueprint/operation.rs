@@ -1,0 +1,39 @@
+//! Work that concerns a whole cluster. One operation runs at a time, and its phase is stored.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+/// A restore takes the place of an upgrade, and a deletion that of either.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Operation {
+    Upgrade(UpgradePhase),
+    Restore { since: Timestamp, phase: RestorePhase },
+    Deletion(DeletionPhase),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum UpgradePhase {
+    /// Nothing changes until there is a snapshot from this time or later.
+    Snapshot(Timestamp),
+    ControlPlane,
+    /// One compute pool after the other.
+    Pools,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum RestorePhase {
+    /// One control node unpacks the snapshot. Nothing is stopped before it has.
+    Unpacking,
+    /// Every old member of etcd is stopped, or its machine is destroyed.
+    Stopping,
+    /// The node that has the snapshot starts a new etcd from it.
+    Starting,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum DeletionPhase {
+    /// It waits for a snapshot from this time or later, and can still be called off.
+    LastSnapshot(Timestamp),
+    /// Final: a half-destroyed cluster cannot be brought back.
+    Destroying,
+}

@@ -1,0 +1,59 @@
+//! What a worker can find out.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::node::NodeFinding;
+use crate::{
+    Digest,
+    addon::AddonFinding,
+    dns::PublishedRecords,
+    failure::FailureKind,
+    managed::ManagedFinding,
+    names::{AddonName, NodeName, PoolId, StackId},
+    placement::Survey,
+    snapshot::Snapshot,
+};
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Finding {
+    Node(NodeName, NodeFinding),
+    Addon(AddonName, AddonFinding),
+    Pool(PoolId, PoolFinding),
+    Provisioned(StackId),
+    DnsUpdated(StackId, PublishedRecords),
+    Initialised,
+    DnsReady(bool),
+    /// `None` when etcd takes writes.
+    EtcdAlarm(Option<EtcdAlarm>),
+    Probed,
+    ScrapeConfigPublished(Digest),
+    Snapshot(Snapshot),
+    /// Of the snapshots that there were, only these are left.
+    SnapshotsKept(Vec<String>),
+    /// By this request.
+    Restored(Timestamp),
+    /// The engines of this provider.
+    Surveyed(String, Survey),
+    Managed(ManagedFinding),
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum PoolFinding {
+    /// Why some of its machines could not be made.
+    Refused(FailureKind, String),
+    /// Its firewall has the rules of this digest.
+    Opened(Digest),
+    /// Its templates are those of this commit.
+    Pinned(String),
+}
+
+/// With either, etcd refuses every write and still answers reads.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum EtcdAlarm {
+    NoSpace,
+    Corrupt,
+}

@@ -1,0 +1,78 @@
+//! How a running cluster is kept going, with the defaults filled in, and what users ask for by hand.
+
+use jiff::{SignedDuration, Timestamp};
+use keelson_manifest::{Cluster, Strategy, Upgrade};
+use serde::{Deserialize, Serialize};
+
+use crate::Dated;
+
+pub const CERTIFICATE_LIFETIME: SignedDuration = SignedDuration::from_hours(365 * 24);
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Policy {
+    pub repairs_at_once: usize,
+    pub force_drain_after: Option<SignedDuration>,
+    pub certificate_lifetime: SignedDuration,
+    pub snapshot_every: SignedDuration,
+    pub snapshots_kept: usize,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Rollout {
+    InPlace { max_unavailable: usize },
+    Surge { max_surge: usize, max_unavailable: usize },
+    BlueGreen { soak: SignedDuration },
+}
+
+/// Each is known by the time at which it was made, and only a later one is acted on.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Requests {
+    pub renewal: Option<Timestamp>,
+    pub snapshot: Option<Timestamp>,
+    /// With the snapshot's name.
+    pub restore: Option<Dated<String>>,
+    /// With the pool's name and its size.
+    pub scale: Option<Dated<(String, usize)>>,
+    /// On each deletion at a provider that has been failing since this time or before.
+    pub give_up: Option<Timestamp>,
+}
+
+pub fn duration(written: Option<&String>) -> Option<SignedDuration> {
+    keelson_manifest::duration(written?)?.try_into().ok()
+}
+
+impl Policy {
+    pub fn of(cluster: &Cluster) -> Self {
+        let snapshots = cluster.etcd_snapshots.clone().unwrap_or_default();
+        Self {
+            repairs_at_once: cluster.repair.as_ref().and_then(|repair| repair.max_at_once).unwrap_or(1).into(),
+            force_drain_after: duration(cluster.force_drain_after.as_ref()),
+            certificate_lifetime: duration(cluster.certificate_lifetime.as_ref()).unwrap_or(CERTIFICATE_LIFETIME),
+            snapshot_every: duration(snapshots.every.as_ref()).unwrap_or(SignedDuration::from_hours(6)),
+            snapshots_kept: snapshots.keep.unwrap_or(28).into(),
+        }
+    }
+}
+
+/// A certificate is renewed once half of its lifetime is over.
+pub fn renewal_due(expires: Timestamp, lifetime: SignedDuration) -> Timestamp {
+    expires.checked_sub(lifetime / 2).unwrap_or(Timestamp::MIN)
+}
+
+impl Rollout {
+    pub fn of(upgrade: Option<&Upgrade>) -> Self {
+        let Upgrade { strategy, max_surge, max_unavailable, soak } = upgrade.cloned().unwrap_or_default();
+        match strategy.unwrap_or_default() {
+            Strategy::InPlace => Self::InPlace { max_unavailable: max_unavailable.unwrap_or(1).into() },
+            Strategy::Surge => Self::Surge {
+                max_surge: max_surge.unwrap_or(1).into(),
+                max_unavailable: max_unavailable.unwrap_or(0).into(),
+            },
+            Strategy::BlueGreen => {
+                Self::BlueGreen { soak: duration(soak.as_ref()).unwrap_or(SignedDuration::from_hours(1)) }
+            }
+        }
+    }
+}

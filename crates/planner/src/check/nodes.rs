@@ -1,0 +1,200 @@
+//! What may become of a node from one blueprint to the next.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::{Context, Result, ensure};
+use keelson_model::{
+    blueprint::{KubeadmBlueprint, Node, Pool, Retirement},
+    failure::FailureKind,
+    inventory::Inventory,
+    policy::Rollout,
+    spec::{Machines, Role},
+    work::Step,
+};
+
+use crate::input::Input;
+
+pub fn check(input: &Input, before: &KubeadmBlueprint, after: &KubeadmBlueprint) -> Result<()> {
+    let later = BTreeMap::from_iter(after.nodes().map(|(pool, node)| (&node.name, (pool, node))));
+    let mut causes = Causes { input, after, known: BTreeSet::new() };
+    for (pool, old) in before.nodes() {
+        let new = later.get(&old.name).filter(|(_, new)| new.incarnation == old.incarnation);
+        let change = Change { inventory: input.inventory, before, after, pool, old, new: new.map(|(_, new)| *new) };
+        let of_node = || format!("node {}", old.name);
+        change.check().with_context(of_node)?;
+        if let Some((pool, new)) = new.filter(|(_, new)| old.is_wanted() && !new.is_wanted()) {
+            causes.check(pool, new).with_context(of_node)?;
+        }
+    }
+    check_budgets(input.inventory, before, after)
+}
+
+fn is_unreachable(node: &Node, inventory: &Inventory) -> bool {
+    inventory.failures.of(&node.subject()).any(|(_, failure)| failure.kind == FailureKind::Unreachable)
+}
+
+struct Change<'a> {
+    inventory: &'a Inventory,
+    before: &'a KubeadmBlueprint,
+    after: &'a KubeadmBlueprint,
+    pool: &'a Pool,
+    old: &'a Node,
+    /// `None` if the later blueprint no longer has it.
+    new: Option<&'a Node>,
+}
+
+impl Change<'_> {
+    fn check(&self) -> Result<()> {
+        let old = self.old;
+        match self.new {
+            Some(new) if new == old => return Ok(()),
+            Some(new) => self.check_identity(new)?,
+            None => self.check_nothing_is_left()?,
+        }
+        let (is_intact, is_removing) = self.new.map_or((false, true), |new| (new.is_intact(), new.is_removing()));
+        ensure!(is_removing || !old.is_removing(), "it would be kept after its removal has begun");
+        ensure!(!is_intact || old.is_intact(), "it would be kept after it has begun to leave etcd");
+        let has_work = self.inventory.of(old).has_started() && self.inventory.is_initialised();
+        if has_work && !self.after.is_destroying() {
+            if old.is_intact() && !is_intact {
+                self.check_it_is_empty()?;
+            }
+            if is_removing && !old.is_removing() {
+                self.check_it_may_go()?;
+            }
+        }
+        Ok(())
+    }
+
+    fn check_identity(&self, new: &Node) -> Result<()> {
+        let identity = |node: &Node| {
+            (node.address, node.pod_range, node.full_name().to_owned(), node.host_endpoint().map(str::to_owned))
+        };
+        ensure!(identity(self.old) == identity(new), "it would get another address, machine or host");
+        let stack = |node: &Node| node.assignment().map(|assignment| assignment.stack.clone());
+        ensure!(stack(self.old).is_none() || stack(self.old) == stack(new), "it would move to another engine");
+        Ok(())
+    }
+
+    fn check_nothing_is_left(&self) -> Result<()> {
+        let (old, facts) = (self.old, self.inventory.of(self.old));
+        let has_nothing = match old.host() {
+            None => old.awaits_engine(),
+            Some(_) => {
+                let has_failed = |step| self.inventory.has_failed(step, old);
+                !facts.host.may_be_touched() || has_failed(Step::Reset) || has_failed(Step::Release)
+            }
+        };
+        ensure!(facts.removal.released || has_nothing, "it would be forgotten while its machine or its files remain");
+        Ok(())
+    }
+
+    fn is_control_node_in_restore(&self) -> bool {
+        self.pool.role == Role::Control && (self.before.restore().is_some() || self.after.restore().is_some())
+    }
+
+    fn check_it_is_empty(&self) -> Result<()> {
+        let (old, inventory) = (self.old, self.inventory);
+        let is_empty = match self.pool.role {
+            Role::Balancer => !inventory.is_in_dns(&old.name),
+            Role::Control | Role::Compute => inventory.of(old).member.drained_at().is_some(),
+        };
+        ensure!(
+            is_empty || is_unreachable(old, inventory) || self.is_control_node_in_restore(),
+            "it would go with its pods or its traffic, although its host answers"
+        );
+        let stays = |(_, other): (&Pool, &Node)| other.is_wanted() && inventory.of(other).member.joined;
+        ensure!(
+            self.pool.role != Role::Control
+                || self.is_control_node_in_restore()
+                || self.after.control_nodes().any(stays),
+            "it would leave etcd with no member that stays"
+        );
+        Ok(())
+    }
+
+    fn check_it_may_go(&self) -> Result<()> {
+        let (facts, is_restoring) = (self.inventory.of(self.old), self.is_control_node_in_restore());
+        // A static host keeps its disks.
+        let keeps_data = is_restoring && self.old.host().is_some();
+        ensure!(facts.member.sole_copies().is_none() || keeps_data, "it would go with the only copy of a claim");
+        ensure!(
+            self.pool.role != Role::Control || facts.removal.left_etcd || is_restoring,
+            "it would go while it is a member of etcd"
+        );
+        Ok(())
+    }
+}
+
+/// A node that was wanted leaves only for a reason that the spec or the inventory bears out.
+struct Causes<'a> {
+    input: &'a Input<'a>,
+    after: &'a KubeadmBlueprint,
+    /// The pools in which a reason has been found to hold for any node.
+    known: BTreeSet<(&'a str, Retirement)>,
+}
+
+impl<'a> Causes<'a> {
+    fn check(&mut self, pool: &'a Pool, node: &Node) -> Result<()> {
+        let (inventory, after) = (self.input.inventory, self.after);
+        if after.is_destroying() || !inventory.of(node).has_started() {
+            return Ok(());
+        }
+        let reason = node.lifecycle.retirement().context("it would go for no reason")?;
+        if self.known.contains(&(pool.id.as_str(), reason)) {
+            return Ok(());
+        }
+        let entry = self.input.spec.pools().iter().find(|entry| pool.stands_for(entry));
+        let is_other = |other: &Pool| {
+            (other.template(), other.profile, &other.version) != (pool.template(), pool.profile, &pool.version)
+        };
+        let holds = match (reason, entry.map(|entry| (entry, &entry.machines))) {
+            (Retirement::Failed, _) => pool.dynamic.is_some() && is_unreachable(node, inventory),
+            (Retirement::PoolDropped, entry) => entry.is_none(),
+            (_, None) => false,
+            (Retirement::Replaced, _) => {
+                after.pools.iter().any(|other| other.shares_entry_with(pool) && is_other(other))
+            }
+            (Retirement::ScaledDown, Some((entry, _))) => entry.autoscaling.is_some(),
+            (Retirement::Surplus, Some((_, Machines::Static(hosts)))) => {
+                hosts.iter().all(|host| node.host_endpoint() != Some(&host.ssh.endpoint))
+            }
+            (Retirement::Surplus, Some((entry, Machines::Dynamic { count, .. }))) => {
+                let target = after.targets.get(&pool.name).filter(|_| entry.autoscaling.is_some());
+                pool.wanted_nodes().count() >= target.map_or(*count, |target| target.size)
+            }
+        };
+        ensure!(holds, "it would go as {reason:?}, which neither the manifest nor the inventory bears out");
+        if reason != Retirement::Failed && (pool.dynamic.is_some() || reason != Retirement::Surplus) {
+            self.known.insert((pool.id.as_str(), reason));
+        }
+        Ok(())
+    }
+}
+
+/// No node goes into maintenance while as many as are allowed are in it.
+fn check_budgets(inventory: &Inventory, before: &KubeadmBlueprint, after: &KubeadmBlueprint) -> Result<()> {
+    let earlier = before.nodes().filter(|(_, node)| node.maintenance().is_some());
+    let earlier = BTreeSet::from_iter(earlier.map(|(_, node)| &node.name));
+    let is_within = |nodes: &mut dyn Iterator<Item = &Node>, budget: usize| {
+        let (old, mut new): (Vec<_>, Vec<_>) =
+            nodes.filter(|node| node.maintenance().is_some()).partition(|node| earlier.contains(&node.name));
+        // One whose upgrade has failed was out of service already.
+        new.retain(|node| !inventory.has_failed(Step::Upgrade, node));
+        new.is_empty() || old.len() + new.len() <= budget
+    };
+    let mut controls = after.control_nodes().map(|(_, node)| node);
+    ensure!(is_within(&mut controls, 1), "it would take two control nodes out of service at once");
+    for pool in after.pools_of(Role::Compute) {
+        let budget = if let Rollout::InPlace { max_unavailable } = pool.rollout { max_unavailable } else { 1 };
+        let begins_upgrade = pool.nodes.iter().any(|node| node.is_upgrading() && !earlier.contains(&node.name));
+        // A node whose drain is blocked still runs its pods, so another may restart beside it.
+        let mut counted = pool.nodes.iter().filter(|node| begins_upgrade || !inventory.has_failed(Step::Drain, node));
+        ensure!(
+            is_within(&mut counted, budget),
+            "it would take more than {budget} nodes of pool {} out of service",
+            pool.name
+        );
+    }
+    Ok(())
+}

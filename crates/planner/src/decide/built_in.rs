@@ -1,0 +1,150 @@
+//! Which add-ons of its own Keelson gives a cluster, and with what values.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use keelson_artifacts::Chart;
+use keelson_manifest::{AddonChoice, ChartSource, Cni, NodeProfile, Storage, Values, normalise};
+use keelson_model::{
+    addon::{Addon, Content, Handling, Source},
+    blueprint::{Blueprint, KubeadmBlueprint, Pool},
+    inventory::Inventory,
+    job::API_PROXY_PORT,
+    names::AddonName,
+    spec::{ClusterSpec, Role},
+};
+use serde_json::{Value, json};
+
+use crate::{
+    desired::{
+        addons::{CILIUM, LONGHORN},
+        mesh,
+    },
+    input::Input,
+};
+
+const SYSTEM: &str = "kube-system";
+
+pub fn follow_spec(blueprint: &mut Blueprint, input: &Input) {
+    if blueprint.is_destroying() || input.spec.kubeadm().is_none() {
+        return;
+    }
+    let wanted = wanted(blueprint, input.spec, input.inventory);
+    let own = blueprint.addons.values_mut().filter(|addon| addon.content.bundle.is_none());
+    own.for_each(|addon| addon.is_leaving = true);
+    blueprint.addons.extend(wanted);
+    drop_withdrawn(blueprint, input.inventory);
+}
+
+/// Of Bundles too.
+pub fn drop_withdrawn(blueprint: &mut Blueprint, inventory: &Inventory) {
+    blueprint.addons.retain(|name, addon| {
+        !(addon.is_leaving && (addon.handling.keeps_objects || inventory.of_addon(name).withdrawn))
+    });
+}
+
+/// A managed cluster gets none.
+pub fn wanted(blueprint: &Blueprint, spec: &ClusterSpec, inventory: &Inventory) -> BTreeMap<AddonName, Addon> {
+    let mut wanted = BTreeMap::new();
+    let Some((cluster, choices)) = blueprint.kubeadm().zip(spec.kubeadm().map(|spec| &spec.addons)) else {
+        return wanted;
+    };
+    let mut add = |name: &str, content, handling| {
+        wanted.insert(name.into(), Addon { content, handling, pinned: None, is_leaving: false });
+    };
+    let of_chart = |chart: Chart, choice: &AddonChoice, namespace: &str, values: Value| {
+        // A new release of Keelson must not upgrade a running cluster's network or storage.
+        let installed = blueprint.addons.get(&chart.to_string().as_str().into()).map(|addon| addon.content.commit());
+        let version = choice.version.clone().or(installed).unwrap_or(chart.pinned().version);
+        let values = Values(values.as_object().cloned().unwrap_or_default()).overlaid(&choice.values);
+        Content { values, ..content(Source::Chart(ChartSource { version, ..chart.pinned() }), namespace) }
+    };
+    // Removing these would cut the pods off, or destroy their data.
+    let vital = || Handling { keeps_objects: true, ..Default::default() };
+    if cluster.cni == Cni::Cilium && choices.cilium.enabled != Some(false) {
+        add(CILIUM, of_chart(Chart::Cilium, &choices.cilium, SYSTEM, cilium(cluster, inventory)), vital());
+    }
+    if choices.metrics_server.enabled.unwrap_or(cluster.profile == NodeProfile::Machine) {
+        let values = json!({"tolerations": on_control_nodes()});
+        add(
+            "metrics-server",
+            of_chart(Chart::MetricsServer, &choices.metrics_server, SYSTEM, values),
+            Handling::default(),
+        );
+    }
+    if cluster.node_settings.storage == Storage::Longhorn && choices.longhorn.enabled != Some(false) {
+        add(LONGHORN, of_chart(Chart::Longhorn, &choices.longhorn, "longhorn-system", longhorn(spec)), vital());
+        if let Some(classes) = storage_classes(cluster) {
+            add("longhorn-classes", content(classes, SYSTEM), Handling::default());
+        }
+    }
+    if cluster.node_settings.storage == Storage::Local {
+        let workers = cluster.pools_of(Role::Compute).flat_map(|pool| &pool.nodes);
+        let offering = workers.filter(|node| node.is_intact() && inventory.of(node).member.joined);
+        let nodes = offering.map(|node| (node.name.clone(), node.incarnation.clone())).collect();
+        add("local-storage", content(Source::LocalVolumes(nodes), SYSTEM), Handling::default());
+    }
+    wanted
+}
+
+fn content(source: Source, namespace: &str) -> Content {
+    Content { source, namespace: namespace.to_owned(), values: Values::default(), bundle: None }
+}
+
+/// For what must run while a cluster has no compute node.
+fn on_control_nodes() -> Value {
+    json!([{"key": "node-role.kubernetes.io/control-plane", "operator": "Exists"}])
+}
+
+fn cilium(cluster: &KubeadmBlueprint, inventory: &Inventory) -> Value {
+    json!({
+        "kubeProxyReplacement": true,
+        "k8sServiceHost": "127.0.0.1",
+        "k8sServicePort": API_PROXY_PORT,
+        "MTU": mesh::mtu(cluster, inventory),
+        "ipam": {"mode": "kubernetes"},
+        "rollOutCiliumPods": true,
+        "envoy": {"rollOutPods": true},
+        // Two never share a node.
+        "operator": {"rollOutPods": true, "replicas": cluster.control_nodes().filter(|(_, node)| node.is_wanted()).count().clamp(1, 2)},
+        // Helm would make a new authority each time that the chart is rendered, and renew nothing.
+        "hubble": {"tls": {"auto": {"method": "cronJob"}}, "relay": {"enabled": true, "tolerations": on_control_nodes()}},
+        "certgen": {"tolerations": on_control_nodes()},
+    })
+}
+
+fn longhorn(spec: &ClusterSpec) -> Value {
+    let on_workers = json!({"nodeSelector": {"claudie.io/node-type": "compute"}});
+    json!({
+        "defaultSettings": {
+            "systemManagedComponentsNodeSelector": "claudie.io/node-type:compute",
+            "nodeDrainPolicy": "block-for-eviction-if-contains-last-replica",
+            "defaultDataPath": "/opt/claudie/data",
+            "defaultDataLocality": "best-effort",
+            "kubernetesClusterAutoscalerEnabled": spec.is_autoscaled(),
+            "upgradeChecker": false,
+        },
+        "longhornManager": on_workers,
+        "longhornDriver": on_workers,
+        "longhornUI": on_workers,
+    })
+}
+
+/// One for each provider that has compute nodes.
+fn storage_classes(cluster: &KubeadmBlueprint) -> Option<Source> {
+    let zones: BTreeSet<String> = cluster.pools_of(Role::Compute).map(Pool::storage_zone).collect();
+    let class = |zone: &String| {
+        let name = format!("longhorn-{}", normalise(zone));
+        json!({
+            "apiVersion": "storage.k8s.io/v1",
+            "kind": "StorageClass",
+            "metadata": {"name": name, "labels": {"claudie.io/storage-class": name}},
+            "provisioner": "driver.longhorn.io",
+            "allowVolumeExpansion": true,
+            "reclaimPolicy": "Delete",
+            "volumeBindingMode": "Immediate",
+            "parameters": {"fsType": "xfs", "numberOfReplicas": "3", "staleReplicaTimeout": "28800", "nodeSelector": zone},
+        })
+    };
+    let list = json!({"apiVersion": "v1", "kind": "List", "items": zones.iter().map(class).collect::<Vec<_>>()});
+    (!zones.is_empty()).then(|| Source::Inline(list.to_string()))
+}

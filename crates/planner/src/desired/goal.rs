@@ -1,0 +1,87 @@
+//! Whether a cluster's nodes have what they should.
+
+use std::cell::OnceCell;
+
+use keelson_model::{
+    Dated, Digest,
+    blueprint::{Blueprint, KubeadmBlueprint, Node, Pool},
+    inventory::{Inventory, NodeFacts},
+    spec::Role,
+};
+
+use super::{addons, balancers, dns, firewall, node};
+
+/// `goals` are those of `cluster`'s pools.
+pub fn is_reached(blueprint: &Blueprint, cluster: &KubeadmBlueprint, inventory: &Inventory, goals: &[Goal]) -> bool {
+    let is_met = |goal: &Goal| {
+        goal.pool.nodes.iter().all(|node| goal.is_met(node)) && firewall::is_current(cluster, inventory, goal.pool)
+    };
+    cluster.operation.is_none()
+        && inventory.etcd_alarm.is_none()
+        && inventory.dns_ready == Some(true)
+        && balancers::is_scrape_config_current(cluster, inventory)
+        && dns::is_settled(cluster, inventory)
+        && addons::built_ins_are_ready(blueprint, inventory)
+        && goals.iter().all(is_met)
+}
+
+/// The digests of what the nodes of a pool should have. Each is worked out when it is first needed.
+pub struct Goal<'a> {
+    cluster: &'a KubeadmBlueprint,
+    inventory: &'a Inventory,
+    pub pool: &'a Pool,
+    config: OnceCell<Digest>,
+    metadata: OnceCell<Digest>,
+    certification: OnceCell<Digest>,
+    listeners: OnceCell<Digest>,
+}
+
+fn is_current(applied: Option<&Dated<Digest>>, wanted: &OnceCell<Digest>, work_out: impl FnOnce() -> Digest) -> bool {
+    applied.is_some_and(|applied| applied.value == *wanted.get_or_init(work_out))
+}
+
+impl<'a> Goal<'a> {
+    pub fn of(cluster: &'a KubeadmBlueprint, inventory: &'a Inventory, pool: &'a Pool) -> Self {
+        let (config, metadata, certification, listeners) = Default::default();
+        Self { cluster, inventory, pool, config, metadata, certification, listeners }
+    }
+
+    pub fn of_each_pool(cluster: &'a KubeadmBlueprint, inventory: &'a Inventory) -> Vec<Self> {
+        cluster.pools.iter().map(|pool| Self::of(cluster, inventory, pool)).collect()
+    }
+
+    pub fn is_prepared(&self, facts: &NodeFacts) -> bool {
+        let wanted = || Digest::of(&node::config(self.cluster, self.inventory, self.pool));
+        is_current(facts.host.prepared.as_ref(), &self.config, wanted)
+    }
+
+    pub fn is_labelled(&self, facts: &NodeFacts) -> bool {
+        is_current(facts.member.labelled(), &self.metadata, || Digest::of(&self.pool.node_metadata()))
+    }
+
+    pub fn is_certified(&self, facts: &NodeFacts) -> bool {
+        let wanted = || Digest::of(&node::certification(self.cluster, self.inventory));
+        facts.member.certified.as_ref().is_some_and(|known| known.digest == *self.certification.get_or_init(wanted))
+    }
+
+    pub fn has_listeners(&self, facts: &NodeFacts) -> bool {
+        let name = self.pool.balancer.as_deref().unwrap_or_default();
+        let wanted = || Digest::of(&balancers::listeners(self.cluster, self.inventory, name));
+        is_current(facts.balancer.configured.as_ref(), &self.listeners, wanted)
+    }
+
+    fn is_met(&self, node: &Node) -> bool {
+        let facts = self.inventory.of(node);
+        node.lifecycle.is_in_service()
+            && facts.health.is_ready()
+            && facts.host.mesh_revision.as_ref().is_some_and(|mesh| mesh.value == self.cluster.mesh.revision)
+            && self.is_prepared(facts)
+            && !facts.host.awaits_restart
+            && !node::is_outdated(facts, &self.pool.version)
+            && match self.pool.role {
+                Role::Control => self.is_labelled(facts) && self.is_certified(facts),
+                Role::Compute => self.is_labelled(facts),
+                Role::Balancer => self.has_listeners(facts),
+            }
+    }
+}

@@ -1,0 +1,5 @@
+//! Work that concerns a whole cluster. Each module moves its `Operation` from phase to phase.
+
+pub mod deletion;
+pub mod restore;
+pub mod upgrade;

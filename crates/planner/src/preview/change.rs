@@ -1,0 +1,65 @@
+//! The lines of a plan.
+
+use std::fmt;
+
+use serde::Serialize;
+
+/// Stands for a hash that is not drawn yet, or that an offline preview cannot know.
+pub const UNKNOWN_HASH: &str = "???????";
+
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct Change {
+    pub cluster: String,
+    pub action: Action,
+    /// `cluster/NAME`, `loadbalancer/NAME`, `pool/NAME`, `node/NAME`, `bundle/NAME` or `templategitreference/NAME`.
+    pub object: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pool: Option<String>,
+    pub destructive: bool,
+    pub reason: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Action {
+    Create,
+    Update,
+    Replace,
+    Destroy,
+}
+
+pub struct Changes<'a> {
+    pub cluster: &'a str,
+    pub list: Vec<Change>,
+}
+
+impl Changes<'_> {
+    pub fn add(&mut self, action: Action, object: String, pool: Option<&str>, reason: String) {
+        let destructive = matches!(action, Action::Replace | Action::Destroy);
+        self.list.push(Change {
+            cluster: self.cluster.to_owned(),
+            action,
+            object,
+            pool: pool.map(str::to_owned),
+            destructive,
+            reason,
+        });
+    }
+
+    pub fn update(&mut self, object: String, pool: Option<&str>, differences: Vec<String>) {
+        if !differences.is_empty() {
+            self.add(Action::Update, object, pool, differences.join(", "));
+        }
+    }
+}
+
+impl fmt::Display for Action {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.pad(match self {
+            Self::Create => "create",
+            Self::Update => "update",
+            Self::Replace => "replace",
+            Self::Destroy => "destroy",
+        })
+    }
+}

@@ -1,0 +1,124 @@
+//! The gate's rules for nodes that leave: they keep their work until others can take it over.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use keelson_model::{
+    blueprint::{KubeadmBlueprint, Node, Pool, Retirement},
+    names::PoolId,
+    policy::Rollout,
+    spec::{Machines, Role},
+    wait::{Wait, WaitReason},
+    work::name_some,
+};
+
+use crate::{
+    desired::{death, scaling},
+    input::{Input, Pace},
+    schedule::Schedule,
+};
+
+pub struct Departures<'a> {
+    pub cluster: &'a KubeadmBlueprint,
+    pub input: &'a Input<'a>,
+    pub understaffed: &'a BTreeSet<PoolId>,
+}
+
+impl<'a> Departures<'a> {
+    /// `is_leaving` tells the nodes of other pools that have been admitted.
+    pub fn admit(
+        &self,
+        pool: &Pool,
+        mut candidates: Vec<&'a Node>,
+        is_leaving: &dyn Fn(&Node) -> bool,
+        schedule: &mut Schedule,
+    ) -> Vec<&'a Node> {
+        let (cluster, input) = (self.cluster, self.input);
+        // A node that has begun to drain keeps its turn.
+        candidates.sort_by_key(|node| !node.lifecycle.is_draining());
+        let mut spare = self.spare_in_surge(pool, is_leaving);
+        let mut unready_for = BTreeMap::new();
+        candidates.retain(|node| {
+            let (Some(reason), facts) = (node.retiring(), input.inventory.of(node)) else { return false };
+            let unready = unready_for.entry(reason).or_insert_with(|| self.unready_successors(pool, reason));
+            // A load balancer's node is also unlisted once its DNS is taken away, and then it still serves.
+            let is_empty = facts.member.drained_at().is_some()
+                || (facts.balancer.unlisted_at.is_some() && node.lifecycle.is_draining());
+            let may_leave = match &mut spare {
+                _ if !facts.has_started() => true,
+                _ if reason == Retirement::Failed => death::may_give_up(cluster, pool, node, input),
+                _ if is_empty => true,
+                // Its etcd member may be what its successors wait for.
+                _ if pool.role == Role::Control && death::is_dead(cluster, pool, node, input) => true,
+                Some(_) if reason == Retirement::Replaced && facts.health.is_unwell() => true,
+                Some(spare) if reason == Retirement::Replaced => {
+                    spare.checked_sub(1).map(|left| *spare = left).is_some()
+                }
+                _ => unready.is_empty(),
+            };
+            if !may_leave && !unready.is_empty() {
+                let blocker = format!("it keeps its work until these nodes are ready: {}", name_some(&*unready));
+                let remedy = "wait, or revert the manifest";
+                schedule.wait(Wait::new(node.subject(), WaitReason::SuccessorsNotReady, blocker, remedy));
+            }
+            may_leave
+        });
+        candidates
+    }
+
+    /// With `Surge`, how many of the pool's old nodes the ready ones can stand in for.
+    fn spare_in_surge(&self, pool: &Pool, is_leaving: &dyn Fn(&Node) -> bool) -> Option<usize> {
+        let Rollout::Surge { max_unavailable, .. } = pool.rollout else { return None };
+        let wanted = self.input.spec.pools().iter().find(|wanted| pool.stands_for(wanted))?;
+        let Machines::Dynamic { count, .. } = wanted.machines else { return None };
+        let count = scaling::size(&self.cluster.targets, wanted).unwrap_or(count);
+        let is_available = |node: &&Node| {
+            let facts = self.input.inventory.of(node);
+            match node.retiring() {
+                None => node.is_wanted() && facts.is_at_work() && node.maintenance().is_none(),
+                // Even one that was never labelled, or two old pools of those would wait for each other.
+                Some(Retirement::Replaced) => {
+                    facts.member.joined
+                        && !facts.health.is_unwell()
+                        && facts.member.drained_at().is_none()
+                        && !is_leaving(node)
+                }
+                Some(_) => false,
+            }
+        };
+        let of_entry = self.cluster.pools.iter().filter(|other| other.shares_entry_with(pool));
+        let available = of_entry.flat_map(|other| &other.nodes).filter(is_available).count();
+        let spare = available.saturating_sub(count.saturating_sub(max_unavailable));
+        // Once one node can go, its address serves the next successor, and so on to the end.
+        Some(if spare > 0 && self.input.pace == Pace::Unlimited { usize::MAX } else { spare })
+    }
+
+    /// The nodes that must be ready before those of `pool` give up their work.
+    fn unready_successors(&self, pool: &Pool, reason: Retirement) -> Vec<String> {
+        let takes_over = |other: &Pool| {
+            (other.role, &other.balancer) == (pool.role, &pool.balancer)
+                && match reason {
+                    Retirement::Surplus => {
+                        pool.role == Role::Control || (pool.dynamic.is_none() && other.id == pool.id)
+                    }
+                    Retirement::Replaced => other.name == pool.name,
+                    Retirement::PoolDropped => true,
+                    Retirement::Failed | Retirement::ScaledDown => false,
+                }
+        };
+        // A node that was ready once and is broken now is no successor, and must not hold up a removal.
+        let is_arriving = |node: &&Node| {
+            let facts = self.input.inventory.of(node);
+            let waits_until_ready = reason == Retirement::Replaced || pool.role == Role::Control;
+            !facts.is_at_work() && (waits_until_ready || !facts.health.is_unwell())
+        };
+        let mut unready = Vec::new();
+        for other in self.cluster.pools.iter().filter(|other| takes_over(other)) {
+            unready.extend(other.wanted_nodes().filter(is_arriving).map(|node| node.name.to_string()));
+            // A pool's own surplus is what frees addresses, so it never waits for them.
+            if self.understaffed.contains(&other.id) && (reason != Retirement::Surplus || pool.role == Role::Control) {
+                unready.push(format!("the missing nodes of pool {}", other.name));
+            }
+        }
+        unready
+    }
+}

@@ -1,0 +1,51 @@
+//! Gives a load balancer's node its listeners.
+
+use anyhow::Result;
+use keelson_model::{
+    blueprint::{Node, Pool},
+    impact::Impact,
+    job::HostAction,
+    report::{Finding, NodeFinding},
+    work::{Step, Work, Worker},
+};
+
+use super::{
+    context::{AnyJob, JobContext},
+    kind::{Lock, TaskKind, on_targets},
+    pass::Pass,
+};
+use crate::desired::{balancers, goal::Goal};
+
+pub static TASK: TaskKind = TaskKind {
+    impact: Impact::Reload,
+    job,
+    expected,
+    is_needed: |need| need.is_present_node(),
+    ..TaskKind::new(Step::ConfigureBalancer, Worker::Ansibler, Lock::Host)
+};
+
+/// For a node that has been configured before.
+pub fn keep_current(pass: &mut Pass, goal: &Goal, node: &Node) {
+    let facts = pass.inventory.of(node);
+    let Some(last) = &facts.balancer.configured else { return };
+    let is_down_since = facts.health.is_unwell() && pass.inventory.probed_at > Some(last.at);
+    if !goal.has_listeners(facts) || is_down_since || pass.is_stale(node, last.at) {
+        pass.schedule.want(&TASK, node.subject());
+    }
+}
+
+fn job(context: &JobContext, work: &Work) -> Result<AnyJob> {
+    let cluster = context.cluster()?;
+    let listeners = |pool: &Pool| {
+        Some((pool.id.clone(), balancers::listeners(cluster, context.inventory, pool.balancer.as_ref()?).into()))
+    };
+    let action = HostAction::ConfigureBalancer(cluster.pools.iter().filter_map(listeners).collect());
+    context.on_hosts(action, &context.nodes(work))
+}
+
+fn expected(job: &AnyJob) -> Vec<Finding> {
+    let Some(HostAction::ConfigureBalancer(pools)) = job.host_action() else { return Vec::new() };
+    on_targets(job, |target| {
+        pools.get(&target.pool).map(|wanted| NodeFinding::BalancerConfigured(wanted.digest.clone()))
+    })
+}

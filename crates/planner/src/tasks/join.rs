@@ -1,0 +1,73 @@
+//! Joins a node with `kubeadm join`.
+//!
+//! It is never called off: kubeadm would go on without its worker, and could add a member that nobody expects.
+
+use anyhow::Result;
+use keelson_model::{
+    blueprint::{Node, Pool},
+    job::KubeadmAction,
+    report::{Finding, NodeFinding},
+    spec::Role,
+    work::{Step, Work, Worker},
+};
+
+use super::{
+    context::{AnyJob, JobContext},
+    kind::{ControlPlaneLock, Lock, TaskKind, on_targets},
+    pass::Pass,
+    renew_certificates,
+};
+use crate::desired::control_plane::{self, InEtcd};
+
+pub static TASK: TaskKind = TaskKind {
+    control_plane: ControlPlaneLock::Always,
+    job,
+    expected,
+    ..TaskKind::new(Step::Join, Worker::KubeEleven, Lock::Host)
+};
+
+pub fn want(pass: &mut Pass, pool: &Pool, node: &Node) {
+    let has_room_in_etcd = || {
+        // kubeadm gives a new control node the version of the cluster, which the first upgrade changes.
+        let has_version = |server: &&Node| pass.inventory.of(server).member.version.as_ref() == Some(&pool.version);
+        let mut members = control_plane::nodes_that_are(InEtcd::Yes, pass.cluster, pass.inventory);
+        members.push(node);
+        pass.api_servers.iter().any(has_version) && pass.would_have_quorum(&members)
+    };
+    let may_join = pass.control_plane_lists(node) && (pool.role != Role::Control || has_room_in_etcd());
+    if may_join && pass.schedule.want(&TASK, node.subject()) {
+        pass.joining.insert(node.name.clone());
+    }
+}
+
+/// With every known member gone, etcd may live on in nodes whose joins worked and were never reported.
+pub fn look_for_members(pass: &mut Pass) {
+    let (cluster, inventory) = (pass.cluster, pass.inventory);
+    if !pass.api_servers.is_empty()
+        || !inventory.is_initialised()
+        || cluster.restore().is_some()
+        || cluster.is_destroying()
+    {
+        return;
+    }
+    for node in control_plane::nodes_that_are(InEtcd::Possibly, cluster, inventory) {
+        if node.is_intact() && inventory.of(node).host.mesh_check.is_some() {
+            pass.schedule.want(&TASK, node.subject());
+        }
+    }
+}
+
+fn job(context: &JobContext, work: &Work) -> Result<AnyJob> {
+    let action = KubeadmAction::Join {
+        members: control_plane::member_addresses(context.cluster()?, context.inventory),
+        client: context.keyring.client("keelson-kube-eleven")?,
+    };
+    context.with_kubeadm(action, &context.nodes(work))
+}
+
+pub(super) fn expected(job: &AnyJob) -> Vec<Finding> {
+    on_targets(job, |target| {
+        let certified = job.kubeadm().filter(|_| target.role == Role::Control).map(renew_certificates::certified);
+        [NodeFinding::Version(target.version.clone())].into_iter().chain(certified).chain([NodeFinding::Joined])
+    })
+}

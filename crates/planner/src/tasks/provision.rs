@@ -1,0 +1,101 @@
+//! Makes a stack's machines, or a managed cluster, match the blueprint.
+
+use std::net::Ipv4Addr;
+
+use jiff::SignedDuration;
+use keelson_model::{
+    Digest,
+    infrastructure::{ManagedJob, ProvisionJob, TofuAction},
+    inventory::Machine,
+    managed::{ManagedFinding, Running},
+    report::{Finding, NodeFinding, PoolFinding},
+    work::{Step, Subject, Worker},
+};
+
+use super::{
+    context::AnyJob,
+    kind::{Lock, TaskKind},
+    pass::Pass,
+};
+use crate::desired::firewall;
+
+pub static TASK: TaskKind = TaskKind {
+    job: |context, work| context.for_tofu(work),
+    expected,
+    outlasts_deletion: true,
+    ..TaskKind::new(Step::Provision, Worker::Terraformer, Lock::TofuState)
+};
+
+const REFRESH_WHILE_FAILING: SignedDuration = SignedDuration::from_mins(2);
+
+pub fn keep_current(pass: &mut Pass) {
+    let (cluster, inventory) = (pass.cluster, pass.inventory);
+    for pool in &cluster.pools {
+        let unmade = pool.wanted_nodes().filter(|node| inventory.endpoint(node).is_none());
+        let growing = Vec::from_iter(unmade.filter_map(|node| pool.stack_of(node)));
+        // A pool that was refused backs off by itself, so the others of its stack go on.
+        if !growing.is_empty() && pass.schedule.may_try(&TASK, &Subject::Pool(pool.id.clone())) {
+            pass.unfinished_stacks.extend(growing);
+        }
+        if !(cluster.is_destroying() || firewall::is_current(cluster, inventory, pool)) {
+            pass.unfinished_stacks.extend(pool.stacks());
+        }
+    }
+    let mut refresh = pass.input.intervals.refresh;
+    // A machine that does not answer may have vanished or changed its address.
+    if pass.schedule.is_failing() {
+        refresh = refresh.min(REFRESH_WHILE_FAILING);
+    }
+    for stack in pass.blueprint.stacks() {
+        let checked_at = inventory.provisioned_at.get(stack).filter(|_| !cluster.is_destroying());
+        if pass.unfinished_stacks.contains(stack) || checked_at.is_some_and(|at| pass.schedule.has_passed(*at, refresh))
+        {
+            let mut nodes = cluster.nodes().filter(|(pool, node)| pool.stack_of(node) == Some(stack));
+            if nodes.all(|(_, node)| node.is_removing()) {
+                pass.schedule.want_deletion(&TASK, Subject::Stack(stack.clone()));
+            } else {
+                pass.schedule.want(&TASK, Subject::Stack(stack.clone()));
+            }
+        }
+    }
+}
+
+fn expected(job: &AnyJob) -> Vec<Finding> {
+    match job.tofu().map(|job| (&job.stack, &job.action)) {
+        Some((stack, TofuAction::Provision(job))) => {
+            of_machines(job).chain([Finding::Provisioned(stack.clone())]).collect()
+        }
+        Some((_, TofuAction::Manage(job))) => vec![Finding::Managed(of_managed(job))],
+        _ => Vec::new(),
+    }
+}
+
+fn of_machines(job: &ProvisionJob) -> impl Iterator<Item = Finding> {
+    let made = job.machines.iter().map(|(name, wanted)| {
+        let address = wanted.address.clone().unwrap_or_else(|| made_up_address(name).to_string());
+        let machine = Machine { id: name.clone(), address, ssh_port: 22, ..Machine::default() };
+        Finding::Node(wanted.node.clone(), NodeFinding::Machine(machine))
+    });
+    let released = job.remove.values().map(|machine| Finding::Node(machine.node.clone(), NodeFinding::Released));
+    let opened =
+        job.pools.iter().map(|(id, pool)| Finding::Pool(id.clone(), PoolFinding::Opened(pool.ingress.digest.clone())));
+    made.chain(released).chain(opened)
+}
+
+/// In 198.18.0.0/15, which is set aside for tests.
+fn made_up_address(machine: &str) -> Ipv4Addr {
+    let host = u32::from_str_radix(Digest::of(machine).short(), 16).unwrap_or_default() % (1 << 17);
+    Ipv4Addr::from_bits(Ipv4Addr::new(198, 18, 0, 0).to_bits() + host)
+}
+
+fn of_managed(job: &ManagedJob) -> ManagedFinding {
+    if job.is_deletion {
+        return ManagedFinding::Destroyed;
+    }
+    ManagedFinding::Running(Running {
+        applied: Box::new(job.managed.clone()),
+        endpoint: String::new(),
+        ca_certificate: String::new(),
+        version: job.managed.cluster.version.clone(),
+    })
+}

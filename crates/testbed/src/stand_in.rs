@@ -1,0 +1,34 @@
+//! For workers that stand in for the real ones, and make or reach no machine.
+
+use keelson_model::{
+    infrastructure::TofuJob,
+    job::{HostJob, Job, KubeadmJob, KuberJob},
+    work::Worker,
+};
+use keelson_planner::tasks::AnyJob;
+
+/// The job of one worker. Its task's module in the planner says what a worker reports of it.
+pub trait WorkerJob: Job {
+    const WORKER: Worker;
+
+    fn into_any(self) -> AnyJob;
+}
+
+macro_rules! worker_jobs {
+    ($($job:ident: $worker:ident, $variant:ident;)+) => {$(
+        impl WorkerJob for $job {
+            const WORKER: Worker = Worker::$worker;
+
+            fn into_any(self) -> AnyJob {
+                AnyJob::$variant(Box::new(self))
+            }
+        }
+    )+};
+}
+
+worker_jobs! {
+    TofuJob: Terraformer, Tofu;
+    HostJob: Ansibler, Host;
+    KubeadmJob: KubeEleven, Kubeadm;
+    KuberJob: Kuber, Kuber;
+}

@@ -1,0 +1,75 @@
+//! What is asked for beside the manifest: restores by the user, and nodes by an autoscaler.
+
+use keelson_model::{
+    Dated,
+    names::NodeName,
+    scaling::{InstanceState, Resize},
+    spec::Role,
+};
+use keelson_planner::{Request, autoscaler};
+
+use crate::{
+    Simulation,
+    manager::TIMING,
+    world::{Member, Place},
+};
+
+impl Simulation {
+    /// From one of the snapshots that `keelson etcd list` shows.
+    pub(crate) fn restore(&mut self) -> Option<String> {
+        let record = self.manager.record.as_ref().filter(|_| self.manager.is_up(self.now) && !self.draft.is_deleted)?;
+        let snapshots = record.inventory.snapshots.iter().filter(|_| !record.blueprint.is_destroying());
+        let name = self.dice.choice(Vec::from_iter(snapshots))?.value.name.clone();
+        self.manager.restore = Some(Dated { value: name.clone(), at: self.now });
+        self.checker.note_restore(self.now);
+        self.tally.restores += 1;
+        self.submit(self.draft.clone()).then(|| format!("the user restores snapshot {name}"))
+    }
+
+    /// Every control machine vanishes, if the bucket's copy of the record has a snapshot to come back from.
+    pub(crate) fn destroy_control_plane(&mut self) -> Option<String> {
+        self.manager.snapshot.as_ref()?.inventory.snapshots.first()?;
+        let controls = || self.world.tenants().filter(|(.., tenant)| tenant.role == Role::Control);
+        if controls().any(|(_, host, _)| matches!(host.place, Place::Rack(_))) {
+            return None;
+        }
+        let doomed = Vec::from_iter(controls().map(|(id, ..)| id));
+        let restoring = self.restore()?;
+        self.world.hosts.retain(|id, _| !doomed.contains(id));
+        Some(format!("every control machine vanishes, and {restoring}"))
+    }
+
+    /// What the manual tells the user to do when a restore has lapsed and etcd is still lost.
+    pub(crate) fn restore_if_lost(&mut self) {
+        let lasts = |member: &&Member| self.world.hosts.get(&member.host).is_some_and(|host| !host.is_dead);
+        let is_lost = self.manager.restore.is_some()
+            && 2 * self.world.voters().filter(lasts).count() <= self.world.voters().count();
+        if is_lost && self.manager.record.as_ref().is_some_and(|record| record.blueprint.restore().is_none()) {
+            self.delete_dead_machines();
+            let deed = self.restore();
+            deed.into_iter().for_each(|deed| self.tell(|| deed));
+        }
+    }
+
+    /// One call of an autoscaler, which may be refused.
+    pub(crate) fn autoscale(&mut self) -> Option<String> {
+        let record = self.manager.record.as_ref().filter(|_| self.manager.is_up(self.now))?;
+        let (spec, blueprint, inventory) = (&record.intent.spec, &record.blueprint, &record.inventory);
+        let group = self.dice.choice(autoscaler::node_groups(spec, blueprint, inventory))?;
+        let running = group.instances.iter().filter(|(_, state)| *state == InstanceState::Running);
+        let running: Vec<&NodeName> = running.map(|(name, _)| name).collect();
+        let change = match (self.dice.u8(..4), self.dice.choice(running)) {
+            (0, _) => Resize::CallOff(1),
+            (1, Some(name)) => Resize::Delete(vec![name.clone()]),
+            _ => Resize::Grow(self.dice.usize(1..3)),
+        };
+        let request = autoscaler::request(spec, blueprint, inventory, &group.id, &change).ok()?;
+        if let Request::Resize { leaving, .. } = &request {
+            self.checker.note_resize(leaving);
+        }
+        let seed = self.dice.u64(..);
+        self.tally.resizes += 1;
+        self.update(|record, now| record.ask(&request, TIMING, now, seed));
+        Some(format!("the autoscaler asks {change:?} of {}", group.id))
+    }
+}

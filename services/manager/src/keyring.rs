@@ -1,0 +1,83 @@
+//! The secrets that go into a worker's job at the moment of its claim.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use jiff::{SignedDuration, Timestamp};
+use keelson_manifest::{ProviderType, SecretRef, TemplatesRef};
+use keelson_model::{
+    Secret,
+    bundle::SourceLogin,
+    job::{Authorities, Identity, KeyPair, Repository},
+    managed,
+    names::PoolId,
+};
+use keelson_planner::tasks::{Keyring, infrastructure::Vault};
+
+use crate::{credentials::Credentials, keys::ClusterKeys};
+
+/// A worker gets a certificate for each task, so one that leaks is soon worthless.
+const WORKER_CERTIFICATE_LIFETIME: SignedDuration = SignedDuration::from_hours(2);
+
+pub struct ClusterKeyring<'a> {
+    pub keys: ClusterKeys,
+    pub credentials: &'a Credentials,
+    pub now: Timestamp,
+}
+
+impl Vault for ClusterKeyring<'_> {
+    /// Only the provider's own keys: one Secret may serve several.
+    fn credentials(&self, secret: &SecretRef, provider_type: ProviderType) -> Result<BTreeMap<String, Secret>> {
+        let traits = provider_type.traits();
+        let required =
+            traits.required_keys.iter().map(|key| Ok(((*key).to_owned(), self.credentials.key(secret, key)?)));
+        let optional = |key: &&str| Some(Ok(((*key).to_owned(), self.credentials.key(secret, key).ok()?)));
+        required.chain(traits.optional_keys.iter().filter_map(optional)).collect()
+    }
+
+    fn git_login(&self, secret: &SecretRef) -> Result<SourceLogin> {
+        Ok(SourceLogin::new(self.credentials.key(secret, "username").ok(), self.credentials.key(secret, "token")?))
+    }
+
+    fn ssh_key(&self, pool: &PoolId) -> Result<KeyPair> {
+        self.keys.ssh_key(pool).cloned()
+    }
+}
+
+impl Keyring for ClusterKeyring<'_> {
+    fn secret(&self, secret: &SecretRef, key: &str) -> Result<Secret> {
+        self.credentials.key(secret, key)
+    }
+
+    fn state_passphrase(&self) -> Secret {
+        self.keys.state_passphrase.clone()
+    }
+
+    fn snapshot_key(&self) -> Secret {
+        self.keys.snapshot_key.clone()
+    }
+
+    fn authorities(&self) -> &Authorities {
+        &self.keys.authorities
+    }
+
+    fn client(&self, user: &str) -> Result<Identity> {
+        keelson_pki::administrator(&self.keys.authorities.kubernetes, user, self.now, WORKER_CERTIFICATE_LIFETIME)
+    }
+
+    fn signing_request(&self) -> Result<String> {
+        keelson_pki::signing_request(managed::ADMINISTRATOR, self.keys.managed_admin()?)
+    }
+
+    fn playbooks(&self, reference: &TemplatesRef) -> Result<(Repository, String)> {
+        let template = self.credentials.template(reference)?;
+        let secret = template.auth.as_ref().and_then(|auth| auth.secret_ref.as_ref());
+        let login = secret.map(|secret| self.git_login(secret)).transpose()?;
+        let repository = Repository { url: template.endpoint.full_url(), revision: template.commit.clone(), login };
+        Ok((repository, template.paths.playbooks.clone()))
+    }
+
+    fn source_login(&self, url: &str) -> Option<SourceLogin> {
+        self.credentials.login_at(url)
+    }
+}
