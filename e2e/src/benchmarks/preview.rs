@@ -20,11 +20,13 @@ struct Cluster {
     version: &'static str,
     image: &'static str,
     max_pods: u16,
+    strategy: &'static str,
 }
 
-const BEFORE: Cluster = Cluster { version: "1.33", image: "first", max_pods: 110 };
-const UPDATES: [(&str, Cluster); 3] = [
+const BEFORE: Cluster = Cluster { version: "1.33", image: "first", max_pods: 110, strategy: "InPlace" };
+const UPDATES: [(&str, Cluster); 4] = [
     ("an upgrade", Cluster { version: "1.34", ..BEFORE }),
+    ("an upgrade by surge", Cluster { version: "1.34", strategy: "Surge", ..BEFORE }),
     ("every pool replaced", Cluster { image: "second", ..BEFORE }),
     ("every kubelet restarted", Cluster { max_pods: 90, ..BEFORE }),
 ];
@@ -53,9 +55,11 @@ fn update(nodes: usize, after: Cluster) -> Result<(Vec<Existing>, Spec)> {
     Ok((Existing::reached_by(&spec(nodes, BEFORE)?, &[]), spec(nodes, after)?))
 }
 
-fn spec(nodes: usize, Cluster { version, image, max_pods }: Cluster) -> Result<Spec> {
+fn spec(nodes: usize, Cluster { version, image, max_pods, strategy }: Cluster) -> Result<Spec> {
     let mut manifest = manifest(nodes, image)?;
     manifest.cluster()["version"] = json!(version);
     manifest.cluster()["maxPodsPerNode"] = json!(max_pods);
+    let pools = manifest.0["spec"]["nodePools"]["dynamic"].as_array_mut().into_iter().flatten();
+    pools.filter(|pool| pool["name"] != "control").for_each(|pool| pool["upgrade"] = json!({"strategy": strategy}));
     checked(&manifest)
 }

@@ -26,7 +26,7 @@ use self::{
     cluster::Cluster,
     helm::Standing,
     object::Object,
-    release::{Installer, Release, Shelf, check_size},
+    release::{Installer, Release, ReleaseStore, check_size},
     source::Fetched,
 };
 pub use self::{fence::Fence, helm::post_render, source::Sources, turns::Turns};
@@ -48,8 +48,8 @@ pub struct Means<'a> {
 
 pub async fn tend(means: Means<'_>, task: &Task, job: &AddonJob) -> Result<()> {
     job.addon.content.private_texts().iter().for_each(|text| task.keep_secret(text));
-    let (cluster, shelf) = (Cluster::new(means.client, job), Shelf::new(means.client, &job.name));
-    let mut work = Work { means, task, job, cluster, shelf, release: Release::default() };
+    let (cluster, store) = (Cluster::new(means.client, job), ReleaseStore::new(means.client, &job.name));
+    let mut work = Work { means, task, job, cluster, store, release: Release::default() };
     if job.addon.is_leaving { work.withdraw().await } else { work.deploy().await }?;
     task.conclude(&(&job.name).into(), &Ok(()));
     Ok(())
@@ -60,7 +60,7 @@ struct Work<'a> {
     task: &'a Task,
     job: &'a AddonJob,
     cluster: Cluster<'a>,
-    shelf: Shelf,
+    store: ReleaseStore,
     release: Release,
 }
 
@@ -78,7 +78,7 @@ impl Work<'_> {
     }
 
     async fn save(&mut self) -> Result<()> {
-        self.shelf.save(&self.release).await
+        self.store.save(&self.release).await
     }
 
     async fn deploy(&mut self) -> Result<()> {
@@ -192,13 +192,13 @@ impl Work<'_> {
     }
 
     async fn withdraw(&mut self) -> Result<()> {
-        if let Some(release) = self.shelf.load().await? {
+        if let Some(release) = self.store.load().await? {
             self.release = release;
             // If it is wanted again half-way, it starts over.
             self.begin_change(&[]).await?;
             self.uninstall().await?;
             self.applier().prune(&self.release.kinds, &[]).await?;
-            self.shelf.clear().await?;
+            self.store.clear().await?;
         }
         self.found(AddonFinding::Withdrawn);
         Ok(())

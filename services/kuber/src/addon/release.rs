@@ -167,14 +167,14 @@ pub fn unpack(packed: &[u8]) -> Option<Value> {
 }
 
 /// The Secret that holds a release.
-pub struct Shelf {
+pub struct ReleaseStore {
     secrets: Api<Secret>,
     name: String,
     /// Each write names the one before, so a worker that has lost its task stops at its next.
     version: Option<String>,
 }
 
-impl Shelf {
+impl ReleaseStore {
     pub fn new(client: &Client, addon: &AddonName) -> Self {
         Self {
             secrets: Api::namespaced(client.clone(), "kube-system"),

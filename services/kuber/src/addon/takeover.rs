@@ -18,7 +18,7 @@ use crate::MANAGER;
 
 impl Work<'_> {
     pub(super) async fn open_release(&mut self) -> Result<()> {
-        self.release = self.shelf.load().await?.unwrap_or_default();
+        self.release = self.store.load().await?.unwrap_or_default();
         if matches!(self.release.installer, Installer::Unknown(_)) && self.job.is_deployed {
             let jobs = self.release.objects.iter().filter(|object| cleans_itself_up(object));
             self.release.finished.extend(jobs.map(Object::identity));
