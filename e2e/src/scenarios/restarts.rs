@@ -43,7 +43,9 @@ pub async fn run(keelson: &Installation) -> Result<()> {
     step("a kubelet that does not start again halts the rollout, and the other worker keeps running");
     let mut workers = keelson.node_containers().await?;
     workers.retain(|name| name.contains("-compute-"));
-    let breaking = format!("printf '[Service]\\nExecStart=\\nExecStart=/bin/sleep 9999\\n' > {DROP_IN}");
+    let breaking = format!(
+        "mkdir -p $(dirname {DROP_IN}) && printf '[Service]\\nExecStart=\\nExecStart=/bin/sleep 9999\\n' > {DROP_IN}"
+    );
     on_each(&workers, &format!("{breaking} && systemctl daemon-reload")).await?;
     manifest.cluster()["maxPodsPerNode"] = json!(90);
     keelson.apply(&manifest.0).await?;
