@@ -36,8 +36,8 @@ pub async fn run(keelson: &Installation) -> Result<()> {
         cluster["state"] == "DONE"
     })
     .await?;
-    same("the nodes that were seen to restart", turns.iter().flatten().count(), 3)?;
-    ensure!(turns.iter().all(|nodes| nodes.len() <= 1), "nodes restarted together: {turns:?}");
+    // A quick turn can fall between two looks, so not every node has to be seen.
+    ensure!(turns.iter().map(Vec::len).max() == Some(1), "the nodes did not restart one at a time: {turns:?}");
     await_capacities(&cluster, ["100"; 3]).await?;
 
     step("a kubelet that does not start again halts the rollout, and the other worker keeps running");
