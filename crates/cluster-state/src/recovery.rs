@@ -65,6 +65,8 @@ impl<Keys> ClusterRecord<Keys> {
         self.obstacle = None;
         self.trace = None;
         self.inventory.retry_now();
+        // DNS may have been updated after the copy was made, so it is checked at once.
+        self.inventory.records.values_mut().for_each(|published| published.at = Timestamp::UNIX_EPOCH);
         // A node that was silent then may have come back since, so its time counts afresh.
         self.inventory.failures.values_mut().for_each(Failure::doubt_unreachable);
         for facts in self.inventory.nodes.values_mut().filter(|facts| facts.health.is_silent()) {

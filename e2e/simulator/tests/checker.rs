@@ -146,3 +146,8 @@ fn a_false_ready_is_caught() {
     };
     is_caught(sabotage, "is called ready");
 }
+
+#[test]
+fn dns_is_checked_again_after_the_database_is_lost() {
+    simulate(9904, Options::default()).unwrap();
+}
