@@ -29,9 +29,11 @@ pub struct Checker {
     unwanted: BTreeSet<Tenancy>,
     /// The first and the last moment at which each node's host was down.
     silences: BTreeMap<Tenancy, (Timestamp, Timestamp)>,
+    /// They were down for long enough to be replaced, and are up again.
+    returned: BTreeSet<Tenancy>,
     /// They are in one outage, and all come back within the time that repair allows after the first.
     cut_off: BTreeSet<Tenancy>,
-    /// By how much each pool's count has been lowered.
+    /// How many nodes each pool may lose, for a lower count and for nodes that have returned.
     surplus: BTreeMap<&'static str, usize>,
     was_deleted: bool,
     /// The manifest at the last rest, while there has been one edit at most and no host has failed.
@@ -63,6 +65,7 @@ impl Checker {
             draft: draft.clone(),
             unwanted: BTreeSet::new(),
             silences: BTreeMap::new(),
+            returned: BTreeSet::new(),
             cut_off: BTreeSet::new(),
             surplus: BTreeMap::new(),
             was_deleted: false,
@@ -152,9 +155,20 @@ impl Checker {
             }
             if !host.is_up {
                 self.silences.entry(tenant.tenancy).or_insert((world.now, world.now)).1 = world.now;
+            } else if self.seemed_dead(tenant) && self.returned.insert(tenant.tenancy) {
+                // Its pool may have got a successor for it, and shrinks back.
+                let pool =
+                    self.draft.pools.get_key_value(&*tenant.pool).filter(|_| matches!(host.place, Place::Cloud { .. }));
+                pool.into_iter().for_each(|(name, _)| *self.surplus.entry(name).or_default() += 1);
             }
         }
         Ok(())
+    }
+
+    /// Half of the time that repair allows is enough, since the manager dates a look by its arrival, which may be late.
+    fn seemed_dead(&self, tenant: &Tenant) -> bool {
+        let silence = self.silences.get(&tenant.tenancy);
+        silence.is_some_and(|(first, last)| last.duration_since(*first) >= TIMING.intervals.repair / 2)
     }
 
     /// A cluster that is called ready must be, unless Keelson cannot have seen the last trouble yet.
@@ -200,10 +214,9 @@ impl Checker {
             "{} is destroyed for an outage that has ended",
             tenant.node
         );
-        let silence = self.silences.get(&tenant.tenancy).map(|(first, last)| last.duration_since(*first));
-        // Half, since the manager dates a look by its arrival, which may be late.
-        let is_in_the_way = self.was_restored && tenant.role == Role::Control && silence.is_some();
-        if self.was_deleted || is_in_the_way || silence >= Some(TIMING.intervals.repair / 2) {
+        let was_down = self.silences.contains_key(&tenant.tenancy);
+        let is_in_the_way = self.was_restored && tenant.role == Role::Control && was_down;
+        if self.was_deleted || is_in_the_way || self.seemed_dead(tenant) {
             return Ok(());
         }
         if !self.unwanted.contains(&tenant.tenancy) {
@@ -213,9 +226,8 @@ impl Checker {
         if *was_up && self.lasting.founded.is_some() && !self.was_restored {
             ensure!(!had_pods, "{} is destroyed with its pods on it", tenant.node);
             // The hook is skipped on a host that does not answer, and on one whose join Keelson never heard of.
-            let is_spared = silence.is_some()
-                || !self.hooked.contains(&*tenant.pool)
-                || !tenant.hooks_run.contains(&Step::AfterJoin);
+            let is_spared =
+                was_down || !self.hooked.contains(&*tenant.pool) || !tenant.hooks_run.contains(&Step::AfterJoin);
             ensure!(
                 is_spared || tenant.hooks_run.contains(&Step::BeforeRemoval),
                 "{} goes without its hook",

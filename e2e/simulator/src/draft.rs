@@ -150,6 +150,18 @@ impl Draft {
         draft
     }
 
+    /// One edit of a control pool, which may not be a valid one.
+    pub fn with_other_control_nodes(&self, dice: &mut Rng) -> Self {
+        let mut draft = Self { is_deleted: false, ..self.clone() };
+        let name = if dice.bool() { "control" } else { "metal" };
+        match draft.pools.get_mut(name) {
+            None => draft.add_pool(name, dice),
+            Some(_) if dice.u8(..4) == 0 => drop(draft.pools.remove(name)),
+            Some(pool) => self.edit_pool(name, pool, dice),
+        }
+        draft
+    }
+
     fn edit_pool(&self, name: &str, pool: &mut Pool, dice: &mut Rng) {
         match (dice.u8(..10), &mut pool.machines) {
             (0, _) if dice.bool() => pool.label ^= 1,

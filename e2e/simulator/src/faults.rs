@@ -19,20 +19,43 @@ pub struct Rates {
     pub message: u8,
     /// That the user edits a cluster that is still changing.
     pub haste: u8,
+    /// That an edit or a fault is aimed at the control plane, and that a change of etcd's members fails or goes unreported.
+    pub control_plane: u8,
 }
 
 impl Rates {
-    pub fn random(dice: &mut Rng) -> Self {
+    /// Left to chance, several troubles would meet in etcd only once in tens of thousands of seeds.
+    pub fn random(seed: u64, dice: &mut Rng) -> Self {
         let mut pick = |choices: [u8; 4]| choices[dice.usize(..4)];
-        Self { failure: pick([0, 2, 8, 20]), message: pick([0, 1, 4, 10]), haste: pick([0, 15, 50, 100]) }
+        let (failure, message, haste) = (pick([0, 2, 8, 20]), pick([0, 1, 4, 10]), pick([0, 15, 50, 100]));
+        match seed % 10 {
+            3 => Self { failure, message, haste: haste.max(50), control_plane: 75 },
+            _ => Self { failure, message, haste, control_plane: 0 },
+        }
     }
 }
 
 impl Simulation {
+    pub(crate) fn aims_at_control_plane(&mut self) -> bool {
+        self.rates.control_plane > 0 && self.chance(self.rates.control_plane)
+    }
+
     pub(crate) fn strike(&mut self) {
         let Some(left) = self.faults_left.checked_sub(1) else { return };
         self.faults_left = left;
         self.tally.faults += 1;
+        let fault = if self.aims_at_control_plane() { self.harm_etcd_member() } else { self.any_fault() };
+        self.tell(|| format!("FAULT {}", fault.unwrap_or_default()));
+        let pause = if self.dice.bool() { 0..20 } else { 0..200 };
+        self.after(pause, Event::Fault);
+    }
+
+    fn harm_etcd_member(&mut self) -> Option<String> {
+        let (host, kind) = (self.dice.choice(&self.world.etcd)?.host, self.dice.u8(9..12));
+        Some(self.harm(host, kind))
+    }
+
+    fn any_fault(&mut self) -> Option<String> {
         let run = self.dice.choice(self.runs.keys()).copied();
         let used = self
             .world
@@ -41,7 +64,7 @@ impl Simulation {
             .filter(|(_, host)| host.tenant.is_some() || matches!(host.place, Place::Cloud { .. }));
         let host = self.dice.choice(Vec::from_iter(used.map(|(id, _)| *id)));
         let until = self.now + SignedDuration::from_secs(self.dice.i64(2..120));
-        let fault = match (self.dice.u8(..17), run, host) {
+        match (self.dice.u8(..17), run, host) {
             (0..2, Some(run), _) => self.runs.remove(&run).map(|run| format!("the worker of {} is killed", run.epoch)),
             (2..4, Some(run), _) => self.runs.get_mut(&run).map(|run| {
                 run.frozen_until = until;
@@ -84,10 +107,7 @@ impl Simulation {
             }
             (kind, _, Some(host)) => Some(self.harm(host, kind)),
             _ => None,
-        };
-        self.tell(|| format!("FAULT {}", fault.unwrap_or_default()));
-        let pause = if self.dice.bool() { 0..20 } else { 0..200 };
-        self.after(pause, Event::Fault);
+        }
     }
 
     fn stop_manager(&mut self, at_least: SignedDuration) {
@@ -96,7 +116,7 @@ impl Simulation {
         self.at(until, Event::ManagerStart);
     }
 
-    fn harm(&mut self, id: HostId, kind: u8) -> String {
+    pub(crate) fn harm(&mut self, id: HostId, kind: u8) -> String {
         self.checker.note_trouble(self.now);
         self.world.stop(id);
         // Nothing but a restore mends the loss of most of etcd, and a fault of its own does that.

@@ -9,6 +9,8 @@ mod faults;
 mod manager;
 mod outage;
 mod requests;
+#[cfg(test)]
+mod stories;
 mod workers;
 mod world;
 
@@ -84,28 +86,32 @@ struct Simulation {
 
 /// The error is the first thing that the checker objects to.
 pub fn simulate(seed: u64, options: Options) -> Result<Tally> {
-    let mut dice = Rng::with_seed(seed);
-    let draft = Draft::random(&mut dice);
-    let mut simulation = Simulation {
-        options,
-        rates: Rates::random(&mut dice),
-        now: Timestamp::UNIX_EPOCH + SignedDuration::from_hours(1),
-        events: BTreeMap::new(),
-        serial: 0,
-        edits_left: dice.u32(1..8),
-        faults_left: dice.u32(0..10),
-        manager: manager::Manager::default(),
-        runs: BTreeMap::new(),
-        world: World::new(),
-        checker: Checker::new(&draft),
-        tally: Tally::default(),
-        draft,
-        dice,
-    };
+    let mut simulation = Simulation::new(seed, options);
     simulation.play().map(|()| simulation.tally)
 }
 
 impl Simulation {
+    fn new(seed: u64, options: Options) -> Self {
+        let mut dice = Rng::with_seed(seed);
+        let draft = Draft::random(&mut dice);
+        Self {
+            options,
+            rates: Rates::random(seed, &mut dice),
+            now: Timestamp::UNIX_EPOCH + SignedDuration::from_hours(1),
+            events: BTreeMap::new(),
+            serial: 0,
+            edits_left: dice.u32(1..8),
+            faults_left: dice.u32(0..10),
+            manager: manager::Manager::default(),
+            runs: BTreeMap::new(),
+            world: World::new(),
+            checker: Checker::new(&draft),
+            tally: Tally::default(),
+            draft,
+            dice,
+        }
+    }
+
     fn play(&mut self) -> Result<()> {
         ensure!(self.submit(self.draft.clone()), "the first manifest is refused: {:?}", self.draft);
         self.after(0..60, Event::Edit);
@@ -197,7 +203,10 @@ impl Simulation {
         }
         let is_settled = self.manager.record.as_ref().is_none_or(|record| record.ready);
         if (is_settled || self.chance(self.rates.haste)) && self.manager.is_up(self.now) {
-            let edited = self.draft.edited(&mut self.dice);
+            let edited = match self.aims_at_control_plane() {
+                true => self.draft.with_other_control_nodes(&mut self.dice),
+                false => self.draft.edited(&mut self.dice),
+            };
             self.edits_left -= u32::from(edited != self.draft && self.submit(edited));
         }
         self.after(1..90, Event::Edit);

@@ -72,6 +72,8 @@ pub struct Tenant {
     pub address: Ipv4Addr,
     pub version: KubernetesVersion,
     pub peers: BTreeSet<Tenancy>,
+    /// The backends of its proxy for the API.
+    pub api_servers: BTreeSet<Tenancy>,
     /// Its kubelet and etcd run, or its load balancer does.
     pub is_running: bool,
     pub has_joined: bool,
@@ -202,7 +204,11 @@ impl World {
     }
 
     pub fn reaches_api(&self, host: HostId) -> bool {
-        self.etcd.iter().any(|member| self.are_linked(host, member.host) && self.is_healthy(member))
+        let is_backend =
+            |member: &Member| self.tenant(host).is_some_and(|tenant| tenant.api_servers.contains(&member.tenancy));
+        self.etcd
+            .iter()
+            .any(|member| is_backend(member) && self.are_linked(host, member.host) && self.is_healthy(member))
     }
 
     pub fn object_of(&self, tenant: &Tenant) -> Option<&NodeObject> {

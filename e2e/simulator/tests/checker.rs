@@ -151,3 +151,8 @@ fn a_false_ready_is_caught() {
 fn dns_is_checked_again_after_the_database_is_lost() {
     simulate(9904, Options::default()).unwrap();
 }
+
+#[test]
+fn a_successor_goes_only_once_the_node_that_it_replaces_is_back() {
+    simulate(7617, Options::default()).unwrap();
+}

@@ -77,7 +77,7 @@ pub enum LeavingPhase {
     /// It keeps its work until the gate lets it go.
     Waiting,
     Draining,
-    /// A drained control node, which can no longer be kept. It stays on the mesh until it has left etcd.
+    /// A drained control node, whose member may be gone already. It stays on the mesh until it is known to be.
     LeavingEtcd,
 }
 
@@ -121,6 +121,8 @@ pub enum Event {
     /// The gate makes a leaving node keep its work.
     Defer,
     LeaveEtcd,
+    /// It has turned out to be etcd's last member, so it can be kept again.
+    StayInEtcd,
     Remove,
     /// It goes with no further step, since its cluster is being destroyed or restored.
     Abandon(Option<Retirement>),
@@ -281,6 +283,7 @@ impl NodeState {
             (Leaving { reason, phase: Waiting | Draining }, Event::Admit) => Leaving { reason, phase: Draining },
             (Leaving { reason, phase: Waiting | Draining }, Event::Defer) => Leaving { reason, phase: Waiting },
             (Leaving { reason, phase: Draining }, Event::LeaveEtcd) => Leaving { reason, phase: LeavingEtcd },
+            (Leaving { reason, phase: LeavingEtcd }, Event::StayInEtcd) => Leaving { reason, phase: Draining },
 
             (Leaving { reason, .. }, Event::Remove | Event::Abandon(_)) => Removing { reason: Some(reason) },
             (Removing { .. }, Event::Abandon(_)) => self,
@@ -346,6 +349,7 @@ mod tests {
             assert!(after(role, &[Event::Abandon(None), KEEP]).is_err());
         }
         assert!(after(Role::Control, &[RETIRE, Event::Admit, Event::LeaveEtcd, KEEP]).is_err());
+        assert!(after(Role::Control, &[RETIRE, Event::Admit, Event::LeaveEtcd, Event::StayInEtcd, KEEP]).is_ok());
         assert!(after(Role::Compute, &[Event::Retire(Retirement::ScaledDown), KEEP]).is_err());
     }
 

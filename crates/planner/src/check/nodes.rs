@@ -53,7 +53,8 @@ impl Change<'_> {
         }
         let (is_intact, is_removing) = self.new.map_or((false, true), |new| (new.is_intact(), new.is_removing()));
         ensure!(is_removing || !old.is_removing(), "it would be kept after its removal has begun");
-        ensure!(!is_intact || old.is_intact(), "it would be kept after it has begun to leave etcd");
+        let is_last_member = || !self.inventory.of(old).removal.left_etcd && self.other_members().next().is_none();
+        ensure!(!is_intact || old.is_intact() || is_last_member(), "it would be kept after it has begun to leave etcd");
         let has_work = self.inventory.of(old).has_started() && self.inventory.is_initialised();
         if has_work && !self.after.is_destroying() {
             if old.is_intact() && !is_intact {
@@ -93,6 +94,13 @@ impl Change<'_> {
         self.pool.role == Role::Control && (self.before.restore().is_some() || self.after.restore().is_some())
     }
 
+    fn other_members(&self) -> impl Iterator<Item = &Node> {
+        self.after.control_nodes().map(|(_, other)| other).filter(|other| {
+            let facts = self.inventory.of(other);
+            other.name != self.old.name && facts.member.joined && !facts.removal.left_etcd && !other.is_removing()
+        })
+    }
+
     fn check_it_is_empty(&self) -> Result<()> {
         let (old, inventory) = (self.old, self.inventory);
         let is_empty = match self.pool.role {
@@ -103,11 +111,10 @@ impl Change<'_> {
             is_empty || is_unreachable(old, inventory) || self.is_control_node_in_restore(),
             "it would go with its pods or its traffic, although its host answers"
         );
-        let stays = |(_, other): (&Pool, &Node)| other.is_wanted() && inventory.of(other).member.joined;
+        let stays =
+            |other: &Node| other.is_wanted() || (is_unreachable(old, inventory) && !is_unreachable(other, inventory));
         ensure!(
-            self.pool.role != Role::Control
-                || self.is_control_node_in_restore()
-                || self.after.control_nodes().any(stays),
+            self.pool.role != Role::Control || self.is_control_node_in_restore() || self.other_members().any(stays),
             "it would leave etcd with no member that stays"
         );
         Ok(())

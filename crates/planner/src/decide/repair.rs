@@ -4,6 +4,7 @@ use anyhow::Result;
 use jiff::Timestamp;
 use keelson_model::{
     blueprint::{KubeadmBlueprint, Node, Pool, RepairHold, Retirement, lifecycle::Event},
+    failure::FailureKind,
     inventory::Inventory,
     wait::{Wait, WaitReason},
     work::{Step, Subject},
@@ -21,7 +22,7 @@ type Obstacle = (String, &'static str);
 pub fn follow_health(cluster: &mut KubeadmBlueprint, input: &Input, schedule: &mut Schedule) -> Result<()> {
     let inventory = input.inventory;
     for node in cluster.nodes_mut().filter(|node| has_failed_in_service(node, inventory)) {
-        if !death::is_silent(node, inventory) || death::unreachable(node, inventory).is_none() {
+        if is_back(node, inventory) {
             node.transition(Event::Keep(inventory.progress(node)))?;
         }
     }
@@ -69,6 +70,13 @@ pub fn follow_health(cluster: &mut KubeadmBlueprint, input: &Input, schedule: &m
         }
     }
     Ok(())
+}
+
+/// Keeping a node costs its successor, so a failure that may never have reached the host is no sign of life.
+fn is_back(node: &Node, inventory: &Inventory) -> bool {
+    let last_attempt = inventory.failure(Step::Connect, &node.subject());
+    let is_unclear = last_attempt.is_some_and(|failure| failure.kind == FailureKind::Other);
+    !death::is_silent(node, inventory) || (death::unreachable(node, inventory).is_none() && !is_unclear)
 }
 
 /// While a cluster is paused, no silence counts.

@@ -30,7 +30,7 @@ pub fn settle(cluster: &mut KubeadmBlueprint, input: &Input, schedule: &Schedule
             return in_deletion(pool, node, inventory);
         }
         let event = on_the_way_out(cluster, pool, node, input, schedule)?;
-        let is_alive = || in_etcd(node, inventory) == InEtcd::Yes && !death::is_dead(cluster, pool, node, input);
+        let is_alive = || is_live_member(cluster, pool, node, input);
         // One at a time, so that the others still serve the API if the successor fails meanwhile.
         let waits = event == Event::LeaveEtcd && is_alive() && std::mem::replace(&mut one_is_leaving_etcd, true);
         (!waits).then_some(event)
@@ -53,6 +53,10 @@ pub fn settle(cluster: &mut KubeadmBlueprint, input: &Input, schedule: &Schedule
         cluster.init_node = None;
     }
     Ok(())
+}
+
+fn is_live_member(cluster: &KubeadmBlueprint, pool: &Pool, node: &Node, input: &Input) -> bool {
+    in_etcd(node, input.inventory) == InEtcd::Yes && !death::is_dead(cluster, pool, node, input)
 }
 
 /// A deletion gives the hook `beforeRemoval` one attempt, since nothing may hold it up for good.
@@ -78,7 +82,15 @@ fn on_the_way_out(
         return None;
     }
     let (inventory, facts, subject) = (input.inventory, input.inventory.of(node), node.subject());
+    let others = || cluster.control_nodes().map(|(_, other)| other).filter(|other| other.name != node.name);
     if node.lifecycle.is_leaving_etcd() {
+        // etcd's last member is never removed, so no earlier attempt can have worked without a report.
+        let is_last = in_etcd(node, inventory) == InEtcd::Yes
+            && others().all(|other| in_etcd(other, inventory) == InEtcd::No)
+            && cluster.restore().is_none();
+        if is_last && !schedule.is_running(Step::LeaveEtcd, &subject) {
+            return Some(Event::StayInEtcd);
+        }
         // A dead member must leave etcd before its successor can join, so its data holds up only the machine's end.
         return (facts.removal.left_etcd && !may_hold_data(facts)).then_some(Event::Remove);
     }
@@ -98,8 +110,13 @@ fn on_the_way_out(
         [Step::Init, Step::Join, Step::Upgrade].into_iter().any(|step| schedule.is_running(step, &subject))
             || schedule.holds(Lock::KubernetesObject, &subject)
     };
-    let has_successor =
-        || cluster.control_nodes().any(|(_, other)| other.is_wanted() && in_etcd(other, inventory) == InEtcd::Yes);
+    let may_leave_etcd = || {
+        let members = || others().filter(|other| in_etcd(other, inventory) == InEtcd::Yes);
+        // A dead member counts against the quorum that the others need, be it only to leave or to join again.
+        members().any(Node::is_wanted)
+            || (!is_live_member(cluster, pool, node, input)
+                && members().any(|other| death::unreachable(other, inventory).is_none()))
+    };
     if !node.lifecycle.join_planned() {
         Some(Event::Remove)
     } else if is_busy() {
@@ -109,7 +126,7 @@ fn on_the_way_out(
     } else if !may_go(facts.member.drained_at().is_some()) {
         None
     } else if pool.role == Role::Control {
-        has_successor().then_some(Event::LeaveEtcd)
+        may_leave_etcd().then_some(Event::LeaveEtcd)
     } else {
         (!may_hold_data(facts)).then_some(Event::Remove)
     }

@@ -5,9 +5,10 @@ use std::{collections::BTreeSet, net::Ipv4Addr};
 use keelson_model::{
     blueprint::{KubeadmBlueprint, Node},
     inventory::Inventory,
+    work::{Step, Subject},
 };
 
-use super::{balancers, mesh};
+use super::{balancers, death};
 
 /// Whether a control node has a member in etcd.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -52,10 +53,23 @@ pub fn api_servers<'a>(cluster: &'a KubeadmBlueprint, inventory: &Inventory) -> 
     servers
 }
 
-/// The members that lack one of the others among their peers. They may hear the leader, and look healthy until it stops.
-pub(crate) fn unlinked<'a>(members: &[&'a Node], inventory: &Inventory) -> Vec<&'a Node> {
-    let lists_all = |node: &Node| members.iter().all(|peer| mesh::lists(node, peer, inventory));
-    members.iter().copied().filter(|node| !lists_all(node)).collect()
+/// The control nodes through which the API and etcd are reached, in order of preference.
+pub fn gateways<'a>(cluster: &'a KubeadmBlueprint, inventory: &Inventory) -> Vec<&'a Node> {
+    let stand_ins = cluster.control_nodes().map(|(_, node)| node).filter(|node| stands_in(cluster, node, inventory));
+    api_servers(cluster, inventory).into_iter().chain(stand_ins).collect()
+}
+
+/// Whether a member that was about to leave etcd serves the API again. It may be all that is left of the quorum.
+pub(crate) fn stands_in(cluster: &KubeadmBlueprint, node: &Node, inventory: &Inventory) -> bool {
+    node.lifecycle.is_leaving_etcd() && in_etcd(node, inventory) == InEtcd::Yes && is_api_in_doubt(cluster, inventory)
+}
+
+/// Whether the API cannot be read, or none of the control nodes that should serve it is well.
+pub(crate) fn is_api_in_doubt(cluster: &KubeadmBlueprint, inventory: &Inventory) -> bool {
+    let is_unwell =
+        |node: &Node| inventory.of(node).health.is_unwell() || death::unreachable(node, inventory).is_some();
+    inventory.failure(Step::Observe, &Subject::Cluster).is_some()
+        || api_servers(cluster, inventory).into_iter().all(is_unwell)
 }
 
 /// The control node that has unpacked the snapshot of the restore that is under way.

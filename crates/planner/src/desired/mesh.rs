@@ -10,10 +10,12 @@ use keelson_model::{
     work::Step,
 };
 
+use super::control_plane::stands_in;
+
 /// The mesh as every node should see it.
 pub fn mesh(cluster: &KubeadmBlueprint, inventory: &Inventory) -> Mesh {
     let mut members: Vec<(&Node, Peer)> =
-        cluster.nodes().filter_map(|(pool, node)| Some((node, peer(pool, node, inventory)?))).collect();
+        cluster.nodes().filter_map(|(pool, node)| Some((node, peer(cluster, pool, node, inventory)?))).collect();
     // Reordering pools in the manifest must not count as a change.
     members.sort_by_key(|(_, peer)| peer.address);
     Mesh {
@@ -34,7 +36,7 @@ pub fn mtu(cluster: &KubeadmBlueprint, inventory: &Inventory) -> u16 {
     cluster.node_settings.mtu.unwrap_or(measured)
 }
 
-fn peer(pool: &Pool, node: &Node, inventory: &Inventory) -> Option<Peer> {
+fn peer(cluster: &KubeadmBlueprint, pool: &Pool, node: &Node, inventory: &Inventory) -> Option<Peer> {
     let (facts, host) = (inventory.of(node), node.host());
     let (link, (endpoint, _)) =
         facts.host.link.as_ref().zip(inventory.endpoint(node)).filter(|_| is_peer(node, inventory))?;
@@ -46,7 +48,7 @@ fn peer(pool: &Pool, node: &Node, inventory: &Inventory) -> Option<Peer> {
         pool.dynamic.as_ref().map(|origin| (pool.stack_of(node), &origin.template.provider, &origin.template.region));
     Some(Peer {
         node: node.name.clone(),
-        serves_api: pool.role == Role::Control && node.is_intact(),
+        serves_api: pool.role == Role::Control && (node.is_intact() || stands_in(cluster, node, inventory)),
         public_key: facts.host.wireguard_key.clone()?,
         endpoint: endpoint.to_owned(),
         port: if can_only_dial { WIREGUARD_PORT } else { port },
@@ -94,6 +96,12 @@ fn applied(node: &Node, inventory: &Inventory) -> u64 {
 /// Whether `node` has `peer` in its list.
 pub fn lists(node: &Node, peer: &Node, inventory: &Inventory) -> bool {
     peer.meshed_at.is_some_and(|meshed_at| applied(node, inventory) >= meshed_at)
+}
+
+/// The members of etcd that lack one of the others among their peers. They may hear the leader, and look healthy until it stops.
+pub(crate) fn unlinked<'a>(members: &[&'a Node], inventory: &Inventory) -> Vec<&'a Node> {
+    let lists_all = |node: &Node| members.iter().all(|peer| lists(node, peer, inventory));
+    members.iter().copied().filter(|node| !lists_all(node)).collect()
 }
 
 /// Every peer lists the nodes that were on the mesh by this revision.

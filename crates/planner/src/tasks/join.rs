@@ -40,19 +40,18 @@ pub fn want(pass: &mut Pass, pool: &Pool, node: &Node) {
     }
 }
 
-/// With every known member gone, etcd may live on in nodes whose joins worked and were never reported.
+/// With every known member gone or dead, etcd may live on in nodes whose joins worked and were never reported.
 pub fn look_for_members(pass: &mut Pass) {
     let (cluster, inventory) = (pass.cluster, pass.inventory);
-    if !pass.api_servers.is_empty()
-        || !inventory.is_initialised()
-        || cluster.restore().is_some()
-        || cluster.is_destroying()
-    {
+    if !inventory.is_initialised() || cluster.restore().is_some() || cluster.is_destroying() {
         return;
     }
-    for node in control_plane::nodes_that_are(InEtcd::Possibly, cluster, inventory) {
-        if node.is_intact() && inventory.of(node).host.mesh_check.is_some() {
+    let doubtful = control_plane::nodes_that_are(InEtcd::Possibly, cluster, inventory);
+    for node in doubtful.into_iter().filter(|node| inventory.of(node).host.mesh_check.is_some()) {
+        if node.is_wanted() && pass.api_servers.is_empty() {
             pass.schedule.want(&TASK, node.subject());
+        } else if !node.is_wanted() && control_plane::is_api_in_doubt(cluster, inventory) {
+            pass.schedule.want_quietly(&TASK, node.subject());
         }
     }
 }
@@ -62,7 +61,16 @@ fn job(context: &JobContext, work: &Work) -> Result<AnyJob> {
         members: control_plane::member_addresses(context.cluster()?, context.inventory),
         client: context.keyring.client("keelson-kube-eleven")?,
     };
-    context.with_kubeadm(action, &context.nodes(work))
+    let nodes = context.nodes(work);
+    let mut job = context.with_kubeadm(action, &nodes)?;
+    if let (AnyJob::Kubeadm(job), [(pool, node)]) = (&mut job, &nodes[..])
+        && pool.role == Role::Control
+        && !node.is_wanted()
+    {
+        // With no other way to etcd, a node that is leaving cannot join. It can only report that it has.
+        job.api_servers.clear();
+    }
+    Ok(job)
 }
 
 pub(super) fn expected(job: &AnyJob) -> Vec<Finding> {

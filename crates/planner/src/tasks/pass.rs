@@ -62,7 +62,7 @@ impl<'a, 's> Pass<'a, 's> {
         });
         let api_servers = match control_plane::restoring_node(cluster, inventory) {
             Some(_) => Vec::new(),
-            None => control_plane::api_servers(cluster, inventory),
+            None => control_plane::gateways(cluster, inventory),
         };
         Self {
             input,
@@ -100,7 +100,7 @@ impl<'a, 's> Pass<'a, 's> {
             let failure = self.inventory.failure(Step::Connect, &node.subject());
             failure.is_some_and(|failure| failure.kind == FailureKind::Unreachable)
         };
-        let unlinked = control_plane::unlinked(members, self.inventory);
+        let unlinked = mesh::unlinked(members, self.inventory);
         unlinked.iter().all(is_unreachable) && 2 * unlinked.len() < members.len()
     }
 

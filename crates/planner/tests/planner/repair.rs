@@ -131,6 +131,22 @@ fn a_node_that_returns_before_it_is_destroyed_is_kept() {
 }
 
 #[test]
+fn a_dead_node_is_not_kept_for_a_step_that_fails_for_another_reason() {
+    let mut world = World::built(&Manifest::new());
+    world.kill("compute", 0);
+    world.pass(AN_HOUR, failing(Step::Provision, ""));
+    let (dead, before) = (world.nodes("compute")[0].subject(), world.incarnations("compute"));
+
+    let fault = Outcome::Failed(FailureKind::Other, "the job could not be built".into());
+    tasks::conclude(&mut world.inventory, Step::Connect, dead, fault, world.now);
+    world.plan();
+    let wanted = Vec::from_iter(world.nodes("compute").iter().map(|node| node.is_wanted()));
+    assert_eq!(wanted, [false, true, true]);
+    assert_eq!(world.pass(AN_HOUR, done).phase, Phase::Ready);
+    assert_eq!(world.incarnations("compute"), before[1..]);
+}
+
+#[test]
 fn a_machine_that_answers_ssh_is_never_dead() {
     for pool in ["compute", "control", "edge"] {
         for failing_step in [Step::UnpackSnapshot, Step::Connect, Step::Prepare] {

@@ -6,6 +6,7 @@ use jiff::{SignedDuration, Timestamp};
 use keelson_model::{
     inventory::MeshCheck,
     job::{HostAction, HostJob, MeshCheckJob, Target},
+    mesh::Peer,
     node_config::NodeConfig,
     report::{Finding, NodeFinding, Outcome},
     spec::Role,
@@ -58,8 +59,10 @@ impl Run {
                 world.hosts.entry(host).and_modify(|host| host.tenant = None);
             }
             (HostAction::Connect(mesh), Some(_)) => {
-                let peers = mesh.peers.iter().filter_map(|peer| peer.public_key.parse().ok()).collect();
-                world.edit(host, |tenant| tenant.peers = peers);
+                let tenancy = |peer: &Peer| peer.public_key.parse().ok();
+                let peers = mesh.peers.iter().filter_map(tenancy).collect();
+                let api_servers = mesh.peers.iter().filter(|peer| peer.serves_api).filter_map(tenancy).collect();
+                world.edit(host, |tenant| (tenant.peers, tenant.api_servers) = (peers, api_servers));
             }
             (HostAction::CheckMesh(check), Some(_)) => {
                 return check_mesh(world, host, check, target)
@@ -127,6 +130,7 @@ fn prepare(
             address: target.mesh_address,
             version: target.version.clone(),
             peers: BTreeSet::new(),
+            api_servers: BTreeSet::new(),
             is_running: false,
             has_joined: false,
             config: wanted,

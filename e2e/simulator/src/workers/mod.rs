@@ -14,6 +14,7 @@ use keelson_model::{
     job::Login,
     names::{ClusterId, NodeName},
     report::{Finding, Outcome, Report, TaskRef, TaskResult},
+    spec::Role,
     work::{Step, Subject, Work},
 };
 use keelson_planner::tasks::{self, AnyJob, Lock};
@@ -22,6 +23,9 @@ use crate::{
     Event, Simulation,
     world::{HostId, Place, World},
 };
+
+/// From this kind of fault on, a step does its work and then reports a failure.
+const AFTER_THE_EFFECT: u8 = 2;
 
 /// One worker's hold on one task. Like a real worker, it knows nothing of the cluster but its job.
 pub struct Run {
@@ -160,7 +164,12 @@ impl Simulation {
         else {
             return Vec::new();
         };
-        let (fails, kind) = (self.chance(self.rates.failure), self.dice.u8(..4));
+        let joins_etcd = run.step == Step::Join && run.job.targets().iter().any(|target| target.role == Role::Control);
+        let (fails, kind) = match run.step {
+            Step::Join if joins_etcd && self.aims_at_control_plane() => (true, AFTER_THE_EFFECT),
+            Step::LeaveEtcd if self.aims_at_control_plane() => (true, 0),
+            _ => (self.chance(self.rates.failure), self.dice.u8(..4)),
+        };
         self.tally.faults += u64::from(fails);
         let attempt = match kind {
             0 if fails => Err(failure("a fault")),
@@ -173,9 +182,9 @@ impl Simulation {
             Ok(Move::Waits) => return Vec::new(),
             Ok(Move::Starts(host)) => {
                 self.after(1..25, Event::KubeadmEnd(host));
-                (Vec::new(), (fails && kind > 1).then(|| failure("the connection is cut")))
+                (Vec::new(), (fails && kind >= AFTER_THE_EFFECT).then(|| failure("the connection is cut")))
             }
-            Ok(_) if fails && kind > 1 => (Vec::new(), Some(failure("a fault, after the effect"))),
+            Ok(_) if fails && kind >= AFTER_THE_EFFECT => (Vec::new(), Some(failure("a fault, after the effect"))),
             Ok(Move::GoesOn(findings)) => (findings, None),
             Ok(Move::Ends(findings)) => (findings, Some(Outcome::Done)),
             Err(outcome) => (Vec::new(), Some(outcome)),
