@@ -20,7 +20,7 @@ use crate::{
 };
 
 const PAUSE: Duration = Duration::from_secs(1);
-const PATIENCE: Duration = Duration::from_mins(45);
+const TIMEOUT: Duration = Duration::from_mins(45);
 
 #[derive(Subcommand)]
 pub enum Certificates {
@@ -173,7 +173,7 @@ impl Asking<'_> {
             .with_context(|| format!("cannot annotate {manifest}"))?;
 
         let (started, mut shown) = (tokio::time::Instant::now(), Vec::new());
-        while started.elapsed() < PATIENCE {
+        while started.elapsed() < TIMEOUT {
             tokio::time::sleep(PAUSE).await;
             let report = management.report(cluster).await?;
             if let Some(outcome) = outcome(at, &report) {

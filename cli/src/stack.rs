@@ -20,9 +20,9 @@ use crate::{
 };
 
 /// Most first failures pass with a retry, so `up` gives up only on one that lasts.
-const ERROR_PATIENCE: Duration = Duration::from_secs(45);
+const ERROR_TIMEOUT: Duration = Duration::from_secs(45);
 /// kubectl applies a file's objects one by one, so a Secret may come just after its manifest.
-const REFUSAL_PATIENCE: Duration = Duration::from_secs(3);
+const REFUSAL_TIMEOUT: Duration = Duration::from_secs(3);
 
 #[derive(Args)]
 pub struct Up {
@@ -82,9 +82,9 @@ pub async fn up(options: Up) -> Result<()> {
 /// Shows progress until all of the manifests are ready.
 async fn follow(management: &Management, names: &[(String, String)]) -> Result<Vec<View>> {
     let (mut changes, mut screen) = (status::watch(management, None), Screen::new());
-    let (mut failing_since, mut patience) = (None, ERROR_PATIENCE);
+    let (mut failing_since, mut time_limit) = (None, ERROR_TIMEOUT);
     loop {
-        let left = failing_since.map_or(Duration::MAX, |since: Instant| patience.saturating_sub(since.elapsed()));
+        let left = failing_since.map_or(Duration::MAX, |since: Instant| time_limit.saturating_sub(since.elapsed()));
         let Ok(views) = tokio::time::timeout(left, screen.next(&mut changes)).await else {
             bail!(
                 "the manifest cannot be carried out, for the reason above; correct it and run `keelson up` again, or `keelson down`"
@@ -98,7 +98,7 @@ async fn follow(management: &Management, names: &[(String, String)]) -> Result<V
         }
         let failed = views.iter().find(|view| view.current && view.is_failing());
         failing_since = failed.map(|_| failing_since.unwrap_or_else(Instant::now));
-        patience = if failed.is_some_and(|view| view.is_refused()) { REFUSAL_PATIENCE } else { ERROR_PATIENCE };
+        time_limit = if failed.is_some_and(|view| view.is_refused()) { REFUSAL_TIMEOUT } else { ERROR_TIMEOUT };
     }
 }
 

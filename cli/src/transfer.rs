@@ -10,7 +10,7 @@ use serde::de::DeserializeOwned;
 use tokio::time::timeout;
 
 pub const USUAL_NAMESPACE: &str = "claudie";
-pub const PATIENCE: Duration = Duration::from_mins(2);
+pub const TIMEOUT: Duration = Duration::from_mins(2);
 const TIDYING: Duration = Duration::from_secs(10);
 
 pub struct Operator {
@@ -31,7 +31,7 @@ impl fmt::Display for Forbidden {
 }
 
 impl Operator {
-    pub async fn ask(&self, request: &Request, patience: Duration) -> Result<Answer> {
+    pub async fn ask(&self, request: &Request, time_limit: Duration) -> Result<Answer> {
         let Self { client, namespace, flag } = self;
         let secrets = Api::namespaced(client.clone(), namespace);
         let transfer = Transfer { secrets, name: keelson_pki::random_hex(8)? };
@@ -42,7 +42,7 @@ impl Operator {
             }
             transfer.receive(&transfer.answer()).await
         };
-        let answer = timeout(patience, exchange).await;
+        let answer = timeout(time_limit, exchange).await;
         // The operator removes what this leaves.
         let _ = timeout(TIDYING, transfer.clear()).await;
         answer.ok().with_context(|| {
@@ -50,9 +50,9 @@ impl Operator {
         })?
     }
 
-    pub async fn inquire<T: DeserializeOwned>(&self, inquiry: Inquiry, patience: Duration) -> Result<T> {
+    pub async fn inquire<T: DeserializeOwned>(&self, inquiry: Inquiry, time_limit: Duration) -> Result<T> {
         let answer =
-            self.ask(&Request::Inquire(inquiry), patience).await?.map_err(|refusal| anyhow!(refusal.message))?;
+            self.ask(&Request::Inquire(inquiry), time_limit).await?.map_err(|refusal| anyhow!(refusal.message))?;
         // serde's own text would quote a value.
         let answer = answer.and_then(|answer| serde_json::from_str(answer.expose()).ok());
         answer.context("cannot read the answer; use the release of keelson that the management cluster runs")

@@ -12,7 +12,7 @@ use secrecy::ExposeSecret;
 use serde_json::Value;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
-use crate::{checks::PATIENCE, installation::Installation};
+use crate::{checks::TIMEOUT, installation::Installation};
 
 impl Installation {
     /// The names of the containers on the nodes' network that are nodes, sorted.
@@ -121,7 +121,7 @@ impl Installation {
         for container in self.stack.containers(service).await? {
             let mut connection = tokio::net::TcpStream::connect(docker::published(&container, 9090).await?).await?;
             connection.write_all(b"GET /metrics HTTP/1.0\r\n\r\n").await?;
-            tokio::time::timeout(PATIENCE, connection.read_to_string(&mut pages)).await??;
+            tokio::time::timeout(TIMEOUT, connection.read_to_string(&mut pages)).await??;
         }
         Ok(pages)
     }

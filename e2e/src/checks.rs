@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use tokio::time::Instant;
 
 /// Generous, since a loaded machine may take several times as long as an idle one.
-pub const PATIENCE: Duration = Duration::from_mins(6);
+pub const TIMEOUT: Duration = Duration::from_mins(6);
 
 pub fn step(text: &str) {
     eprintln!("   {text}");
@@ -26,7 +26,7 @@ pub fn contains(text: &str, parts: &[&str]) -> Result<()> {
 
 /// Repeats `check` until it passes.
 pub async fn eventually<T>(what: &str, check: impl AsyncFn() -> Result<T>) -> Result<T> {
-    let deadline = Instant::now() + PATIENCE;
+    let deadline = Instant::now() + TIMEOUT;
     loop {
         match check().await {
             Err(_) if Instant::now() < deadline => tokio::time::sleep(Duration::from_millis(500)).await,

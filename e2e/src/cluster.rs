@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use keelson_local_stack::{Process, images::BUSYBOX_IMAGE};
 use serde_json::{Value, json};
 
-use crate::checks::{PATIENCE, eventually, same};
+use crate::checks::{TIMEOUT, eventually, same};
 
 const NOT_READY: &str = "node.kubernetes.io/not-ready";
 
@@ -61,7 +61,7 @@ impl Cluster {
         let kubectl = Process::new(&self.kubectl)
             .env("KUBECACHEDIR", self.kubeconfig.with_extension("cache"))
             .env("KUBERC", "off");
-        kubectl.arg("--kubeconfig").arg(&self.kubeconfig).args(arguments).deadline(PATIENCE)
+        kubectl.arg("--kubeconfig").arg(&self.kubeconfig).args(arguments).deadline(TIMEOUT)
     }
 
     pub async fn run(&self, arguments: &[&str]) -> Result<String> {

@@ -12,7 +12,7 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 use crate::{
-    checks::{PATIENCE, contains, eventually, same},
+    checks::{TIMEOUT, contains, eventually, same},
     cluster::Cluster,
     manifest::Manifest,
 };
@@ -59,11 +59,11 @@ impl Installation {
             .current_dir(self.folder.path())
             .env("KUBECONFIG", self.stack.kubeconfig())
             .args(arguments)
-            .deadline(PATIENCE)
+            .deadline(TIMEOUT)
     }
 
     pub fn kubectl(&self, arguments: &[&str]) -> Process {
-        self.stack.kubectl_with(arguments).deadline(PATIENCE)
+        self.stack.kubectl_with(arguments).deadline(TIMEOUT)
     }
 
     /// Runs `keelson up`, with a file if one is given, and returns what it printed.

@@ -9,7 +9,7 @@ use anyhow::{Result, ensure};
 use keelson_local_stack::Tofu;
 
 use crate::{
-    checks::{PATIENCE, same},
+    checks::{TIMEOUT, same},
     installation::{Installation, answer},
 };
 
@@ -32,7 +32,7 @@ pub async fn test(tofu: &Tofu, root: &Path, tests: &Path) -> Result<String> {
 }
 
 pub async fn succeed(tofu: &Tofu, folder: &Path, arguments: &[&str]) -> Result<String> {
-    let said = answer(tofu.command(folder, arguments).arg("-no-color").deadline(PATIENCE)).await?;
+    let said = answer(tofu.command(folder, arguments).arg("-no-color").deadline(TIMEOUT)).await?;
     ensure!(said.code == Some(0), "tofu {} failed in {}:\n{}", arguments.join(" "), folder.display(), said.text);
     Ok(said.text)
 }

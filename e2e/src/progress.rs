@@ -9,7 +9,7 @@ use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
 use crate::{
-    checks::{PATIENCE, eventually},
+    checks::{TIMEOUT, eventually},
     installation::Installation,
     manifest::Manifest,
 };
@@ -67,7 +67,7 @@ pub async fn follow(keelson: &Installation, mut is_done: impl FnMut(&Value) -> b
             eprintln!("      {line:.200}");
             news_at = Instant::now();
         }
-        ensure!(news_at.elapsed() < 2 * PATIENCE, "the cluster makes no progress: {}", cluster["message"]);
+        ensure!(news_at.elapsed() < 2 * TIMEOUT, "the cluster makes no progress: {}", cluster["message"]);
         tokio::time::sleep(Duration::from_secs(3)).await;
     }
 }

@@ -23,7 +23,7 @@ use crate::{
     draft::Draft,
     management::{Connection, Management},
     output,
-    transfer::{Operator, PATIENCE, USUAL_NAMESPACE},
+    transfer::{Operator, TIMEOUT, USUAL_NAMESPACE},
 };
 
 const RETRY: Duration = Duration::from_secs(5);
@@ -55,7 +55,7 @@ pub async fn save(connection: &Connection, options: &Save) -> Result<()> {
     let passphrase = options.passphrase.choose()?;
     let (management, operator) = open(connection).await?;
     let mut backup = Backup { objects: objects::collect(&management).await?, holdings: Vec::new() };
-    let recorded: Vec<RecordedCluster> = operator.inquire(Inquiry::Clusters, PATIENCE).await?;
+    let recorded: Vec<RecordedCluster> = operator.inquire(Inquiry::Clusters, TIMEOUT).await?;
     coverage::check(&backup.objects.manifests, &recorded, &operator.namespace)?;
     for manifest in std::mem::take(&mut backup.objects.manifests) {
         let key = coverage::key_of(&manifest);
@@ -71,7 +71,7 @@ pub async fn save(connection: &Connection, options: &Save) -> Result<()> {
             backup.holdings.push((key, holdings));
         }
     }
-    let recorded_since: Vec<RecordedCluster> = operator.inquire(Inquiry::Clusters, PATIENCE).await?;
+    let recorded_since: Vec<RecordedCluster> = operator.inquire(Inquiry::Clusters, TIMEOUT).await?;
     coverage::check_none_is_new(&recorded, &recorded_since)?;
     file::write(draft, &backup, &passphrase)?;
     output::print(format_args!("Wrote {}: {}.", options.out.display(), backup.objects))
@@ -93,10 +93,7 @@ pub async fn restore(connection: &Connection, options: &Restore) -> Result<()> {
         let restore = async {
             let mut manifest = manifest.clone();
             if !holdings.expose().is_empty() {
-                operator
-                    .ask(&Request::Import(holdings), PATIENCE)
-                    .await?
-                    .map_err(|refusal| anyhow!(refusal.message))?;
+                operator.ask(&Request::Import(holdings), TIMEOUT).await?.map_err(|refusal| anyhow!(refusal.message))?;
                 manifest.annotations_mut().insert(RESTORED.to_owned(), "true".to_owned());
             }
             objects::create(&management, &keelson_crds::input_manifest(), &manifest).await
@@ -119,10 +116,10 @@ async fn open(connection: &Connection) -> Result<(Management, Operator)> {
 
 /// Waits for the manifest's clusters to come to rest.
 async fn export(operator: &Operator, key: &ManifestKey) -> Result<Secret> {
-    let deadline = Instant::now() + PATIENCE;
+    let deadline = Instant::now() + TIMEOUT;
     let mut told = None;
     loop {
-        match operator.ask(&Request::Export(key.clone()), PATIENCE).await? {
+        match operator.ask(&Request::Export(key.clone()), TIMEOUT).await? {
             Ok(holdings) => return holdings.context("the operator's answer is empty"),
             Err(Refusal { message, is_lasting }) => {
                 ensure!(!is_lasting && Instant::now() < deadline, message);

@@ -27,7 +27,7 @@ use crate::{
     access::ClusterName,
     draft::Draft,
     output,
-    transfer::{Operator, PATIENCE},
+    transfer::{Operator, TIMEOUT},
 };
 
 /// Each part passes through the management cluster's etcd, and takes room there until it is compacted. By default
@@ -65,7 +65,7 @@ async fn export(snapshots: &Snapshots<'_>, options: &Options) -> Result<()> {
     if let Some(folder) = &options.pki {
         ensure!(folder.symlink_metadata().is_err(), "{} exists; name a new folder", folder.display());
     }
-    let mut lists = snapshots.in_bucket(Some(cluster), PATIENCE).await?;
+    let mut lists = snapshots.in_bucket(Some(cluster), TIMEOUT).await?;
     // A snapshot's name tells which of several clusters of one name is meant.
     if name.is_some() && lists.iter().any(|list| choice::snapshot(list, name).is_ok()) {
         lists.retain(|list| choice::snapshot(list, name).is_ok());
@@ -75,7 +75,7 @@ async fn export(snapshots: &Snapshots<'_>, options: &Options) -> Result<()> {
     let fetched = fetch(operator, owner, snapshot, draft.file()).await;
     fetched.with_context(|| format!("cannot export snapshot {} to {}", snapshot.name, options.out.display()))?;
     if let Some(folder) = &options.pki {
-        let authorities = operator.inquire(Inquiry::Authorities(owner.clone()), PATIENCE).await?;
+        let authorities = operator.inquire(Inquiry::Authorities(owner.clone()), TIMEOUT).await?;
         write_pki(folder, &authorities).with_context(|| format!("cannot write {}", folder.display()))?;
     }
     draft.finish()?;
@@ -102,7 +102,7 @@ async fn fetch(operator: &Operator, owner: &Owner, snapshot: &Snapshot, file: im
             eprintln!("Fetching part {} of {count}.", index + 1);
         }
         let inquiry = Inquiry::Part { owner: owner.clone(), snapshot: snapshot.name.clone(), index };
-        let part: SnapshotPart = operator.inquire(inquiry, PATIENCE).await?;
+        let part: SnapshotPart = operator.inquire(inquiry, TIMEOUT).await?;
         fetched_at.push(Instant::now());
         unpacker.add(&BASE64_STANDARD.decode(part.base64.expose())?)?;
         if part.is_last {

@@ -13,11 +13,11 @@ use super::{Snapshots, choice};
 use crate::{
     output::{self, Format},
     requests,
-    transfer::{Forbidden, PATIENCE},
+    transfer::{Forbidden, TIMEOUT},
 };
 
 /// The report stands in after this.
-const SHORT_PATIENCE: Duration = Duration::from_secs(20);
+const SHORT_TIMEOUT: Duration = Duration::from_secs(20);
 
 impl Snapshots<'_> {
     /// Those of the running cluster of that name, or else of the deleted one.
@@ -28,7 +28,7 @@ impl Snapshots<'_> {
         let (manifest, cluster) = match self.management.locate(wanted).await {
             Ok(running) => running,
             Err(not_running) => {
-                return match self.in_bucket(Some(wanted), PATIENCE).await {
+                return match self.in_bucket(Some(wanted), TIMEOUT).await {
                     Ok(lists) if lists.is_empty() => Err(not_running),
                     Ok(lists) => choice::only(lists, namespace, wanted),
                     Err(error) => Err(error.context(format!("{not_running:#}; nor can deleted ones be listed"))),
@@ -39,7 +39,7 @@ impl Snapshots<'_> {
         let manifest = ManifestKey { namespace: namespace.clone(), name: manifest };
         let owner = Owner { manifest, id: cluster.id.as_str().into() };
         let mut running = SnapshotList { owner, kept_until: None, snapshots: report.inventory.snapshots };
-        match self.in_bucket(Some(wanted), SHORT_PATIENCE).await {
+        match self.in_bucket(Some(wanted), SHORT_TIMEOUT).await {
             Ok(lists) => {
                 for list in lists {
                     if list.owner == running.owner {
@@ -69,7 +69,7 @@ impl Snapshots<'_> {
     }
 
     pub(super) async fn list_all(&self, format: Option<Format>) -> Result<()> {
-        let lists = self.in_bucket(None, PATIENCE).await?;
+        let lists = self.in_bucket(None, TIMEOUT).await?;
         if let Some(format) = format {
             return format.print(&json!({"clusters": Vec::from_iter(lists.iter().map(as_data))}));
         }

@@ -15,7 +15,7 @@ use crate::{
     management::Management,
     output::{self, Format},
     requests,
-    transfer::{Operator, PATIENCE, USUAL_NAMESPACE},
+    transfer::{Operator, TIMEOUT, USUAL_NAMESPACE},
 };
 
 #[derive(Args)]
@@ -98,20 +98,20 @@ impl<'a> Snapshots<'a> {
     }
 
     /// What the bucket has now, of the clusters that are called so.
-    async fn in_bucket(&self, cluster: Option<&str>, patience: Duration) -> Result<Vec<SnapshotList>> {
+    async fn in_bucket(&self, cluster: Option<&str>, time_limit: Duration) -> Result<Vec<SnapshotList>> {
         let (namespace, cluster) = (self.management.namespace.clone(), cluster.map(str::to_owned));
-        self.operator.inquire(Inquiry::Snapshots { namespace, cluster }, patience).await
+        self.operator.inquire(Inquiry::Snapshots { namespace, cluster }, time_limit).await
     }
 
     async fn purge(&self, cluster: &str, is_agreed: bool) -> Result<()> {
-        let lists = self.in_bucket(Some(cluster), PATIENCE).await?;
+        let lists = self.in_bucket(Some(cluster), TIMEOUT).await?;
         let list = choice::only(lists, &self.management.namespace, cluster)?;
         let what = match list.kept_until {
             Some(_) => format!("every snapshot and the keys of the deleted cluster {}", list.owner.id),
             None => format!("every snapshot of the running cluster {}", list.owner.id),
         };
         ensure!(is_agreed, "this deletes {what} for good; add --yes");
-        self.operator.inquire::<()>(Inquiry::Purge(list.owner), PATIENCE).await?;
+        self.operator.inquire::<()>(Inquiry::Purge(list.owner), TIMEOUT).await?;
         output::print(format_args!("Deleted {what}."))
     }
 }

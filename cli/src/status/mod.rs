@@ -146,7 +146,7 @@ fn watch_all<T: Clone + Send + 'static>(
     let mut views = BTreeMap::new();
     let events = watcher(api, watcher::Config::default()).default_backoff();
     let snapshots = events.filter_map(move |event| {
-        let is_whole = !matches!(event, Ok(watcher::Event::Init | watcher::Event::InitApply(_)) | Err(_));
+        let is_complete = !matches!(event, Ok(watcher::Event::Init | watcher::Event::InitApply(_)) | Err(_));
         match event {
             Ok(watcher::Event::Init) => views.clear(),
             Ok(watcher::Event::InitApply(object) | watcher::Event::Apply(object)) => {
@@ -158,7 +158,7 @@ fn watch_all<T: Clone + Send + 'static>(
                 eprintln!("Cannot watch {kind}, and will try again: {}", anyhow::Error::new(error).root_cause())
             }
         }
-        std::future::ready(is_whole.then(|| views.values().cloned().collect()))
+        std::future::ready(is_complete.then(|| views.values().cloned().collect()))
     });
     snapshots.boxed()
 }

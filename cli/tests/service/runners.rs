@@ -74,8 +74,8 @@ async fn most_at_once(runners: usize) -> usize {
     while seen.len() < MANIFESTS {
         // With every runner held, any further read is one too many. The pause only gives it time to show.
         let is_full = held.len() >= runners;
-        let patience = if is_full { Duration::from_millis(200) } else { Duration::from_secs(90) };
-        match tokio::time::timeout(patience, reads.recv()).await {
+        let time_limit = if is_full { Duration::from_millis(200) } else { Duration::from_secs(90) };
+        match tokio::time::timeout(time_limit, reads.recv()).await {
             Ok(read) => {
                 let (name, hold) = read.unwrap();
                 seen.insert(name);

@@ -14,10 +14,12 @@ pub struct BundleSubmission {
     pub generation: i64,
     /// `None` when the Bundle is not fit to act on; the last good spec stays in force.
     pub spec: Option<serde_json::Value>,
-    /// These three are as in a manifest's [`Submission`](crate::state::Submission).
+    /// As in a manifest's [`Submission`](crate::state::Submission).
     pub deleting: bool,
+    /// As in a manifest's [`Submission`](crate::state::Submission).
     #[serde(default)]
     pub cascaded: bool,
+    /// As in a manifest's [`Submission`](crate::state::Submission).
     pub read_after: Option<String>,
     /// For the source of `spec`.
     pub login: Option<SourceLogin>,

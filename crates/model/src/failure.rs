@@ -77,7 +77,7 @@ impl Failure {
     /// Stops it from counting as a sign of the host's death, because the host has answered or may have.
     pub fn doubt_unreachable(&mut self) {
         if self.kind == FailureKind::Unreachable {
-            self.kind = FailureKind::Other;
+            (self.kind, self.kind_since) = (FailureKind::Other, self.at);
         }
     }
 }

@@ -14,7 +14,7 @@ use keelson_model::{
 };
 use tokio::process::Command;
 
-use crate::{Deadlines, Task, authorities, way_out};
+use crate::{Deadlines, Task, authorities, network_environment};
 
 const DEADLINES: Deadlines = Deadlines { to_finish: Duration::from_mins(5), to_stop: Duration::from_secs(5) };
 /// git reads the token from the environment, so that it is in no argument and no file.
@@ -82,7 +82,7 @@ impl<'a> Git<'a> {
     async fn run(&self, arguments: &[&str]) -> Result<String> {
         let Repository { url, revision, login } = self.repository;
         let mut git = Command::new("git");
-        git.envs(way_out())
+        git.envs(network_environment())
             .env("HOME", self.home)
             .env("GIT_SSL_CAINFO", &self.authorities)
             .env("GIT_TERMINAL_PROMPT", "0");

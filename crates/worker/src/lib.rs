@@ -25,7 +25,7 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use tonic::service::Routes;
 use tracing::Instrument;
 
-pub use program::{Deadlines, authorities, way_out};
+pub use program::{Deadlines, authorities, network_environment};
 pub use task::{Blocked, LoginRefused, OverBudget, Reports, Task, Unreachable};
 
 use crate::{claims::Claims, task::Slot};

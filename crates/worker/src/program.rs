@@ -17,7 +17,7 @@ use crate::Task;
 const SYSTEM_AUTHORITIES: &str = "/etc/ssl/certs/ca-certificates.crt";
 
 /// The service's own variables that a program needs to reach the network.
-pub fn way_out() -> impl Iterator<Item = (&'static str, OsString)> {
+pub fn network_environment() -> impl Iterator<Item = (&'static str, OsString)> {
     let names = ["PATH", "HTTP_PROXY", "http_proxy", "HTTPS_PROXY", "https_proxy", "NO_PROXY", "no_proxy"];
     names.into_iter().filter_map(|name| Some((name, std::env::var_os(name)?)))
 }

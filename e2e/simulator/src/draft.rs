@@ -16,8 +16,9 @@ const POOLS: [&str; 6] = ["control", "metal", "blue", "green", "rack", "edge"];
 pub struct Draft {
     pub version: usize,
     pub pools: BTreeMap<&'static str, Pool>,
-    /// These two say what the load balancer does, if there is a pool `edge`.
+    /// Whether the load balancer on the pool `edge`, if there is one, serves the API.
     pub serves_api: bool,
+    /// Whether that load balancer has a DNS name.
     pub has_dns: bool,
     pub repairs_at_once: usize,
     pub has_metrics: bool,

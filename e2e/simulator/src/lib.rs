@@ -59,8 +59,9 @@ enum Event {
     Autoscale,
     Ticket(Worker, String),
     Result(TaskResult),
-    /// These two name a run.
+    /// The run with this key makes its next move.
     Work(u64),
+    /// The run with this key renews its lease.
     Renew(u64),
     ManagerStart,
     KubeadmEnd(HostId),
@@ -191,6 +192,7 @@ impl Simulation {
             Some(Event::KubeadmEnd(host)) => self.world.end_kubeadm(host),
             Some(Event::HostStart(host)) => self.world.start(host),
         }
+        self.world.retry_registrations();
         for deed in std::mem::take(&mut self.world.news) {
             self.tell(|| deed);
         }

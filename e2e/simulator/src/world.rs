@@ -41,6 +41,8 @@ pub struct World {
     pub offences: Vec<String>,
     /// For the narrator to take.
     pub news: Vec<String>,
+    /// The hosts whose kubelets have started, and have not reached the API since.
+    registering: BTreeSet<HostId>,
     serial: usize,
 }
 
@@ -250,16 +252,23 @@ impl World {
         self.register(id);
     }
 
-    /// A kubelet does so whenever it starts.
+    /// A kubelet does so whenever it starts, and keeps trying until it reaches the API.
     pub fn register(&mut self, id: HostId) {
-        if let Some(tenant) = self.tenant(id).filter(|tenant| tenant.is_running && tenant.role != Role::Balancer)
-            && self.reaches_api(id)
-        {
+        let Some(tenant) = self.tenant(id).filter(|tenant| tenant.is_running && tenant.role != Role::Balancer) else {
+            return;
+        };
+        if self.reaches_api(id) {
             let object =
                 NodeObject { tenancy: tenant.tenancy, is_cordoned: false, is_drained: true, is_labelled: false };
             let tenancy = tenant.tenancy;
             self.kubernetes.entry(tenant.node.clone()).or_insert(object).tenancy = tenancy;
+        } else {
+            self.registering.insert(id);
         }
+    }
+
+    pub fn retry_registrations(&mut self) {
+        std::mem::take(&mut self.registering).into_iter().for_each(|id| self.register(id));
     }
 
     fn start_etcd(&mut self, first: Member, kubeadm: &Kubeadm) {

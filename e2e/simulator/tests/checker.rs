@@ -156,3 +156,20 @@ fn dns_is_checked_again_after_the_database_is_lost() {
 fn a_successor_goes_only_once_the_node_that_it_replaces_is_back() {
     simulate(7617, Options::default()).unwrap();
 }
+
+#[test]
+fn a_node_that_is_deleted_before_any_was_labelled_is_registered_again() {
+    simulate(11858, Options::default()).unwrap();
+}
+
+#[test]
+fn a_drain_that_fails_once_lets_no_other_node_restart_beyond_the_budget() {
+    for seed in [18920, 19482] {
+        simulate(seed, Options::default()).unwrap();
+    }
+}
+
+#[test]
+fn an_upgrade_goes_on_when_the_only_upgraded_control_node_is_removed() {
+    simulate(52408, Options::default()).unwrap();
+}

@@ -14,7 +14,7 @@ use super::{
     figure::{Figure, Series},
 };
 use crate::{
-    checks::{PATIENCE, same},
+    checks::{TIMEOUT, same},
     cluster::Cluster,
     installation::Installation,
     manifest::Manifest,
@@ -23,8 +23,9 @@ use crate::{
 struct Creation {
     /// Until the traffic has passed.
     seconds: f64,
-    /// These two until the manifest was ready.
+    /// Seconds until the manifest was ready.
     ready_after: f64,
+    /// The part of `ready_after` in which no task ran.
     idle: f64,
 }
 
@@ -112,7 +113,7 @@ impl<'a> Script<'a> {
             .current_dir(&self.folder)
             .env("TOFU", &self.tofu.binary)
             .env("TF_VAR_tuned", is_tuned.to_string())
-            .deadline(PATIENCE);
+            .deadline(TIMEOUT);
         let started = Instant::now();
         eprintln!("{}", script.text().await?);
         send_traffic(&cluster).await?;

@@ -27,7 +27,7 @@ use super::{
     usage::{Program, database_writes},
 };
 use crate::{
-    checks::{PATIENCE, eventually, same, step},
+    checks::{TIMEOUT, eventually, same, step},
     installation::Installation,
     manifest::Manifest,
     stand_ins::{Referee, replace_workers},
@@ -151,7 +151,7 @@ impl<'a> Fleet<'a> {
     async fn await_ready(&self, mut awaited: BTreeSet<String>, config: watcher::Config) -> Result<()> {
         let mut changes = watcher(self.manifests.clone(), config).default_backoff().applied_objects().boxed();
         while !awaited.is_empty() {
-            let change = timeout(PATIENCE, changes.next()).await.ok().flatten();
+            let change = timeout(TIMEOUT, changes.next()).await.ok().flatten();
             // The watch starts again by itself after an error.
             let Ok(manifest) = change.with_context(|| format!("{} manifests make no progress", awaited.len()))? else {
                 continue;
@@ -172,7 +172,7 @@ impl<'a> Fleet<'a> {
                 let (mut claims, started) = (self.claims.subscribe(), Instant::now());
                 self.apply(EDITED, workers).await?;
                 if workers > WORKERS {
-                    timeout(PATIENCE, claims.changed()).await??;
+                    timeout(TIMEOUT, claims.changed()).await??;
                     series.add(claims.borrow().duration_since(started).as_secs_f64() * 1000.0);
                 }
                 self.await_ready([name(EDITED)].into(), only_edited.clone()).await?;

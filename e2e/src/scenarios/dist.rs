@@ -14,7 +14,7 @@ use serde_json::Value;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use crate::{
-    checks::{PATIENCE, contains, eventually, same, step},
+    checks::{TIMEOUT, contains, eventually, same, step},
     installation::{Installation, answer},
 };
 
@@ -84,7 +84,7 @@ pub async fn run(keelson: &Installation) -> Result<()> {
     let unpacked = |command| Process::new(folder.join("keelson")).arg(command).current_dir(folder);
     unpacked("up").deadline(BUILD_WITHIN).text().await?;
     keelson.get(&["inputmanifests"]).await?;
-    unpacked("down").deadline(PATIENCE).text().await?;
+    unpacked("down").deadline(TIMEOUT).text().await?;
     ensure!(keelson.stack.container("manager").await.is_err(), "`keelson down` left the manager");
     Ok(())
 }
@@ -105,7 +105,7 @@ async fn get(registry: SocketAddr, path: &str) -> Result<String> {
     let mut connection = tokio::net::TcpStream::connect(registry).await?;
     connection.write_all(format!("GET {path} HTTP/1.0\r\nAccept: {accept}\r\n\r\n").as_bytes()).await?;
     let mut page = String::new();
-    tokio::time::timeout(PATIENCE, connection.read_to_string(&mut page)).await??;
+    tokio::time::timeout(TIMEOUT, connection.read_to_string(&mut page)).await??;
     ensure!(page.starts_with("HTTP/1.0 200"), "the registry answers {path} with:\n{page}");
     Ok(page)
 }
@@ -125,7 +125,7 @@ async fn inspect(component: &str, reference: &str) -> Result<()> {
     let found = docker::command(["run", "--rm", "--read-only", "--network=none", reference])
         .args(["sh", "-c", script, "sh", "keelson"])
         .args(TOOLS.map(|(program, _)| program))
-        .deadline(PATIENCE)
+        .deadline(TIMEOUT)
         .text()
         .await;
     let user = docker::command(["image", "inspect", "--format={{.Config.User}}", reference]).text().await;

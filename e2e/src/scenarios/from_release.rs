@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 
 use super::bundles::charts;
 use crate::{
-    checks::{PATIENCE, contains, eventually, same, step},
+    checks::{TIMEOUT, contains, eventually, same, step},
     cluster::Cluster,
     depot,
     installation::{Installation, UP_DEADLINE, answer, on_node},
@@ -68,7 +68,7 @@ pub async fn run(keelson: &Installation) -> Result<()> {
     go_on_with_helm(keelson, &depot, &cluster).await?;
 
     step("the release's snapshot restores");
-    keelson.keelson(&["etcd", "restore", "local", &snapshot, "--yes"]).deadline(3 * PATIENCE).text().await?;
+    keelson.keelson(&["etcd", "restore", "local", &snapshot, "--yes"]).deadline(3 * TIMEOUT).text().await?;
     follow(keelson, |cluster| cluster["state"] == "DONE").await?;
     let kept = cluster.run(&["get", "configmaps", "earlier", "later", "--ignore-not-found", "-o=name"]).await?;
     same("the ConfigMaps", kept, "configmap/earlier")?;

@@ -5,7 +5,7 @@ use keelson_local_stack::docker;
 use serde_json::{Value, json};
 
 use crate::{
-    checks::{PATIENCE, contains, eventually, same, step},
+    checks::{TIMEOUT, contains, eventually, same, step},
     client::Client,
     etcd::{check_members, control_containers},
     installation::{Installation, answer, on_node},
@@ -58,7 +58,7 @@ pub async fn run(keelson: &Installation) -> Result<()> {
 }
 
 pub async fn restore(keelson: &Installation, snapshot: &str) -> Result<()> {
-    keelson.keelson(&["etcd", "restore", "local", snapshot, "--yes"]).deadline(3 * PATIENCE).text().await?;
+    keelson.keelson(&["etcd", "restore", "local", snapshot, "--yes"]).deadline(3 * TIMEOUT).text().await?;
     follow(keelson, |cluster| cluster["state"] == "DONE").await
 }
 
@@ -83,7 +83,7 @@ async fn renew(keelson: &Installation, manifest: &mut Manifest) -> Result<()> {
     ensure!(is_renewed(&first, &second), "they were not renewed");
 
     step("and again after five minutes, with no request; meanwhile snapshots are taken and dropped");
-    tokio::time::sleep(PATIENCE / 2).await;
+    tokio::time::sleep(TIMEOUT / 2).await;
     eventually("they are renewed", async || same("renewed", is_renewed(&second, &served().await?), true)).await?;
     let listing: Value =
         serde_json::from_str(&keelson.keelson(&["etcd", "list", "local", "-o", "json"]).text().await?)?;

@@ -35,7 +35,7 @@ const CORDON_TAINT: &str = "node.kubernetes.io/unschedulable";
 pub const OUT_OF_SERVICE: &str = "node.kubernetes.io/out-of-service";
 pub const UPGRADE_LOCK: &str = "claudie.io/upgrade-lock";
 /// After this the drain reports what it waits for, and gives up its slot until the next try.
-const PATIENCE: Duration = Duration::from_secs(20);
+const TIMEOUT: Duration = Duration::from_secs(20);
 const PAUSE: Duration = Duration::from_millis(500);
 
 pub async fn drain(client: &Client, task: &Task, name: &NodeName, is_forced: bool, is_leaving: bool) -> Result<()> {
@@ -120,7 +120,7 @@ async fn evict_all(client: &Client, task: &Task, node: &Node, began: Timestamp, 
         if let Some(refusal) = refusals.into_iter().min_by_key(|refusal| !refusal.is::<OverBudget>()) {
             return Err(refusal);
         }
-        if started.elapsed() > PATIENCE {
+        if started.elapsed() > TIMEOUT {
             return Err(
                 Blocked(format!("these pods are still stopping: {}", name_some(pods.iter().map(full_name)))).into()
             );

@@ -14,7 +14,7 @@ use tokio::time::Instant;
 
 use crate::{drain::OUT_OF_SERVICE, explain, finalizers_of, longhorn, or_absent};
 
-const PATIENCE: Duration = Duration::from_secs(30);
+const TIMEOUT: Duration = Duration::from_secs(30);
 const PAUSE: Duration = Duration::from_secs(1);
 
 pub async fn forget(client: &Client, name: &NodeName, has_pods: bool) -> Result<()> {
@@ -45,8 +45,7 @@ async fn release_workloads(client: &Client, nodes: &Api<Node>, name: &NodeName) 
     let started = Instant::now();
     let has_volumes =
         |node: Node| node.status.and_then(|status| status.volumes_attached).is_some_and(|volumes| !volumes.is_empty());
-    while nodes.get_opt(name.as_str()).await.map_err(explain)?.is_some_and(has_volumes) && started.elapsed() < PATIENCE
-    {
+    while nodes.get_opt(name.as_str()).await.map_err(explain)?.is_some_and(has_volumes) && started.elapsed() < TIMEOUT {
         tokio::time::sleep(PAUSE).await;
     }
     Ok(())

@@ -28,7 +28,7 @@ const CONTROL_PLANE: &str = "node-role.kubernetes.io/control-plane";
 const CRI_SOCKET: &str = "kubeadm.alpha.kubernetes.io/cri-socket";
 /// The node controller edits the taints of a new node several times in its first seconds.
 const ATTEMPTS: usize = 10;
-const REGISTRATION_PATIENCE: Duration = Duration::from_secs(5);
+const REGISTRATION_TIMEOUT: Duration = Duration::from_secs(5);
 const REGISTRATION_PAUSE: Duration = Duration::from_millis(150);
 
 pub async fn apply(client: &Client, name: &NodeName, metadata: &NodeMetadata) -> Result<()> {
@@ -66,7 +66,7 @@ async fn mark(client: &Client, name: &NodeName, metadata: &NodeMetadata) -> Resu
 
 /// `kubeadm join` can end before the kubelet has registered.
 async fn registered(nodes: &Api<Node>, name: &NodeName) -> Result<Node> {
-    let deadline = Instant::now() + REGISTRATION_PATIENCE;
+    let deadline = Instant::now() + REGISTRATION_TIMEOUT;
     loop {
         match nodes.get_opt(name.as_str()).await.map_err(explain)? {
             Some(node) => return Ok(node),

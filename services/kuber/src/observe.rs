@@ -22,7 +22,7 @@ use crate::{
     alarm, drain::UPGRADE_LOCK, explain, heartbeats::Heartbeats, or_absent, readiness, serving, volumes::Volumes,
 };
 
-const PATIENCE: Duration = Duration::from_secs(30);
+const TIMEOUT: Duration = Duration::from_secs(30);
 const PAUSE: Duration = Duration::from_millis(300);
 
 pub async fn observe(
@@ -40,7 +40,7 @@ pub async fn observe(
         task.found_on(node, NodeFinding::Claims(volumes.only_on(node)));
     }
     let mut heartbeats = Heartbeats::of(client, restarted).await?;
-    let deadline = Instant::now() + if patient || !restarted.is_empty() { PATIENCE } else { Duration::ZERO };
+    let deadline = Instant::now() + if patient || !restarted.is_empty() { TIMEOUT } else { Duration::ZERO };
     let mut awaited: Vec<&NodeName> = nodes.iter().collect();
     loop {
         let last_look = Instant::now() >= deadline;

@@ -18,7 +18,7 @@ use keelson_planner::{
 use crate::{
     Manager,
     clusters::{SWAP_ATTEMPTS, random_seed},
-    freshness::Edition,
+    freshness::ObjectVersion,
     record::ClusterRecord,
     seal::Sealed,
     store::Record,
@@ -53,13 +53,13 @@ impl Record for BundleRecord {
 }
 
 impl BundleRecord {
-    fn edition(&self) -> Edition<'_> {
-        Edition { uid: &self.uid, generation: self.generation }
+    fn object_version(&self) -> ObjectVersion<'_> {
+        ObjectVersion { uid: &self.uid, generation: self.generation }
     }
 }
 
-fn edition_of(submission: &BundleSubmission) -> Edition<'_> {
-    Edition { uid: &submission.uid, generation: submission.generation }
+fn object_version_of(submission: &BundleSubmission) -> ObjectVersion<'_> {
+    ObjectVersion { uid: &submission.uid, generation: submission.generation }
 }
 
 /// Also what its login is sealed for, so it differs from that of a manifest or a cluster.
@@ -90,7 +90,11 @@ impl Manager {
             let clusters = self.store.clusters_in(&key.namespace).await?;
             let (before, version) = self.store.load::<BundleRecord>(&id(key)).await?.unzip();
             if let Some((before, version)) = before.as_ref().zip(version.as_ref()) {
-                edition_of(submission).check(before.edition(), version, submission.read_after.as_deref())?;
+                object_version_of(submission).check(
+                    before.object_version(),
+                    version,
+                    submission.read_after.as_deref(),
+                )?;
             }
             let Some((record, has_new_login)) = self.revise_bundle(before.as_ref(), submission)? else {
                 return Ok(Vec::new());
@@ -124,9 +128,9 @@ impl Manager {
         let deleting = submission.deleting || (submission.cascaded && has_begun);
         let admitted = submission.spec.as_ref().and_then(|spec| check_bundle(&key.name, spec).spec);
         // The record goes over to another object, or back to an earlier generation, only along with what that asks for.
-        let edition = match before.map(BundleRecord::edition) {
-            Some(stored) if admitted.is_none() && !deleting && !edition_of(submission).follows(stored) => stored,
-            _ => edition_of(submission),
+        let object = match before.map(BundleRecord::object_version) {
+            Some(stored) if admitted.is_none() && !deleting && !object_version_of(submission).follows(stored) => stored,
+            _ => object_version_of(submission),
         };
         let stored = before.map(|before| self.sealer.open(&before.login, &id(key))).transpose()?.flatten();
         let (spec, login) = match (admitted, before) {
@@ -141,8 +145,8 @@ impl Manager {
         };
         let record = BundleRecord {
             key: key.clone(),
-            uid: edition.uid.to_owned(),
-            generation: edition.generation,
+            uid: object.uid.to_owned(),
+            generation: object.generation,
             spec,
             deleting,
             login: sealed,

@@ -12,7 +12,7 @@ use crate::store::Version;
 
 /// Which object of the management cluster a submission is from, and which edit of it.
 #[derive(Clone, Copy)]
-pub struct Edition<'a> {
+pub struct ObjectVersion<'a> {
     pub uid: &'a str,
     pub generation: i64,
 }
@@ -29,12 +29,12 @@ impl fmt::Display for RereadNeeded {
 
 impl std::error::Error for RereadNeeded {}
 
-impl Edition<'_> {
-    pub fn follows(self, stored: Edition) -> bool {
+impl ObjectVersion<'_> {
+    pub fn follows(self, stored: ObjectVersion) -> bool {
         self.uid == stored.uid && self.generation >= stored.generation
     }
 
-    pub fn check(self, stored: Edition, version: &Version, read_after: Option<&str>) -> Result<(), RereadNeeded> {
+    pub fn check(self, stored: ObjectVersion, version: &Version, read_after: Option<&str>) -> Result<(), RereadNeeded> {
         let version = Digest::of_any(version).to_string();
         if self.follows(stored) || read_after == Some(&version) { Ok(()) } else { Err(RereadNeeded(version)) }
     }

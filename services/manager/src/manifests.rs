@@ -21,7 +21,7 @@ use crate::{
     clusters::{SWAP_ATTEMPTS, random_seed},
     consent::{self, Listing},
     credentials::Credentials,
-    freshness::Edition,
+    freshness::ObjectVersion,
     record::{ClusterRecord, Intent},
     seal::Sealed,
     status,
@@ -52,13 +52,13 @@ stored_structs! {
 }
 
 impl ManifestRecord {
-    fn edition(&self) -> Edition<'_> {
-        Edition { uid: &self.uid, generation: self.generation }
+    fn object_version(&self) -> ObjectVersion<'_> {
+        ObjectVersion { uid: &self.uid, generation: self.generation }
     }
 }
 
-fn edition_of(submission: &Submission) -> Edition<'_> {
-    Edition { uid: &submission.uid, generation: submission.generation }
+fn object_version_of(submission: &Submission) -> ObjectVersion<'_> {
+    ObjectVersion { uid: &submission.uid, generation: submission.generation }
 }
 
 impl Record for ManifestRecord {
@@ -96,7 +96,11 @@ impl Manager {
         for _ in 0..SWAP_ATTEMPTS {
             let (before, mut version) = self.store.load::<ManifestRecord>(&key.to_string()).await?.unzip();
             if let Some((before, version)) = before.as_ref().zip(version.as_ref()) {
-                edition_of(submission).check(before.edition(), version, submission.read_after.as_deref())?;
+                object_version_of(submission).check(
+                    before.object_version(),
+                    version,
+                    submission.read_after.as_deref(),
+                )?;
             }
             let mut clusters = self.store.clusters_of(key).await?;
             let lost = self.find_lost(submission, before.as_ref().map(|before| &*before.uid), &clusters).await?;
@@ -180,9 +184,9 @@ impl Manager {
         }
         let deleting = submission.is_going() && state.holds.is_empty();
         // The record goes over to another object, or back to an earlier generation, only along with what that asks for.
-        let edition = match before.map(ManifestRecord::edition) {
-            Some(stored) if admitted.is_none() && !deleting && !edition_of(submission).follows(stored) => stored,
-            _ => edition_of(submission),
+        let object = match before.map(ManifestRecord::object_version) {
+            Some(stored) if admitted.is_none() && !deleting && !object_version_of(submission).follows(stored) => stored,
+            _ => object_version_of(submission),
         };
         let Some(spec) = admitted.or_else(|| in_force.cloned()) else {
             anyhow::ensure!(
@@ -211,8 +215,8 @@ impl Manager {
             clusters.iter().map(|cluster| cluster.intent.revision).chain(before.map(|before| before.revision)).max();
         let record = ManifestRecord {
             key: submission.manifest.clone(),
-            uid: edition.uid.to_owned(),
-            generation: edition.generation,
+            uid: object.uid.to_owned(),
+            generation: object.generation,
             revision: revision.unwrap_or_default() + u64::from(changed),
             spec,
             deleting,

@@ -30,7 +30,7 @@ pub const NAME: &str = "record";
 /// Well within the deadline of a worker's claim.
 const DEADLINE: Duration = Duration::from_secs(15);
 
-pub struct Snapshot {
+pub struct RecordSnapshot {
     format: i32,
     pub checkpoint: Checkpoint,
     record: Sealed<ClusterRecord>,
@@ -39,7 +39,7 @@ pub struct Snapshot {
 }
 
 stored_structs! {
-    Snapshot { "format": format, "checkpoint": checkpoint, "record": record, "manifest": manifest }
+    RecordSnapshot { "format": format, "checkpoint": checkpoint, "record": record, "manifest": manifest }
 }
 
 /// Formats 1 and 2 have other names for the checkpoint and its digest.
@@ -150,7 +150,7 @@ impl Manager {
     pub(crate) async fn write_snapshot(&self, record: &ClusterRecord, expected: Option<&ETag>) -> Result<bool> {
         let key = key(&record.key.manifest, &record.blueprint.id);
         let (manifest, _) = self.store.load(&record.key.manifest.to_string()).await?.unzip();
-        let snapshot = Snapshot {
+        let snapshot = RecordSnapshot {
             format: FORMAT,
             checkpoint: record.checkpoint.clone(),
             record: blocking(|| self.sealer.seal(record, &key))?,
@@ -171,14 +171,18 @@ impl Manager {
         Ok(copies.into_iter().max_by_key(|copy| copy.revision))
     }
 
-    pub(crate) async fn snapshot(&self, manifest: &ManifestKey, id: &ClusterId) -> Result<Option<(Snapshot, ETag)>> {
+    pub(crate) async fn snapshot(
+        &self,
+        manifest: &ManifestKey,
+        id: &ClusterId,
+    ) -> Result<Option<(RecordSnapshot, ETag)>> {
         let key = key(manifest, id);
         let Some(object) = self.bucket.get(&key).await? else { return Ok(None) };
         let damaged = || format!("{key} in the bucket is damaged; delete it");
         let mut stored: Value = serde_json::from_slice(&object.body).with_context(damaged)?;
         refuse_newer(&key, stored["format"].as_i64().unwrap_or_default())?;
         migrate(&mut stored);
-        Ok(Some((Snapshot::load(stored).with_context(damaged)?, object.etag)))
+        Ok(Some((RecordSnapshot::load(stored).with_context(damaged)?, object.etag)))
     }
 
     /// Puts the snapshot of this epoch in the place of an older record, of a destroyed namesake's, or of none.

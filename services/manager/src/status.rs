@@ -1,5 +1,7 @@
 //! What the operator is told of a manifest's clusters. Making it opens no key or credential, and it holds none.
 
+use std::collections::BTreeMap;
+
 use anyhow::Result;
 use jiff::Timestamp;
 use keelson_crds::report::redact;
@@ -31,11 +33,12 @@ pub fn describe(manifest: &ManifestRecord, mut clusters: Vec<ClusterRecord>, uid
     let now = Timestamp::now();
     let named = |record: ClusterRecord| Ok((record.key.name.clone(), redact(state(manifest, record, now)?, uid)));
     blocking(|| {
-        Ok(ManifestStatus {
-            manifest: manifest.key.clone(),
-            basis: Some(basis(manifest, &clusters, uid)),
-            clusters: clusters.into_iter().map(named).collect::<Result<_>>()?,
-        })
+        let of_records = basis(manifest, &clusters, uid);
+        let clusters: BTreeMap<String, ClusterState> = clusters.into_iter().map(named).collect::<Result<_>>()?;
+        // A status can arrive after a later submission's answer. It must not then take the output Secrets away.
+        let have_outputs = Vec::from_iter(clusters.values().map(|cluster| cluster.outputs.is_some()));
+        let basis = Some(Digest::of_any(&(of_records, have_outputs)));
+        Ok(ManifestStatus { manifest: manifest.key.clone(), basis, clusters })
     })
 }
 

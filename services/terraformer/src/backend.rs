@@ -14,7 +14,7 @@ use crate::state::{Fenced, State};
 
 const LARGEST_STATE: usize = 256 << 20;
 /// A state that is not saved forgets machines, so a write outlasts a restart of the bucket.
-const WRITE_PATIENCE: Duration = Duration::from_mins(5);
+const WRITE_TIMEOUT: Duration = Duration::from_mins(5);
 
 pub struct Backend {
     /// Its random path keeps out the other processes on this host.
@@ -53,6 +53,6 @@ async fn save(state: &State, task: &Task, body: &str) -> Result<()> {
     let pauses = ExponentialBuilder::new()
         .with_max_delay(Duration::from_secs(5))
         .without_max_times()
-        .with_total_delay(Some(WRITE_PATIENCE));
+        .with_total_delay(Some(WRITE_TIMEOUT));
     attempt.retry(pauses).when(|error| !error.is::<Fenced>()).await
 }

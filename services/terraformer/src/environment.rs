@@ -23,7 +23,7 @@ pub fn prepare(folder: &Path, passphrase: &Secret, settings: &Terraformer) -> Re
         ("AWS_EC2_METADATA_DISABLED", "true".into()),
         ("TF_ENCRYPTION", encryption(passphrase).into()),
     ];
-    Ok(keelson_worker::way_out().chain(inherited).chain(own).collect())
+    Ok(keelson_worker::network_environment().chain(inherited).chain(own).collect())
 }
 
 fn configuration(settings: &Terraformer) -> Result<String> {

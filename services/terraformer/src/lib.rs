@@ -56,7 +56,7 @@ struct Run<'a> {
     /// Of the credentials, salted.
     keys: Digest,
     /// For one run of tofu.
-    patience: Duration,
+    time_limit: Duration,
     state: State,
 }
 
@@ -89,8 +89,9 @@ impl Handler for Terraformer {
         ensure!(!task.lease_is_lost(), "the lease ran out before the state was taken over");
         let state = State::take_over(self.bucket.clone(), key, task.epoch).await?;
         // GKE upgrades a pool's nodes within one apply.
-        let patience = Duration::from_mins(if subject == Subject::Cluster { 240 } else { 45 });
-        let run = Run { terraformer: self, task, stack, subject, passphrase: state_passphrase, keys, patience, state };
+        let time_limit = Duration::from_mins(if subject == Subject::Cluster { 240 } else { 45 });
+        let run =
+            Run { terraformer: self, task, stack, subject, passphrase: state_passphrase, keys, time_limit, state };
         match action {
             TofuAction::Provision(job) => run.provision(job).await?,
             TofuAction::UpdateDns(job) => run.announce(&job).await?,

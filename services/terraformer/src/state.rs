@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tokio::sync::Mutex;
 
-use crate::external::Snapshot;
+use crate::external::Checkout;
 
 const FORMAT: u32 = 1;
 const ATTEMPTS: usize = 5;
@@ -36,7 +36,7 @@ pub(crate) struct Notes {
     /// A digest of the credentials that last found what the state lists.
     pub seen_with: Option<Digest>,
     /// The external templates that were applied, so that a destroy needs no repository.
-    pub templates: BTreeMap<String, Snapshot>,
+    pub templates: BTreeMap<String, Checkout>,
 }
 
 /// A newer task has the state. Trying again cannot help.

@@ -178,7 +178,7 @@ impl<'a> Tofu<'a> {
         tofu.args(arguments).current_dir(&self.folder).envs(self.environment.iter().cloned());
         tofu.envs(self.root.credentials.iter().map(|(key, value)| (format!("TF_VAR_{key}"), value.expose())));
         let output =
-            task.run_program(&mut tofu, Deadlines { to_finish: self.run.patience, to_stop: TIME_TO_STOP }).await?;
+            task.run_program(&mut tofu, Deadlines { to_finish: self.run.time_limit, to_stop: TIME_TO_STOP }).await?;
 
         let succeeded = output.status.success() || (command == "plan" && output.status.code() == Some(HAS_CHANGES));
         let complaints = String::from_utf8_lossy(&output.stderr);

@@ -6,13 +6,13 @@ use crate::{FieldPath, Spec, StaticPool, findings::Findings, grammar::host_ident
 
 /// What the machines of a pool do, and for whom.
 #[derive(PartialEq)]
-enum Duty {
+enum Usage {
     Control(String),
     Compute(String),
     LoadBalancer(String),
 }
 
-impl fmt::Display for Duty {
+impl fmt::Display for Usage {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Control(cluster) => write!(formatter, "control nodes of cluster {cluster}"),
@@ -22,29 +22,29 @@ impl fmt::Display for Duty {
     }
 }
 
-fn static_pools_in_use(spec: &Spec) -> Vec<(FieldPath, &StaticPool, Duty)> {
-    let mut duties = BTreeMap::new();
+fn static_pools_in_use(spec: &Spec) -> Vec<(FieldPath, &StaticPool, Usage)> {
+    let mut usages = BTreeMap::new();
     for cluster in &spec.kubernetes.clusters {
         let name = || cluster.name.to_lowercase();
-        duties.extend(cluster.pools.control.iter().map(|pool| (pool, Duty::Control(name()))));
-        duties.extend(cluster.pools.compute.iter().map(|pool| (pool, Duty::Compute(name()))));
+        usages.extend(cluster.pools.control.iter().map(|pool| (pool, Usage::Control(name()))));
+        usages.extend(cluster.pools.compute.iter().map(|pool| (pool, Usage::Compute(name()))));
     }
     for balancer in &spec.load_balancers.clusters {
-        duties.extend(balancer.pools.iter().map(|pool| (pool, Duty::LoadBalancer(balancer.name.to_lowercase()))));
+        usages.extend(balancer.pools.iter().map(|pool| (pool, Usage::LoadBalancer(balancer.name.to_lowercase()))));
     }
-    spec.static_pools_with_paths().filter_map(|(path, pool)| Some((path, pool, duties.remove(&pool.name)?))).collect()
+    spec.static_pools_with_paths().filter_map(|(path, pool)| Some((path, pool, usages.remove(&pool.name)?))).collect()
 }
 
 /// A host must be cleaned before it can join again, so it changes places in two updates.
 pub(super) fn check(old: &Spec, new: &Spec, findings: &mut Findings) {
     let old_pools = static_pools_in_use(old);
     let mut old_hosts = BTreeMap::new();
-    for (_, pool, duty) in &old_pools {
-        old_hosts.extend(pool.nodes.iter().filter_map(|node| Some((host_identity(&node.endpoint)?, (*pool, duty)))));
+    for (_, pool, usage) in &old_pools {
+        old_hosts.extend(pool.nodes.iter().filter_map(|node| Some((host_identity(&node.endpoint)?, (*pool, usage)))));
     }
-    for (path, pool, duty) in static_pools_in_use(new) {
+    for (path, pool, usage) in static_pools_in_use(new) {
         for (node_path, node) in path.field("nodes").items(&pool.nodes) {
-            let Some(&(old_pool, old_duty)) = host_identity(&node.endpoint).and_then(|host| old_hosts.get(&host))
+            let Some(&(old_pool, old_usage)) = host_identity(&node.endpoint).and_then(|host| old_hosts.get(&host))
             else {
                 continue;
             };
@@ -56,11 +56,11 @@ pub(super) fn check(old: &Spec, new: &Spec, findings: &mut Findings) {
                     format!("the host is in pool {}, and cannot change pools in one step", old_pool.name),
                     "remove it, wait until it has left, then add it here",
                 );
-            } else if *old_duty != duty {
+            } else if *old_usage != usage {
                 findings.refuse(
                     path.field("name"),
                     &pool.name,
-                    format!("the pool's hosts are {old_duty}, and cannot become {duty} in one step"),
+                    format!("the pool's hosts are {old_usage}, and cannot become {usage} in one step"),
                     "take the pool out of use, wait until its hosts have left, then list it in its new place",
                 );
             } else if old_pool.node_profile.unwrap_or_default() != profile {

@@ -40,8 +40,9 @@ struct Reader<'a> {
     rules: Rules,
     parser: Parser<'a, StrInput<'a>>,
     anchors: BTreeMap<usize, Anchored>,
-    /// These two count what has been read so far.
+    /// How many have been read so far.
     nodes: usize,
+    /// How many have been read so far.
     bytes: usize,
     /// The greatest depth within the node that is being read.
     deepest: usize,

@@ -22,7 +22,7 @@ type Obstacle = (String, &'static str);
 pub fn follow_health(cluster: &mut KubeadmBlueprint, input: &Input, schedule: &mut Schedule) -> Result<()> {
     let inventory = input.inventory;
     for node in cluster.nodes_mut().filter(|node| has_failed_in_service(node, inventory)) {
-        if is_back(node, inventory) {
+        if is_back(node, input) {
             node.transition(Event::Keep(inventory.progress(node)))?;
         }
     }
@@ -72,10 +72,12 @@ pub fn follow_health(cluster: &mut KubeadmBlueprint, input: &Input, schedule: &m
     Ok(())
 }
 
-/// Keeping a node costs its successor, so a failure that may never have reached the host is no sign of life.
-fn is_back(node: &Node, inventory: &Inventory) -> bool {
-    let last_attempt = inventory.failure(Step::Connect, &node.subject());
-    let is_unclear = last_attempt.is_some_and(|failure| failure.kind == FailureKind::Other);
+/// Keeping a node costs its successor, so a failure that may never have reached the host is a sign of life only if it lasts.
+fn is_back(node: &Node, input: &Input) -> bool {
+    let inventory = input.inventory;
+    let is_unclear = inventory.failure(Step::Connect, &node.subject()).is_some_and(|failure| {
+        failure.kind == FailureKind::Other && failure.at.duration_since(failure.kind_since) < input.intervals.repair
+    });
     !death::is_silent(node, inventory) || (death::unreachable(node, inventory).is_none() && !is_unclear)
 }
 

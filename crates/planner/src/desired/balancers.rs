@@ -12,10 +12,7 @@ use keelson_model::{
     spec::Role,
 };
 
-/// A node gives up its traffic before it is drained.
-pub(crate) fn takes_traffic(node: &Node) -> bool {
-    !node.is_upgrading() && !node.lifecycle.is_draining()
-}
+use super::control_plane::{is_fallback_server, takes_traffic};
 
 pub(crate) fn api_balancer(cluster: &KubeadmBlueprint) -> Option<(&String, &Balancer)> {
     cluster.balancers.iter().find(|(_, balancer)| balancer.spec.api_role().is_some())
@@ -65,7 +62,8 @@ pub fn listeners(cluster: &KubeadmBlueprint, inventory: &Inventory, name: &str) 
 
 fn backends(cluster: &KubeadmBlueprint, inventory: &Inventory, role: &BalancerRole) -> Vec<(NodeName, Ipv4Addr)> {
     let has_joined = |(pool, node): &(&Pool, &Node)| {
-        node.is_intact() && inventory.of(node).member.joined && (pool.role == Role::Control || !role.is_api())
+        let is_present = node.is_intact() || (role.is_api() && is_fallback_server(cluster, node, inventory));
+        is_present && inventory.of(node).member.joined && (pool.role == Role::Control || !role.is_api())
     };
     let members = || cluster.members().filter(has_joined);
     let targets = || members().filter(|(pool, _)| role.target_pools.contains(&pool.name)).map(|(_, node)| node);

@@ -8,7 +8,7 @@ use keelson_model::{
     work::{Step, Subject},
 };
 
-use super::{balancers, death};
+use super::death;
 
 /// Whether a control node has a member in etcd.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -42,25 +42,31 @@ pub fn member_addresses(cluster: &KubeadmBlueprint, inventory: &Inventory) -> BT
     nodes_that_are(InEtcd::Yes, cluster, inventory).iter().map(|node| node.address).collect()
 }
 
+/// A node gives up its traffic before it is drained.
+pub(crate) fn takes_traffic(node: &Node) -> bool {
+    !node.is_upgrading() && !node.lifecycle.is_draining()
+}
+
 /// The control nodes that serve the API: ready ones first, and of those the ones that stay.
 pub fn api_servers<'a>(cluster: &'a KubeadmBlueprint, inventory: &Inventory) -> Vec<&'a Node> {
     let mut servers = nodes_that_are(InEtcd::Yes, cluster, inventory);
     servers.retain(|node| node.is_intact());
     servers.sort_by_key(|node| {
         let health = inventory.of(node).health;
-        (health.is_unwell(), !node.is_wanted(), !balancers::takes_traffic(node), health.is_unseen())
+        (health.is_unwell(), !node.is_wanted(), !takes_traffic(node), health.is_unseen())
     });
     servers
 }
 
 /// The control nodes through which the API and etcd are reached, in order of preference.
-pub fn gateways<'a>(cluster: &'a KubeadmBlueprint, inventory: &Inventory) -> Vec<&'a Node> {
-    let stand_ins = cluster.control_nodes().map(|(_, node)| node).filter(|node| stands_in(cluster, node, inventory));
-    api_servers(cluster, inventory).into_iter().chain(stand_ins).collect()
+pub fn usable_api_servers<'a>(cluster: &'a KubeadmBlueprint, inventory: &Inventory) -> Vec<&'a Node> {
+    let fallbacks =
+        cluster.control_nodes().map(|(_, node)| node).filter(|node| is_fallback_server(cluster, node, inventory));
+    api_servers(cluster, inventory).into_iter().chain(fallbacks).collect()
 }
 
 /// Whether a member that was about to leave etcd serves the API again. It may be all that is left of the quorum.
-pub(crate) fn stands_in(cluster: &KubeadmBlueprint, node: &Node, inventory: &Inventory) -> bool {
+pub(crate) fn is_fallback_server(cluster: &KubeadmBlueprint, node: &Node, inventory: &Inventory) -> bool {
     node.lifecycle.is_leaving_etcd() && in_etcd(node, inventory) == InEtcd::Yes && is_api_in_doubt(cluster, inventory)
 }
 

@@ -10,7 +10,7 @@ use keelson_model::{
     work::Step,
 };
 
-use super::control_plane::stands_in;
+use super::control_plane::is_fallback_server;
 
 /// The mesh as every node should see it.
 pub fn mesh(cluster: &KubeadmBlueprint, inventory: &Inventory) -> Mesh {
@@ -48,7 +48,7 @@ fn peer(cluster: &KubeadmBlueprint, pool: &Pool, node: &Node, inventory: &Invent
         pool.dynamic.as_ref().map(|origin| (pool.stack_of(node), &origin.template.provider, &origin.template.region));
     Some(Peer {
         node: node.name.clone(),
-        serves_api: pool.role == Role::Control && (node.is_intact() || stands_in(cluster, node, inventory)),
+        serves_api: pool.role == Role::Control && (node.is_intact() || is_fallback_server(cluster, node, inventory)),
         public_key: facts.host.wireguard_key.clone()?,
         endpoint: endpoint.to_owned(),
         port: if can_only_dial { WIREGUARD_PORT } else { port },

@@ -46,7 +46,7 @@ pub fn awaits_snapshot(cluster: &mut KubeadmBlueprint, input: &Input, schedule: 
     let is_possible = cluster.policy.snapshots_kept > 0
         && inventory.is_initialised()
         && cluster.restore().is_none()
-        && !control_plane::api_servers(cluster, inventory).is_empty();
+        && !control_plane::usable_api_servers(cluster, inventory).is_empty();
     let is_taken = inventory.snapshots.last().is_some_and(|last| last.at >= asked_at);
     let is_hopeless = inventory
         .failure(Step::Snapshot, &Subject::Cluster)

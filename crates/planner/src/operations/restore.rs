@@ -12,7 +12,10 @@ use keelson_model::{
 };
 
 use crate::{
-    desired::control_plane::{awaits_stop, restoring_node},
+    desired::{
+        control_plane::{awaits_stop, restoring_node},
+        death,
+    },
     input::Input,
     schedule::Schedule,
 };
@@ -78,9 +81,16 @@ fn give_up_on_the_unreachable(
     schedule: &mut Schedule,
 ) -> Result<()> {
     let controls = cluster.pools.iter_mut().filter(|pool| pool.role == Role::Control).flat_map(|pool| &mut pool.nodes);
-    for node in controls.filter(|node| node.name != *unpacked_on && !node.is_removing()) {
-        let is_unreachable = inventory.failure(Step::StopControlPlane, &node.subject()).is_some_and(|stop| {
-            let time = stop.unreachable_since().map(|since| stop.at.duration_since(since).min(stop.time_failing));
+    for node in controls.filter(|node| !node.is_removing()) {
+        let attempt = match node.name == *unpacked_on {
+            // It may fall silent at any step. Once it is gone, another node fetches the snapshot.
+            true => {
+                death::unreachable(node, inventory).filter(|_| !schedule.is_running(Step::RestoreEtcd, &node.subject()))
+            }
+            false => inventory.failure(Step::StopControlPlane, &node.subject()),
+        };
+        let is_unreachable = attempt.is_some_and(|last| {
+            let time = last.unreachable_since().map(|since| last.at.duration_since(since).min(last.time_failing));
             time >= Some(UNREACHABLE_FOR)
         });
         let facts = inventory.of(node);

@@ -13,7 +13,10 @@ use keelson_model::{
 };
 
 use crate::{
-    desired::{control_plane, node::is_outdated},
+    desired::{
+        control_plane::{self, InEtcd},
+        node::is_outdated,
+    },
     input::Input,
     schedule::Schedule,
 };
@@ -40,7 +43,18 @@ pub fn choose_version(
         }
         return Some(cluster.version.clone());
     }
-    let running = settled_version(cluster, inventory, schedule).filter(|_| cluster.restore().is_none())?;
+    if cluster.restore().is_some() {
+        return None;
+    }
+    let Some(running) = settled_version(cluster, inventory, schedule) else {
+        // A join that was reported late may have brought a later minor. No node goes back, so the others follow it.
+        let servers = control_plane::api_servers(cluster, inventory);
+        let newest = servers.iter().filter_map(|node| inventory.of(node).member.version.as_ref()).max();
+        if let Some(newest) = newest.filter(|newest| newest.minor() > cluster.version.minor()) {
+            cluster.version = newest.clone();
+        }
+        return None;
+    };
     let target = spec.target(&running);
     if target.minor() < running.minor() {
         let remedy = format!("set `version` to {running} again when you are ready");
@@ -89,8 +103,8 @@ fn settled_version(
     inventory: &Inventory,
     schedule: &Schedule,
 ) -> Option<KubernetesVersion> {
-    let api_servers = control_plane::api_servers(cluster, inventory);
-    let version = inventory.of(api_servers.first()?).member.version.as_ref()?;
+    let members = control_plane::nodes_that_are(InEtcd::Yes, cluster, inventory);
+    let version = inventory.of(members.first()?).member.version.as_ref()?;
     let is_settled = |node: &&Node| {
         let is_unfinished = match node.maintenance() {
             Some((Maintenance::Upgrade, MaintenancePhase::Returning)) => true,
@@ -102,7 +116,7 @@ fn settled_version(
             && !is_unfinished
             && !schedule.is_running(Step::Upgrade, &node.subject())
     };
-    api_servers.iter().all(is_settled).then(|| version.clone())
+    members.iter().all(is_settled).then(|| version.clone())
 }
 
 /// Whether the pool still has nodes to upgrade or to drain, which later pools wait for.

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use jiff::SignedDuration;
 use keelson_model::{
     blueprint::{KubeadmBlueprint, Node, Operation, Pool, UpgradePhase, lifecycle::Maintenance},
     inventory::Inventory,
@@ -18,6 +19,9 @@ use crate::{
     input::{Input, Pace},
     schedule::Schedule,
 };
+
+/// A drain that has failed for less than this is likely to go on, and its node counts as out of service.
+const STUCK_AFTER: SignedDuration = SignedDuration::from_mins(5);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Disruption {
@@ -159,7 +163,7 @@ impl<'a> Gate<'a> {
     /// Whether its drain cannot go on. It still runs its pods.
     fn is_stuck(&self, node: &Node) -> bool {
         let inventory = self.input.inventory;
-        inventory.has_failed(Step::Drain, node)
+        inventory.failure(Step::Drain, &node.subject()).is_some_and(|drain| drain.time_failing >= STUCK_AFTER)
             || (!node.is_wanted() && inventory.of(node).member.sole_copies().is_some())
     }
 

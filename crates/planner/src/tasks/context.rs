@@ -168,7 +168,7 @@ impl<'a> JobContext<'a> {
             let (pool, _) = cluster.control_nodes().find(|(_, other)| other.name == node.name)?;
             Some(self.login(pool, node))
         };
-        control_plane::gateways(cluster, self.inventory).into_iter().filter_map(login).collect()
+        control_plane::usable_api_servers(cluster, self.inventory).into_iter().filter_map(login).collect()
     }
 
     fn targets(&self, nodes: &Nodes) -> Result<Vec<Target>> {

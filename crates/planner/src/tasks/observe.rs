@@ -27,7 +27,10 @@ pub static TASK: TaskKind =
 /// Whether there is an API to talk to. If there was one and none is left, a wait says so.
 pub fn has_api(pass: &mut Pass) -> bool {
     let is_initialised = pass.inventory.is_initialised();
-    if is_initialised && pass.api_servers.is_empty() && pass.cluster.restore().is_none() {
+    // A member that was leaving etcd counts only while the API answers through it.
+    let is_failing = pass.inventory.failure(TASK.step, &Subject::Cluster).is_some();
+    let is_lost = pass.api_servers.iter().all(|server| is_failing && !server.is_intact());
+    if is_initialised && is_lost && pass.cluster.restore().is_none() {
         let remedy = "run `keelson etcd restore`, or delete the cluster; it is never initialised a second time";
         pass.schedule.wait(Wait::new(
             Subject::Cluster,
@@ -44,8 +47,9 @@ pub fn keep_current(pass: &mut Pass) {
     let (mut has_unseen, mut has_unwell) = (false, false);
     for (_, node) in pass.cluster.members().filter(|(_, node)| !node.is_removing()) {
         let facts = inventory.of(node);
-        let is_labelled = facts.member.joined && facts.member.labelled().is_some();
-        has_unseen |= node.is_intact() && is_labelled && facts.health.is_unseen();
+        // Labelling fails for as long as the Node is missing, and only a look finds that out.
+        let was_tried = facts.member.labelled().is_some() || inventory.has_failed(Step::Label, node);
+        has_unseen |= node.is_intact() && facts.member.joined && was_tried && facts.health.is_unseen();
         has_unwell |= node.is_intact() && facts.health.is_unwell();
         // Only a look can end the wait of a node that stays for its volumes.
         has_unwell |= !node.is_wanted() && may_hold_data(facts);

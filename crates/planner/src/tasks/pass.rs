@@ -62,7 +62,7 @@ impl<'a, 's> Pass<'a, 's> {
         });
         let api_servers = match control_plane::restoring_node(cluster, inventory) {
             Some(_) => Vec::new(),
-            None => control_plane::gateways(cluster, inventory),
+            None => control_plane::usable_api_servers(cluster, inventory),
         };
         Self {
             input,

@@ -10,7 +10,7 @@ use keelson_model::{
 
 use super::{
     context::AnyJob,
-    kind::{Lock, TaskKind, on_targets},
+    kind::{Lock, TaskKind, note_answer, on_targets},
     pass::Pass,
 };
 use crate::desired::control_plane;
@@ -21,6 +21,7 @@ pub static TASK: TaskKind = TaskKind {
         context.with_kubeadm(KubeadmAction::StopControlPlane(context.restore_request()?), &context.nodes(work))
     },
     expected,
+    on_outcome: note_answer,
     ..TaskKind::new(Step::StopControlPlane, Worker::KubeEleven, Lock::Host)
 };
 

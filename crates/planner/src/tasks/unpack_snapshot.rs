@@ -11,7 +11,7 @@ use keelson_model::{
 
 use super::{
     context::{AnyJob, JobContext},
-    kind::{Lock, TaskKind, on_targets},
+    kind::{Lock, TaskKind, note_answer, on_targets},
     pass::Pass,
 };
 
@@ -19,6 +19,7 @@ pub static TASK: TaskKind = TaskKind {
     job,
     expected,
     is_needed: |need| need.blueprint.restore().is_some(),
+    on_outcome: note_answer,
     ..TaskKind::new(Step::UnpackSnapshot, Worker::KubeEleven, Lock::Host)
 };
 

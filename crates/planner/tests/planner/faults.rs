@@ -12,9 +12,14 @@ use keelson_model::{
     scaling::InstanceState,
     spec::ClusterSpec,
     wait::WaitReason,
-    work::Step,
+    work::{Step, Work},
 };
-use keelson_planner::{Phase, Plan, autoscaler::node_groups, empty_blueprint};
+use keelson_planner::{
+    Phase, Plan,
+    autoscaler::node_groups,
+    empty_blueprint,
+    tasks::{self, JobContext, NoSecrets},
+};
 use serde_json::json;
 
 use crate::world::{CLUSTER, COMPUTE, CONTROL, Manifest, RACK, World, done, failing, hosts, reasons};
@@ -233,6 +238,43 @@ fn a_shrinking_control_plane_outlives_the_node_that_was_to_stay() {
     });
     assert_eq!(world.count(Step::Join), joins);
     assert_eq!((world.pass(AN_HOUR, done).phase, world.nodes("control").len()), (Phase::Ready, 1));
+}
+
+/// The old control node has begun to leave etcd, and the machine of its successor has vanished.
+fn with_only_a_leaving_member() -> World {
+    let manifest = Manifest::new().balanced(&["api"]);
+    let mut world = World::built(&manifest);
+    world.apply(&manifest.set(CONTROL, "image", "debian")).settle_with(failing(Step::LeaveEtcd, ""));
+    let successor = world.nodes("control").iter().position(|node| node.is_wanted()).unwrap();
+    world.find("control", successor, NodeFinding::Vanished);
+    world
+}
+
+#[test]
+fn the_control_plane_is_lost_if_a_member_that_was_leaving_cannot_serve_either() {
+    let without_etcd = |step, _: &str| match step {
+        Step::Observe | Step::Join | Step::LeaveEtcd => Outcome::Failed(FailureKind::Other, "no etcd".into()),
+        _ => Outcome::Done,
+    };
+    let plan = with_only_a_leaving_member().pass(AN_HOUR, without_etcd);
+    assert!(reasons(&plan).contains(&WaitReason::ControlPlaneLost), "{:?}", plan.waits);
+}
+
+#[test]
+fn a_member_that_was_leaving_serves_the_load_balancer_and_the_last_snapshot_when_no_other_does() {
+    let mut world = with_only_a_leaving_member();
+    world.settle_with(failing(Step::Join, ""));
+    let work = Work { step: Step::ConfigureBalancer, subjects: [world.nodes("edge")[0].subject()].into() };
+    let World { spec, blueprint, inventory, now, .. } = &world;
+    let context = JobContext { spec, blueprint, inventory, keyring: &NoSecrets::default(), now: *now };
+    let job = serde_json::to_string(&(tasks::of(work.step).job)(&context, &work).unwrap()).unwrap();
+    let leaving = world.nodes("control").into_iter().find(|node| !node.is_wanted()).unwrap();
+    assert!(job.contains(leaving.name.as_str()), "{job}");
+
+    world.log.clear();
+    world.removal_requested = true;
+    world.settle();
+    assert_eq!(world.count(Step::Snapshot), 1);
 }
 
 #[test]

@@ -80,6 +80,20 @@ fn a_restore_without_quorum_destroys_the_machines_that_it_cannot_stop() {
 }
 
 #[test]
+fn a_restore_goes_on_elsewhere_if_the_node_that_has_the_snapshot_dies() {
+    for last_step in [Step::UnpackSnapshot, Step::StopControlPlane] {
+        let mut world = with_snapshot();
+        while world.count(last_step) == 0 {
+            world.plan();
+            world.finish(done);
+        }
+        world.kill("control", 0);
+        assert_eq!(world.pass(SignedDuration::from_mins(10), done).phase, Phase::Ready, "{last_step}");
+        assert_eq!((world.dead.len(), world.count(Step::UnpackSnapshot)), (0, 2), "{last_step}");
+    }
+}
+
+#[test]
 fn a_restore_never_destroys_a_machine_that_answers_ssh() {
     let mut world = with_snapshot();
     let before = world.incarnations("control");

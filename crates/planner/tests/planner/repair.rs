@@ -147,6 +147,17 @@ fn a_dead_node_is_not_kept_for_a_step_that_fails_for_another_reason() {
 }
 
 #[test]
+fn a_dead_node_that_returns_with_a_host_on_which_steps_fail_is_kept() {
+    let mut world = World::built(&Manifest::new());
+    let before = world.incarnations("compute");
+    world.kill("compute", 0);
+    world.pass(AN_HOUR, failing(Step::Provision, ""));
+    world.mute = std::mem::take(&mut world.dead);
+    world.pass(AN_HOUR, failing(Step::Connect, "-01"));
+    assert_eq!(world.incarnations("compute"), before);
+}
+
+#[test]
 fn a_machine_that_answers_ssh_is_never_dead() {
     for pool in ["compute", "control", "edge"] {
         for failing_step in [Step::UnpackSnapshot, Step::Connect, Step::Prepare] {

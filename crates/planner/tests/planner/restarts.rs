@@ -115,6 +115,36 @@ fn with_an_upgrade_each_node_restarts_once_and_only_while_it_is_drained() {
 }
 
 #[test]
+fn a_second_edit_during_a_nodes_turn_still_restarts_one_node_at_a_time() {
+    let again = five_workers().set(CLUSTER, "maxPodsPerNode", 70);
+    for plans in 1..12 {
+        let mut world = World::built(&five_workers());
+        world.apply(&more_pods(&five_workers()));
+        for _ in 0..plans {
+            world.finish(done);
+            world.plan();
+        }
+        world.finish(done);
+        let (earlier, mut restarted) = (world.restarts.len(), world.restarts.len());
+        world.apply(&again).watch(|world| {
+            assert!(restarting(world, "control") + restarting(world, "compute") <= 1, "after {plans} plans");
+            assert!(world.restarts.len() - std::mem::replace(&mut restarted, world.restarts.len()) <= 1);
+        });
+        assert_eq!(world.restarts.len() - earlier, 8, "after {plans} plans");
+    }
+}
+
+#[test]
+fn a_new_proxy_together_with_an_upgrade_restarts_each_of_three_control_nodes_once() {
+    let mut world = World::built(&five_workers().set(CLUSTER, "version", "1.33.4"));
+    let proxy = json!({"mode": "on", "endpoint": "proxy.test:3128"});
+    world.apply(&five_workers().set(CLUSTER, "installationProxy", proxy)).watch(|world| {
+        assert!(world.nodes("control").iter().filter(|node| node.maintenance().is_some()).count() <= 1);
+    });
+    assert_eq!(pools(&world), [["control"; 3].as_slice(), &["compute"; 5]].concat());
+}
+
+#[test]
 fn a_plan_says_which_edits_restart_nodes() {
     let before = Existing::reached_by(&Manifest::new().spec(), &[]);
     assert_eq!(

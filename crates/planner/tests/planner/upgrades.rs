@@ -1,5 +1,5 @@
 use jiff::SignedDuration;
-use keelson_model::{wait::WaitReason, work::Step};
+use keelson_model::{report::NodeFinding, wait::WaitReason, work::Step};
 use keelson_planner::Phase;
 use serde_json::{Value, json};
 
@@ -124,4 +124,14 @@ fn a_failed_upgrade_goes_on_after_its_node_was_nearly_replaced() {
     world.apply(&newer(&manifest).set(CONTROL, "serverType", "larger")).settle_with(failing(Step::Prepare, ""));
     world.apply(&newer(&manifest)).pass(SignedDuration::from_mins(10), done);
     assert_eq!(versions(&world, "control"), [34]);
+}
+
+#[test]
+fn control_nodes_follow_one_that_turns_out_to_have_a_later_minor() {
+    let older = Manifest::new().set(CONTROL, "count", 3).set(CLUSTER, "version", "1.33.4");
+    let mut world = World::built(&older);
+    let newer: keelson_manifest::KubernetesVersion = "1.34.3".parse().unwrap();
+    world.find("control", 2, NodeFinding::Version(newer.clone()));
+    assert_eq!(world.apply(&older.set(CLUSTER, "version", "1.34.3")).settle().phase, Phase::Ready);
+    assert!(world.inventory.nodes.values().all(|facts| facts.member.version.as_ref() == Some(&newer)));
 }

@@ -14,7 +14,7 @@ use keelson_settings::Settings;
 use keelson_testbed::Nats;
 use tokio::time::{sleep, timeout};
 
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 
 fn settings(nats: &Nats) -> keelson_settings::Queue {
     let url = format!("nats://127.0.0.1:{}", nats.port());
@@ -28,7 +28,7 @@ async fn connect(nats: &Nats) -> Queue {
             sleep(Duration::from_millis(25)).await;
         }
     };
-    timeout(PATIENCE, ready).await.unwrap();
+    timeout(TIMEOUT, ready).await.unwrap();
     queue
 }
 
@@ -37,7 +37,7 @@ fn task(id: &str) -> TaskRef {
 }
 
 async fn next_id(tickets: &mut Inbox<TaskRef>) -> String {
-    let ticket = timeout(PATIENCE, tickets.receive(1)).await.unwrap().remove(0);
+    let ticket = timeout(TIMEOUT, tickets.receive(1)).await.unwrap().remove(0);
     ticket.acknowledge().await;
     ticket.value.id
 }
@@ -72,7 +72,7 @@ async fn a_malformed_message_is_dropped_and_holds_up_nothing() {
             sleep(Duration::from_millis(25)).await;
         }
     };
-    timeout(PATIENCE, emptied).await.expect("the message stays in the stream");
+    timeout(TIMEOUT, emptied).await.expect("the message stays in the stream");
 }
 
 #[tokio::test]
@@ -86,7 +86,7 @@ async fn an_announcement_reaches_the_other_replicas_and_not_its_sender() {
     let manifest = |name: &str| ManifestKey { namespace: "team".into(), name: name.into() };
 
     first.announce(&manifest("one")).await.unwrap();
-    assert_eq!(timeout(PATIENCE, at_second.next()).await.unwrap(), Some(manifest("one")));
+    assert_eq!(timeout(TIMEOUT, at_second.next()).await.unwrap(), Some(manifest("one")));
     second.announce(&manifest("two")).await.unwrap();
-    assert_eq!(timeout(PATIENCE, at_first.next()).await.unwrap(), Some(manifest("two")));
+    assert_eq!(timeout(TIMEOUT, at_first.next()).await.unwrap(), Some(manifest("two")));
 }

@@ -6,7 +6,7 @@ use serde_json::Value;
 use tonic::transport::{Certificate, Channel, ClientTlsConfig, Identity};
 
 use crate::{
-    checks::{PATIENCE, eventually, same},
+    checks::{TIMEOUT, eventually, same},
     installation::Installation,
 };
 
@@ -28,7 +28,7 @@ impl Autoscaler {
             .identity(Identity::from_pem(read("tls.crt").await?, read("tls.key").await?));
         let address = keelson.address("manager").await?;
         let channel = Channel::from_shared(format!("https://{address}:{port}"))?
-            .timeout(PATIENCE)
+            .timeout(TIMEOUT)
             .tls_config(tls)?
             .connect()
             .await?;

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::rig::{Rig, field};
 use crate::{
-    checks::{PATIENCE, contains, eventually, same, step},
+    checks::{TIMEOUT, contains, eventually, same, step},
     cluster::Cluster,
     installation::Installation,
 };
@@ -30,11 +30,7 @@ pub fn repository(depot: &Depot) -> String {
 /// Real Helm, as a user runs it on the cluster.
 pub async fn helm(cluster: &Cluster, arguments: &[&str]) -> Result<Process> {
     let (program, home) = (HELM.program(&Cache::of_user()?, "helm").await?, cluster.kubeconfig.with_extension("home"));
-    Ok(Process::new(program)
-        .env("HOME", home)
-        .env("KUBECONFIG", &cluster.kubeconfig)
-        .args(arguments)
-        .deadline(PATIENCE))
+    Ok(Process::new(program).env("HOME", home).env("KUBECONFIG", &cluster.kubeconfig).args(arguments).deadline(TIMEOUT))
 }
 
 /// What `helm list` shows of a release, such as `tool-1.0.0 2 deployed`. Empty if there is none.

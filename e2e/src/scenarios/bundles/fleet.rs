@@ -161,20 +161,21 @@ pub async fn prune(rig: &Rig<'_>) -> Result<()> {
 
 pub async fn outlast_the_source(rig: &Rig<'_>) -> Result<()> {
     step("a source that is gone or empty prunes nothing, and drift is still mended");
-    let is_whole = async || same("the object", on_both(rig, "configmap/site-place", ".kind").await?, ["ConfigMap"; 2]);
+    let is_present =
+        async || same("the object", on_both(rig, "configmap/site-place", ".kind").await?, ["ConfigMap"; 2]);
     rig.await_states("app", &["Ready"; 2]).await?;
     rig.depot.exec("mv /data/git/fleet /data/git/away").await?;
     contains(&rig.await_states("site", &["Failed"; 2]).await?[0]["message"].to_string(), &["cannot fetch HEAD"])?;
-    is_whole().await?;
+    is_present().await?;
     rig.clusters[1].run(&["delete", "configmap/site-place", "--namespace=shop"]).await?;
-    eventually("it is back", is_whole).await?;
+    eventually("it is back", is_present).await?;
 
     rig.depot.exec("mv /data/git/away /data/git/fleet").await?;
     // The link would lead to a file that parses, were it followed.
     rig.commit("git rm --quiet -r site; mkdir site; touch site/README; ln -s ../base site/base").await?;
     let empty = "the source has no objects, so nothing was changed; to remove them all, delete the Bundle";
     rig.await_entries("site", "message", &[empty; 2]).await?;
-    is_whole().await
+    is_present().await
 }
 
 pub async fn opt_out_and_delete(rig: &mut Rig<'_>) -> Result<()> {

@@ -11,7 +11,7 @@ use super::{
     releases::templates,
     rig::Rig,
 };
-use crate::checks::{PATIENCE, same, step};
+use crate::checks::{TIMEOUT, same, step};
 
 pub async fn play(rig: &Rig<'_>) -> Result<()> {
     rig.keelson.kubectl(&["delete", "bundles", "--all", "--timeout=5m"]).text().await?;
@@ -50,7 +50,7 @@ async fn freeze(case: &Case<'_>) -> Result<()> {
     let worker = stack.container("kuber").await?;
     start(case, 2, 15).await?;
     docker::command(["pause", &worker]).text().await?;
-    let another = stack.compose().await?.args(["run", "--detach", "--no-deps", "--rm", "kuber"]).deadline(PATIENCE);
+    let another = stack.compose().await?.args(["run", "--detach", "--no-deps", "--rm", "kuber"]).deadline(TIMEOUT);
     let another = another.text().await?;
     case.deploy_chart(json!({"round": 3, "seconds": 0})).await?;
     let versions = ["get", "secrets,configmaps", "-o=jsonpath={.items[*].metadata.resourceVersion}"];

@@ -8,7 +8,7 @@ use serde_json::Value;
 use tokio::time::{sleep, timeout};
 
 use crate::{
-    checks::{PATIENCE, contains, eventually, same},
+    checks::{TIMEOUT, contains, eventually, same},
     installation::{Installation, answer, on_node},
 };
 
@@ -40,8 +40,9 @@ pub enum Fault {
     KillTofu,
     Restart(&'static str),
     WipeNats,
-    /// These two last until the change is over.
+    /// The container stays down until the change is over.
     Lose(&'static str),
+    /// The container stays frozen until the change is over.
     Freeze(&'static str),
 }
 
@@ -89,7 +90,7 @@ pub async fn strike(keelson: &Installation, moment: Moment, fault: Fault, machin
     let containers = keelson.stack.containers(service).await?;
     let container = containers.first().with_context(|| format!("there is no {service}"))?;
     let epoch =
-        timeout(PATIENCE, moment.come(keelson, machines)).await.with_context(|| format!("{moment:?} never came"))??;
+        timeout(TIMEOUT, moment.come(keelson, machines)).await.with_context(|| format!("{moment:?} never came"))??;
     let struck_at = Instant::now();
     let mut aftermath = Aftermath::None;
     match fault {
@@ -172,6 +173,13 @@ async fn thaw(keelson: &Installation, container: &str) -> Result<()> {
             page.lines().filter_map(|line| line.strip_prefix("claudie_nats_messages_duplicate ")?.parse::<u64>().ok());
         anyhow::Ok(counts.sum::<u64>())
     };
+    // The first snapshot follows Ready, and writes to a control node.
+    eventually("the last task has ended", async || {
+        let opened =
+            keelson.records().await?.iter().map(|record| keelson.unseal(record)).collect::<Result<Vec<_>>>()?;
+        same("the tasks", opened.iter().filter_map(|record| record["tasks"].as_array()).flatten().count(), 0)
+    })
+    .await?;
     let (hosts_before, refused_before) = (hosts().await?, eventually("the managers answer", &refused).await?);
     docker::command(["unpause", container]).text().await?;
     eventually("the thawed worker's result is refused", async || {

@@ -5,7 +5,7 @@ use keelson_local_stack::{SERVICES, docker};
 use serde_json::{Map, json};
 
 use crate::{
-    checks::{PATIENCE, eventually},
+    checks::{TIMEOUT, eventually},
     installation::Installation,
 };
 
@@ -31,7 +31,7 @@ pub async fn multiply(keelson: &Installation) -> Result<()> {
     std::fs::write(&file, json!({"services": services, "volumes": volumes}).to_string())?;
 
     let up = keelson.stack.compose().await?.arg("--file").arg(&file).args(["up", "--detach", "--scale=nats=0"]);
-    up.args(SERVICES.map(|service| format!("--scale={service}=2"))).deadline(PATIENCE).text().await?;
+    up.args(SERVICES.map(|service| format!("--scale={service}=2"))).deadline(TIMEOUT).text().await?;
     for service in SERVICES {
         for replica in keelson.stack.containers(service).await? {
             let probe = async || docker::command(["exec", &replica, "keelson", "probe", service]).text().await;

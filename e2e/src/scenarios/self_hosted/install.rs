@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::NAMESPACE;
 use crate::{
-    checks::{PATIENCE, same},
+    checks::{TIMEOUT, same},
     cluster::Cluster,
     installation::{Installation, on_node},
 };
@@ -25,7 +25,7 @@ pub type Images = BTreeMap<&'static str, String>;
 pub async fn load_images(keelson: &Installation, node: &str) -> Result<Images> {
     let images = images::release(&Cache::of_user()?, &keelson.program).await?;
     let import = Process::new("bash").args(["-o", "pipefail", "-c", IMPORT, node]);
-    import.args(images.values()).deadline(PATIENCE).text().await?;
+    import.args(images.values()).deadline(TIMEOUT).text().await?;
     Ok(images)
 }
 

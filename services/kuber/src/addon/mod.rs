@@ -32,7 +32,7 @@ use self::{
 pub use self::{fence::Fence, helm::post_render, source::Sources, turns::Turns};
 
 /// After this a task reports what it waits for, and ends until the next try.
-const PATIENCE: Duration = Duration::from_secs(20);
+const TIMEOUT: Duration = Duration::from_secs(20);
 const NAMED_OBJECTS: usize = 5;
 const NO_OBJECTS: &str = "the source has no objects, so nothing was changed; to remove them all, delete the Bundle";
 

@@ -12,7 +12,7 @@ const QUOTED_WORDS: usize = 120;
 /// Its files and caches go into `home`.
 pub fn command(program: &str, home: &Path) -> Command {
     let mut command = Command::new(program);
-    command.current_dir(home).env("HOME", home).envs(keelson_worker::way_out());
+    command.current_dir(home).env("HOME", home).envs(keelson_worker::network_environment());
     command
 }
 

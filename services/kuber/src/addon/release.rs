@@ -107,13 +107,14 @@ impl Release {
 
     /// Whether it is applied in full and has just these objects, whatever commit they came with.
     pub fn is_made_of(&self, objects: &[Object]) -> bool {
-        let essence = |object: &Object| {
+        let without_commit = |object: &Object| {
             let mut object = object.clone();
             object.take_annotation(COMMIT);
             object.0.to_string()
         };
         let own = self.objects.iter().chain(self.hooks.iter().filter(|hook| super::source::is_applied(hook)));
-        self.applied.is_some() && own.map(essence).collect::<BTreeSet<_>>() == objects.iter().map(essence).collect()
+        self.applied.is_some()
+            && own.map(without_commit).collect::<BTreeSet<_>>() == objects.iter().map(without_commit).collect()
     }
 
     pub fn replace(&mut self, installer: Installer, mut objects: Vec<Object>, hooks: Vec<Object>) {

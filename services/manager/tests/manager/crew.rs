@@ -21,19 +21,25 @@ pub fn job<J: DeserializeOwned>(grant: &Grant) -> J {
 pub async fn work_off(rig: &Rig, manager: &ManagerClient) -> Vec<Grant> {
     let mut grants = Vec::new();
     eventually("the cluster to be ready or gone", async || {
-        let Some(record) = rig.record().await.filter(|record| !record.ready) else { return Some(()) };
-        for task in &record.tasks {
-            let reference = TaskRef { cluster: record.key.clone(), id: task.id.clone() };
-            if let Some(grant) = manager.claim(&reference, tasks::of(task.pending.step).worker, "crew").await.unwrap() {
-                rig.queue.publish_result(&success(&reference, &grant)).await.unwrap();
-                grants.push(grant);
-            }
-        }
-        rig.results_taken().await;
-        None
+        work_once(rig, manager).await.map(|more| grants.extend(more)).is_none().then_some(())
     })
     .await;
     grants
+}
+
+/// Does the tasks that there are now. `None` if the cluster is ready or gone.
+pub async fn work_once(rig: &Rig, manager: &ManagerClient) -> Option<Vec<Grant>> {
+    let record = rig.record().await.filter(|record| !record.ready)?;
+    let mut grants = Vec::new();
+    for task in &record.tasks {
+        let reference = TaskRef { cluster: record.key.clone(), id: task.id.clone() };
+        if let Some(grant) = manager.claim(&reference, tasks::of(task.pending.step).worker, "crew").await.unwrap() {
+            rig.queue.publish_result(&success(&reference, &grant)).await.unwrap();
+            grants.push(grant);
+        }
+    }
+    rig.results_taken().await;
+    Some(grants)
 }
 
 /// Does the one task of a cluster whose deletion has just begun.

@@ -19,7 +19,7 @@ use tokio::time::{sleep, timeout};
 
 use crate::{gate::Gate, replica::Replica, stored};
 
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 /// Only a request to MongoDB that stores a record has a field of this name.
 pub const RECORD_WRITE: &[u8] = b"sealed\0";
 
@@ -153,7 +153,7 @@ async fn connect(settings: &keelson_settings::Queue, durable_name: &str) -> Queu
 }
 
 pub async fn next_ticket(tickets: &mut Inbox<TaskRef>) -> TaskRef {
-    let ticket = timeout(PATIENCE, tickets.receive(1)).await.expect("no ticket came").remove(0);
+    let ticket = timeout(TIMEOUT, tickets.receive(1)).await.expect("no ticket came").remove(0);
     ticket.acknowledge().await;
     ticket.value
 }
@@ -167,5 +167,5 @@ pub async fn eventually<T>(what: &str, mut check: impl AsyncFnMut() -> Option<T>
             }
         }
     };
-    timeout(PATIENCE, polling).await.unwrap_or_else(|_| panic!("waited in vain for {what}"))
+    timeout(TIMEOUT, polling).await.unwrap_or_else(|_| panic!("waited in vain for {what}"))
 }

@@ -93,6 +93,22 @@ async fn progress_keeps_the_basis_of_the_last_submission_and_a_lost_record_does_
 }
 
 #[tokio::test]
+async fn a_late_status_from_before_the_outputs_cannot_pass_for_a_current_one() {
+    let rig = Rig::start().await;
+    let manager = &rig.replica().await.client;
+    let mut before = manager.submit(&sample::first()).await.unwrap();
+    loop {
+        crew::work_once(&rig, manager).await.unwrap();
+        let after = manager.submit(&sample::first()).await.unwrap();
+        if after.clusters["prod"].outputs.is_some() {
+            assert!(!after.clusters["prod"].ready && after.basis != before.basis);
+            return;
+        }
+        before = after;
+    }
+}
+
+#[tokio::test]
 async fn the_digest_of_the_outputs_changes_with_a_key_or_a_node_and_not_otherwise() {
     let rig = Rig::start().await;
     let manager = &rig.replica().await.client;

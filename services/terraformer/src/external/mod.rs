@@ -7,4 +7,4 @@ mod templates;
 
 pub use dns::{dns_root, hostname};
 pub use groups::Groups;
-pub use templates::{Snapshot, Templates};
+pub use templates::{Checkout, Templates};

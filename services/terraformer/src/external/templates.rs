@@ -25,7 +25,7 @@ const LARGEST_OUTPUT: usize = 32 << 20;
 const LONGEST_RENDERING: Duration = Duration::from_mins(1);
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Snapshot {
+pub struct Checkout {
     commit: String,
     /// By stage, then by file name.
     files: BTreeMap<String, BTreeMap<String, String>>,
@@ -34,7 +34,7 @@ pub struct Snapshot {
 pub struct Templates {
     pub account: Account,
     source: TemplateSource,
-    snapshot: Snapshot,
+    checkout: Checkout,
 }
 
 /// Names the copy of an account's templates.
@@ -46,8 +46,8 @@ impl Templates {
     /// The copy that was applied, if there is one. Else the repository at `pinned`, or at its revision.
     pub async fn fetch(run: &Run<'_>, account: &Account, pinned: Option<&str>) -> Result<Self> {
         let source = account.templates.clone().context("the provider has no templates")?;
-        if let Some(snapshot) = run.state.notes().await.templates.remove(&key(account)) {
-            return Ok(Self { account: account.clone(), source, snapshot });
+        if let Some(checkout) = run.state.notes().await.templates.remove(&key(account)) {
+            return Ok(Self { account: account.clone(), source, checkout });
         }
         run.task.doing(&run.subject, "fetch the templates");
         let revision = pinned.unwrap_or(&source.revision).to_owned();
@@ -94,15 +94,15 @@ impl Templates {
                 texts.insert(name, text);
             }
         }
-        Ok(Self { account: account.clone(), source, snapshot: Snapshot { commit, files } })
+        Ok(Self { account: account.clone(), source, checkout: Checkout { commit, files } })
     }
 
-    pub fn entry(&self) -> (String, Snapshot) {
-        (key(&self.account), self.snapshot.clone())
+    pub fn entry(&self) -> (String, Checkout) {
+        (key(&self.account), self.checkout.clone())
     }
 
     pub fn commit(&self) -> &str {
-        &self.snapshot.commit
+        &self.checkout.commit
     }
 
     pub fn fingerprint(&self) -> String {
@@ -118,7 +118,7 @@ impl Templates {
 
     /// Adds the files of one stage. `id` starts their names.
     pub fn render(&self, stage: &str, data: Value, id: &str, root: &mut Root) -> Result<()> {
-        let Some(files) = self.snapshot.files.get(stage) else {
+        let Some(files) = self.checkout.files.get(stage) else {
             bail!("there is no folder {stage} in {}; add it, with its .tpl files", self.source);
         };
         let (fingerprint, provider) = (self.fingerprint(), &self.account.name);

@@ -73,7 +73,7 @@ impl Applier<'_> {
             }
         }
         let verdict = match outcome {
-            Ok(applied) if essence(&applied) == essence(&live) => Verdict::InStep,
+            Ok(applied) if comparable_fields(&applied) == comparable_fields(&live) => Verdict::InStep,
             Ok(_) => Verdict::Apply,
             Err(refusal) if is_invalid(&refusal) => {
                 let verdict = self.judge_refusal(&place, &new, live, *refusal).await?;
@@ -113,7 +113,7 @@ impl Applier<'_> {
         unowned.take("/metadata", "managedFields");
         let expected = self.sparing(object.clone(), &unowned).await?;
         let has_additions = self.settled(&expected, &live).is_some_and(|owners| owners.removes_additions);
-        Ok(has_additions || (is_comparable && essence(&applied) != essence(&live)))
+        Ok(has_additions || (is_comparable && comparable_fields(&applied) != comparable_fields(&live)))
     }
 
     /// Changes only the owners of fields, and only of an object that is this add-on's.
@@ -224,7 +224,7 @@ fn fields_of(refusal: &Status) -> Vec<&str> {
     refusal.details.iter().flat_map(|details| &details.causes).map(|cause| &*cause.field).collect()
 }
 
-fn essence(object: &Object) -> (Vec<(&String, &Value)>, [&Value; 2]) {
+fn comparable_fields(object: &Object) -> (Vec<(&String, &Value)>, [&Value; 2]) {
     let fields = object.0.as_object().into_iter().flatten();
     let mut content: Vec<_> = fields.filter(|(name, _)| !["metadata", "status"].contains(&name.as_str())).collect();
     content.sort_by_key(|(name, _)| *name);

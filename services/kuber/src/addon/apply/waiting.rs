@@ -15,7 +15,7 @@ use super::{
     policy,
 };
 use crate::{
-    addon::{PATIENCE, object::Object},
+    addon::{TIMEOUT, object::Object},
     found,
 };
 
@@ -50,7 +50,7 @@ impl Applier<'_> {
             if unhealthy.is_empty() {
                 return Ok(());
             }
-            if started.elapsed() > PATIENCE {
+            if started.elapsed() > TIMEOUT {
                 return Err(Blocked(format!("these are not healthy: {}", name_some(causes))).into());
             }
             awaited = unhealthy;
@@ -100,7 +100,7 @@ impl Applier<'_> {
     /// A kind is listed a moment after its definition is established.
     pub(super) async fn examine_once_served(&self, object: &Object) -> Result<(Object, Verdict)> {
         let started = Instant::now();
-        while self.cluster.place(object).await?.is_none() && started.elapsed() < PATIENCE {
+        while self.cluster.place(object).await?.is_none() && started.elapsed() < TIMEOUT {
             sleep(PAUSE).await;
         }
         self.examine(object).await
@@ -111,7 +111,7 @@ impl Applier<'_> {
         self.cluster.delete(live).await?;
         let (started, uid) = (Instant::now(), live.text("/metadata/uid"));
         while self.cluster.get(live).await?.is_some_and(|present| present.text("/metadata/uid") == uid) {
-            if started.elapsed() > PATIENCE {
+            if started.elapsed() > TIMEOUT {
                 return Err(Blocked(format!("{live} is to be made anew, and its finalizers still hold it")).into());
             }
             sleep(PAUSE).await;
