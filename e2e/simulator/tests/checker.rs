@@ -173,3 +173,15 @@ fn a_drain_that_fails_once_lets_no_other_node_restart_beyond_the_budget() {
 fn an_upgrade_goes_on_when_the_only_upgraded_control_node_is_removed() {
     simulate(52408, Options::default()).unwrap();
 }
+
+#[test]
+fn no_cluster_is_founded_while_a_removed_node_may_still_found_one() {
+    for seed in [64937, 64963, 75221] {
+        simulate(seed, Options::default()).unwrap();
+    }
+}
+
+#[test]
+fn a_node_that_is_removed_while_it_restores_etcd_stays_until_another_has_joined() {
+    simulate(64207, Options::default()).unwrap();
+}

@@ -82,11 +82,13 @@ fn give_up_on_the_unreachable(
 ) -> Result<()> {
     let controls = cluster.pools.iter_mut().filter(|pool| pool.role == Role::Control).flat_map(|pool| &mut pool.nodes);
     for node in controls.filter(|node| !node.is_removing()) {
+        // Its task may be about to end the restore, with this node as etcd's only member.
+        if schedule.is_running(Step::RestoreEtcd, &node.subject()) {
+            continue;
+        }
         let attempt = match node.name == *unpacked_on {
             // It may fall silent at any step. Once it is gone, another node fetches the snapshot.
-            true => {
-                death::unreachable(node, inventory).filter(|_| !schedule.is_running(Step::RestoreEtcd, &node.subject()))
-            }
+            true => death::unreachable(node, inventory),
             false => inventory.failure(Step::StopControlPlane, &node.subject()),
         };
         let is_unreachable = attempt.is_some_and(|last| {

@@ -14,7 +14,7 @@ use keelson_model::{
 };
 
 use super::{Attempt, Move, Run, failure, host_of, pool_name, reach};
-use crate::world::{HostId, KubeletConfig, Tenant, World};
+use crate::world::{Host, HostId, KubeletConfig, Tenant, World};
 
 /// From the end of the script until the kubelet works again.
 const RESTART: SignedDuration = SignedDuration::from_secs(12);
@@ -120,6 +120,10 @@ fn prepare(
 ) -> [NodeFinding; 2] {
     let wanted = KubeletConfig { max_pods: config.max_pods, mirror: world.mirror, restored: config.restored };
     let mut tenant = own.unwrap_or_else(|| {
+        // The node of a host that was given up left long ago, so clearing its remains loses nothing.
+        if world.hosts.get(&host).is_some_and(Host::may_be_given_up) {
+            world.edit(host, |tenant| tenant.has_joined = false);
+        }
         world.wipe(host);
         Tenant {
             tenancy: world.next_id(),
