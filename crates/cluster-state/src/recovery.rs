@@ -37,7 +37,9 @@ impl<Keys: Stored> ClusterRecord<Keys> {
 
 fn irreplaceable(NodeFacts { machine, host, member, balancer, removal, .. }: &NodeFacts) -> impl Serialize {
     let membership = (member.joined, &member.version, member.unpacked, member.stopped);
-    (machine, &host.key, host.may_be_touched(), membership, balancer.configured.is_some(), removal)
+    // A node that seems to take neither pods nor traffic may be restarted without waiting for its turn.
+    let serves = (member.labelled().is_some(), balancer.configured.is_some());
+    (machine, &host.key, host.may_be_touched(), membership, serves, removal)
 }
 
 impl<Keys> ClusterRecord<Keys> {

@@ -185,3 +185,8 @@ fn no_cluster_is_founded_while_a_removed_node_may_still_found_one() {
 fn a_node_that_is_removed_while_it_restores_etcd_stays_until_another_has_joined() {
     simulate(64207, Options::default()).unwrap();
 }
+
+#[test]
+fn a_record_from_the_bucket_knows_which_nodes_take_pods() {
+    simulate(97420, Options::default()).unwrap();
+}
