@@ -100,14 +100,16 @@ fn local_endpoint(target: &Target) -> Value {
 
 fn registration(target: &Target) -> Value {
     let node = &target.login.node;
+    let mut flags = vec![("node-ip", target.mesh_address.to_string()), ("provider-id", node.provider_id())];
+    // kubeadm taints a control node only at the end of its join, and a pod that came before that would stay.
+    if target.role == Role::Control {
+        flags.push(("register-with-taints", format!("{STARTUP_TAINT}:NoSchedule")));
+    }
     let mut registration = json!({
         "name": node,
         "criSocket": "unix:///run/containerd/containerd.sock",
         "taints": [{"key": STARTUP_TAINT, "effect": "NoSchedule"}],
-        "kubeletExtraArgs": [
-            {"name": "node-ip", "value": target.mesh_address},
-            {"name": "provider-id", "value": node.provider_id()},
-        ],
+        "kubeletExtraArgs": Vec::from_iter(flags.iter().map(|(name, value)| json!({"name": name, "value": value}))),
     });
     if target.profile == NodeProfile::Container {
         // These describe the container's host, whose kernel configuration it may not be able to read.

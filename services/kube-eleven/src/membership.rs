@@ -184,6 +184,14 @@ mod tests {
     }
 
     #[test]
+    fn a_control_node_takes_no_pods_while_it_joins() {
+        // Only the control node needs the flag. kubeadm gives it to a worker's kubelet by itself.
+        let procedures = exposed(NodeProfile::Machine);
+        let (_, configurations) = procedures.split_once("KUBEADM_CONFIG=").unwrap();
+        assert_eq!(configurations.matches("keelson.io/uninitialized:NoSchedule").count(), 1);
+    }
+
+    #[test]
     fn a_machine_gets_none_of_the_container_workarounds() {
         let (machine, container) = (exposed(NodeProfile::Machine), exposed(NodeProfile::Container));
         let workarounds = ["v1.8.4", "maxPerCore", "Corefile", "ignorePreflight"];
