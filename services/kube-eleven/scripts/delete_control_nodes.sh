@@ -6,5 +6,5 @@ kube() { kubectl --kubeconfig /etc/kubernetes/admin.conf --namespace kube-system
 act() {
   kube delete nodes --selector node-role.kubernetes.io/control-plane --field-selector "metadata.name!=$NODE"
   kube delete pods --selector tier=control-plane --field-selector "spec.nodeName!=$NODE" --force
-  rm -rf --one-file-system "$FOLDER"
+  rm -rf --one-file-system "$FOLDER" /var/lib/etcd/member/keelson-restoring
 }

@@ -8,7 +8,7 @@ use keelson_model::{
     spec::Role,
     work::{Step, Subject, Work},
 };
-use keelson_ssh::Host;
+use keelson_ssh::{Host, Procedure, action};
 use keelson_testbed::Node;
 use keelson_worker::Task;
 use tokio_util::sync::CancellationToken;
@@ -55,6 +55,10 @@ async fn worker() -> (Node, Target) {
 }
 
 async fn reset(target: &Target) -> Result<()> {
+    run(target, membership::reset(target)).await
+}
+
+async fn run(target: &Target, procedure: Procedure) -> Result<()> {
     let cluster = ManifestKey { namespace: "team".into(), name: "shop".into() }.cluster("prod");
     let (task, _reports) = Task::new(
         cluster,
@@ -63,7 +67,7 @@ async fn reset(target: &Target) -> Result<()> {
         Work { step: Step::Reset, subjects: [Subject::Cluster].into() },
         CancellationToken::new(),
     );
-    Host::connect(&target.login).await?.run(&task, &Subject::Cluster, &membership::reset(target)).await.map(drop)
+    Host::connect(&target.login).await?.run(&task, &Subject::Cluster, &procedure).await.map(drop)
 }
 
 async fn assert_a_busy_volume_is_spared(node: &Node, target: &Target, real_folder: &str) {
@@ -90,4 +94,19 @@ async fn a_busy_mount_is_found_behind_a_linked_kubelet_folder() {
     let link = "umount /var/lib/kubelet; mv /var/lib/kubelet /srv/kubelet; ln -s /srv/kubelet /var/lib/kubelet";
     node.exec(link).await.unwrap();
     assert_a_busy_volume_is_spared(&node, &target, "/srv/kubelet").await;
+}
+
+#[tokio::test]
+async fn the_data_from_before_a_restore_outlasts_an_attempt_that_failed() {
+    let (node, target) = worker().await;
+    let configure = "touch /var/lib/keelson/kubeadm.yaml";
+    let fill = "mkdir -p /var/lib/etcd/member /srv/data/member; echo live >/var/lib/etcd/member/db";
+    node.exec(&format!("{configure}; {fill}; echo snapshot >/srv/data/member/db")).await.unwrap();
+    run(&target, membership::stop_control_plane(&target)).await.unwrap();
+
+    node.exec(configure).await.unwrap();
+    let place = Procedure::on(&target, [action!("put the snapshot in place", "place_snapshot.sh")]);
+    run(&target, place.with("FOLDER", "/srv")).await.unwrap();
+    run(&target, membership::stop_control_plane(&target)).await.unwrap();
+    assert_eq!(node.exec("cat /var/lib/keelson/etcd-before-restore/db; ls -A /var/lib/etcd").await.unwrap(), "live");
 }

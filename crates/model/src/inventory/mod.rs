@@ -220,6 +220,9 @@ impl Inventory {
                     self.clear_failure(Step::Upgrade, &(&name).into());
                     self.clear_failure(Step::RenewCertificates, &(&name).into());
                 }
+                if let NodeFinding::SnapshotUnpacked(request) = finding {
+                    self.hand_over_restore(request, &name);
+                }
                 self.nodes.entry(name).or_default().learn(finding, at);
             }
             Finding::Addon(name, finding) => self.addons.entry(name).or_default().learn(finding, at),
@@ -252,6 +255,15 @@ impl Inventory {
                     self.learn(Finding::Initialised, at);
                 }
                 self.managed.learn(finding, at);
+            }
+        }
+    }
+
+    /// A node that had the snapshot before may have started an etcd on it, so it no longer counts as stopped.
+    fn hand_over_restore(&mut self, request: Timestamp, successor: &NodeName) {
+        for (name, facts) in &mut self.nodes {
+            if name != successor && facts.member.unpacked == Some(request) {
+                (facts.member.unpacked, facts.member.stopped) = (None, None);
             }
         }
     }

@@ -11,7 +11,7 @@ use keelson_model::{
 use keelson_planner::{Phase, Plan};
 use serde_json::json;
 
-use crate::world::{CLUSTER, COMPUTE, CONTROL, Manifest, REPAIR, World, done, failing, reasons};
+use crate::world::{CLUSTER, COMPUTE, CONTROL, Manifest, RACK, REPAIR, World, done, failing, hosts, reasons};
 
 const AN_HOUR: SignedDuration = SignedDuration::from_hours(1);
 
@@ -147,6 +147,22 @@ fn a_restore_keeps_a_machine_that_holds_data_although_it_cannot_stop_it() {
         assert!(reasons(&world.pass(AN_HOUR, failing(Step::Observe, ""))).contains(&WaitReason::VolumesHeld));
         assert_eq!((world.dead.len(), world.count(Step::RestoreEtcd)), (1, 0));
     }
+}
+
+#[test]
+fn a_node_that_is_kept_for_its_data_is_stopped_again_before_another_takes_its_restore_over() {
+    let manifest = Manifest::new().pools(&["control", "rack"], &["compute"]).set(RACK, "nodes", hosts(&[1, 2]));
+    let mut world = World::built(&manifest);
+    world.bind("control", 0, &["shop/data"]);
+    let snapshot = world.inventory.snapshots[0].value.name.clone();
+    world.spec.requests.restore = Some(Dated { value: snapshot, at: world.now });
+    world.settle_with(failing(Step::RestoreEtcd, ""));
+    assert_eq!(world.story_of(&[Step::RestoreEtcd]), ["restore the control plane control-01"]);
+
+    world.log.clear();
+    world.apply(&manifest.pools(&["rack"], &["compute"])).settle();
+    let story = world.story_of(&[Step::StopControlPlane, Step::RestoreEtcd]);
+    assert_eq!(story, ["stop the control plane control-01", "restore the control plane rack-01"]);
 }
 
 #[test]
