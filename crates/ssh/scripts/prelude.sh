@@ -12,6 +12,12 @@ fail() {
   exit 1
 }
 
+# The error quotes only this, and none of what the step has printed before.
+fail_with_cause() { fail $'\n::cause\n'"$*"; }
+
+# last_words UNIT: what its program printed last. systemd's own lines follow those, and say only that it has failed.
+last_words() { journalctl --quiet --boot --no-pager --output cat --lines 3 "_SYSTEMD_UNIT=$1.service"; }
+
 fail_recheck() { fail $'\n'"the step ran without an error, but its check still fails; see whether something on the host undoes it"; }
 
 # has_content PATH TEXT

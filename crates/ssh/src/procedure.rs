@@ -125,6 +125,8 @@ impl Host {
                 task.doing(subject, &verb);
                 lines_of_step = 0;
                 output.push_back(format!("==> {verb}"));
+            } else if line == "::cause" {
+                lines_of_step = 0;
             } else if !line.trim().is_empty() {
                 lines_of_step += 1;
                 output.push_back(line.to_owned());

@@ -2,6 +2,8 @@
 
 mod cluster_configuration;
 mod config;
+#[cfg(test)]
+mod crash_tests;
 mod etcd;
 mod membership;
 #[cfg(test)]

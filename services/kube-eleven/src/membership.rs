@@ -20,7 +20,7 @@ const CLEAR: Step =
     step!("clear the remains of an earlier join", "unmount_volumes.sh", "reset_kubeadm.sh", "clear_remains.sh");
 const CONFIGURE: Step = action!("write kubeadm's configuration", "write_configuration.sh");
 const AUTHORITIES: Step = action!("write the certificate authorities", "write_authorities.sh");
-const INIT: Step = step!("run kubeadm init", "configured_kubeadm.sh", "run_kubeadm.sh");
+const INIT: Step = step!("run kubeadm init", "configured_kubeadm.sh", "explain_kubeadm.sh", "run_kubeadm.sh");
 
 pub fn init(target: &Target, setup: &ClusterSetup) -> Result<Procedure> {
     let is_container = setup.profile == NodeProfile::Container;
@@ -73,7 +73,7 @@ fn for_first_node(procedure: Procedure, target: &Target, setup: &ClusterSetup) -
 }
 
 pub fn join(target: &Target, setup: &ClusterSetup, token: &Secret) -> Result<Procedure> {
-    let run = step!("run kubeadm join", "configured_kubeadm.sh", "run_kubeadm.sh");
+    let run = step!("run kubeadm join", "configured_kubeadm.sh", "explain_kubeadm.sh", "run_kubeadm.sh");
     let procedure = if target.role == Role::Control {
         let steps = [CONFIRM_OWNER, CLEAR, CONFIGURE, AUTHORITIES, CERTIFICATE, run, REPORT];
         with_authorities(Procedure::on(target, steps), target, setup)?

@@ -27,7 +27,7 @@ const USE_A_VOLUME: &str = "
     mkdir -p /srv/disk $volume; echo precious >/srv/disk/data; mount --bind /srv/disk $volume
     systemd-run --unit user --service-type exec --working-directory $volume sleep infinity";
 
-async fn worker() -> (Node, Target) {
+pub async fn worker() -> (Node, Target) {
     let key = keelson_pki::ssh_key().unwrap();
     let node = Node::start(&key.public, None).await.unwrap();
     node.exec(JOIN).await.unwrap();
@@ -58,7 +58,7 @@ async fn reset(target: &Target) -> Result<()> {
     run(target, membership::reset(target)).await
 }
 
-async fn run(target: &Target, procedure: Procedure) -> Result<()> {
+pub async fn run(target: &Target, procedure: Procedure) -> Result<()> {
     let cluster = ManifestKey { namespace: "team".into(), name: "shop".into() }.cluster("prod");
     let (task, _reports) = Task::new(
         cluster,

@@ -3,7 +3,12 @@
 # recreates the host-network pods of a node that is itself a container.
 # NAME is the trigger. CHECK and REFRESH are functions, which get it as their argument.
 
-fail_with_journal() { fail "$(journalctl --no-pager --output cat --lines 8 --unit "$1")"; }
+fail_with_journal() {
+  local journal cause
+  journal=$(journalctl --quiet --no-pager --output cat --lines 20 --unit "$1") cause=$(last_words "$1")
+  printf '%s\n' "$journal"
+  fail_with_cause "the unit $1 does not come up: ${cause:-$(tail -n 3 <<<"$journal")}"
+}
 
 restart_unit() { systemctl restart "$1" || fail_with_journal "$1"; }
 
