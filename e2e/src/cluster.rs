@@ -1,6 +1,6 @@
 //! A cluster that Keelson built, reached with the kubeconfig from its output Secret.
 
-use std::path::PathBuf;
+use std::{collections::BTreeSet, path::PathBuf};
 
 use anyhow::{Context, Result};
 use keelson_local_stack::{Process, images::BUSYBOX_IMAGE};
@@ -81,6 +81,18 @@ impl Cluster {
         nodes.iter().try_for_each(|node| same(&format!("{} is ready", node.name()), node.is_ready(), true))?;
         let found = nodes.len();
         nodes.try_into().ok().with_context(|| format!("expected {COUNT} nodes, found {found}"))
+    }
+
+    /// CoreDNS must have a budget, and its pods must be ready on two nodes.
+    pub async fn check_dns_is_spread(&self) -> Result<()> {
+        eventually("CoreDNS is spread", async || {
+            let get = async |what: &[&str]| self.run(&[&["get", "--namespace=kube-system"], what].concat()).await;
+            let nodes = get(&["pods", "--selector=k8s-app=kube-dns", "-o=jsonpath={.items[*].spec.nodeName}"]).await?;
+            same(&format!("the number of its nodes, {nodes}"), BTreeSet::from_iter(nodes.split(' ')).len(), 2)?;
+            let allowed = get(&["poddisruptionbudget/keelson-coredns", "-o=jsonpath={.status.disruptionsAllowed}"]);
+            same("the evictions that its budget allows", allowed.await?, "1")
+        })
+        .await
     }
 
     pub async fn check_traffic(&self, client: &Node, server: &Node) -> Result<()> {

@@ -9,3 +9,5 @@ pub const PROVIDER_INSTANCE: &str = "claudie.io/provider-instance";
 pub const REGION: &str = "topology.kubernetes.io/region";
 pub const ZONE: &str = "topology.kubernetes.io/zone";
 pub const SPOT: &str = "claudie.io/spot";
+/// `true` on the nodes where Longhorn keeps replicas.
+pub const LONGHORN_DISK: &str = "node.longhorn.io/create-default-disk";

@@ -30,6 +30,9 @@ const DATED_FACTS: [&str; 4] =
 const FREQUENT_DRIFT_CHECKS: &str = "MANAGER_TICK_FOR_INFRA_REFRESH=2\n";
 const UNITS: &str = "systemctl show --property Id,InvocationID \
     kubelet containerd wg-quick@wg0 keelson-api-proxy keelson-balancer";
+/// One of CoreDNS's two pods is moved if they share a node.
+const NOT_DNS: &str = "--selector=k8s-app!=kube-dns";
+const DNS_PODS: [&str; 5] = ["get", "pods", "--namespace=kube-system", "--selector=k8s-app=kube-dns", "-o=name"];
 const PODS: &str = "-o=custom-columns=:metadata.name,:metadata.uid,:status.containerStatuses[*].containerID";
 
 pub async fn run(keelson: &Installation) -> Result<()> {
@@ -52,8 +55,12 @@ pub async fn run(keelson: &Installation) -> Result<()> {
     let before = lifetimes(keelson, &cluster).await?;
 
     step("the current binary takes over and checks everything for drift, and nothing is replaced or restarted");
+    let dns_pods = cluster.run(&DNS_PODS).await?;
     swap_and_check_for_drift(keelson).await?;
     check_undisturbed(keelson, &manifest, &cluster, &before).await?;
+    cluster.check_dns_is_spread().await?;
+    let kept = cluster.run(&DNS_PODS).await?;
+    ensure!(dns_pods.lines().any(|pod| kept.contains(pod)), "both of CoreDNS's pods were replaced");
 
     step("all is lost but etcd's snapshots, and the release's backup restores the installation");
     lose_the_installation(keelson).await?;
@@ -185,7 +192,7 @@ async fn go_on_with_helm(keelson: &Installation, depot: &Depot, cluster: &Cluste
 
 /// One entry for each machine, unit and pod, which a replacement or a restart would change.
 async fn lifetimes(keelson: &Installation, cluster: &Cluster) -> Result<Vec<String>> {
-    let pods = cluster.run(&["get", "pods", "--all-namespaces", "--no-headers", PODS]).await?;
+    let pods = cluster.run(&["get", "pods", "--all-namespaces", "--no-headers", NOT_DNS, PODS]).await?;
     let mut entries = Vec::from_iter(pods.lines().map(|pod| Vec::from_iter(pod.split_whitespace()).join(" ")));
     for container in keelson.node_containers().await? {
         entries.push(docker::command(["inspect", "--format={{.Id}} {{.State.StartedAt}}", &container]).text().await?);

@@ -43,6 +43,7 @@ pub async fn run(keelson: &Installation) -> Result<()> {
     let [_, first, _, added] = cluster.ready_nodes().await?;
     same("the services of the older nodes", lifetimes(&containers).await?, &*before)?;
     cluster.check_traffic(&first, &added).await?;
+    cluster.check_dns_is_spread().await?;
 
     step("nodes follow labels and taints, and keep those of others");
     follow_metadata(keelson, &cluster, &mut manifest, &first).await?;

@@ -22,7 +22,7 @@ use serde_json::json;
 use tokio::time::Instant;
 
 use crate::{
-    explain, longhorn, or_absent, readiness, status_code,
+    coredns, explain, longhorn, or_absent, readiness, status_code,
     volumes::{Volumes, is_given_up},
 };
 
@@ -49,7 +49,7 @@ pub async fn drain(client: &Client, task: &Task, name: &NodeName, is_forced: boo
         if is_leaving {
             require_copies(client, task, &node).await?;
         }
-        evict_all(client, task, &node, began, is_forced).await?;
+        evict_all(client, task, &node, began, is_forced, is_leaving).await?;
     }
     // A claim may have been bound meanwhile. The planner keeps the machine if so.
     task.found_on(name, NodeFinding::Claims(Volumes::read(client).await?.only_on(name)));
@@ -103,18 +103,38 @@ async fn pods_on(client: &Client, node: &Node) -> Result<Vec<Pod>> {
     Ok(Api::<Pod>::all(client.clone()).list(&on_node).await.map_err(explain)?.items)
 }
 
-async fn evict_all(client: &Client, task: &Task, node: &Node, began: Timestamp, is_forced: bool) -> Result<()> {
+async fn evict_all(
+    client: &Client,
+    task: &Task,
+    node: &Node,
+    began: Timestamp,
+    is_forced: bool,
+    is_leaving: bool,
+) -> Result<()> {
     let (subject, started) = (Subject::Node(NodeName::from(&*node.name_any())), Instant::now());
     loop {
         let mut pods = pods_on(client, node).await?;
         pods.retain(|pod| must_move(pod, readiness(node).is_some(), Timestamp::now()) && !has_come_back(pod, began));
+        // Longhorn holds on to a volume's last replica. An upgrade leaves that pod running, and the user may give it up.
+        if !is_leaving || is_given_up(node) {
+            pods.retain(|pod| !longhorn::is_instance_manager(pod));
+        }
+        let is_dns_stranded = match pods.iter().find(|pod| coredns::is_pod(pod)) {
+            Some(pod) => coredns::has_nowhere_to_go(client, pod).await?,
+            None => false,
+        };
+        // It goes on serving through an upgrade.
+        pods.retain(|pod| is_leaving || !(is_dns_stranded && coredns::is_pod(pod)));
         if pods.is_empty() {
             return Ok(());
         }
         task.doing(&subject, &format!("evict {}", name_some(pods.iter().map(full_name))));
         let mut refusals = Vec::new();
         for pod in pods.iter().filter(|pod| pod.metadata.deletion_timestamp.is_none()) {
-            refusals.extend(evict(client, pod, is_forced).await?);
+            let is_dns = coredns::is_pod(pod);
+            let refusal = evict(client, pod, is_forced || (is_dns && is_dns_stranded)).await?;
+            // Its twin is ready on another node within seconds.
+            refusals.extend(refusal.filter(|_| !is_dns || started.elapsed() > TIMEOUT));
         }
         // A budget's refusal comes first, so that its time counts beside any other.
         if let Some(refusal) = refusals.into_iter().min_by_key(|refusal| !refusal.is::<OverBudget>()) {

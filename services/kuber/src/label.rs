@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use k8s_openapi::api::core::v1::{Node, Taint};
-use keelson_manifest::labels::NODE_TYPE;
+use keelson_manifest::labels::{LONGHORN_DISK, NODE_TYPE};
 use keelson_model::{
     metadata::{NodeMetadata, NodeTaint, STARTUP_TAINT},
     names::NodeName,
@@ -34,7 +34,7 @@ const REGISTRATION_PAUSE: Duration = Duration::from_millis(150);
 pub async fn apply(client: &Client, name: &NodeName, metadata: &NodeMetadata) -> Result<()> {
     mark(client, name, metadata).await?;
     // Afterwards, since Longhorn's webhook may need this very node to run on.
-    longhorn::call_off(client, name).await
+    longhorn::keep(client, name, metadata.labels.get(LONGHORN_DISK).is_none_or(|value| value != "false")).await
 }
 
 async fn mark(client: &Client, name: &NodeName, metadata: &NodeMetadata) -> Result<()> {

@@ -2,6 +2,7 @@
 
 mod addon;
 mod alarm;
+mod coredns;
 mod drain;
 mod forget;
 mod google;

@@ -3,7 +3,7 @@
 use std::{collections::BTreeSet, time::Duration};
 
 use anyhow::{Context, Result};
-use k8s_openapi::api::core::v1::PersistentVolume;
+use k8s_openapi::api::core::v1::{PersistentVolume, Pod};
 use keelson_model::names::NodeName;
 use kube::{
     Api, Client, ResourceExt,
@@ -16,13 +16,16 @@ use crate::{found, or_absent};
 
 /// Marks an eviction as Keelson's, which it may call off again.
 const EVICTED: &str = "keelson.io/evicted";
+/// Lists the disks that Keelson has closed to new replicas, which it may open again.
+const CLOSED: &str = "keelson.io/closed-disks";
+const NAMESPACE: &str = "longhorn-system";
 /// Longhorn refuses to delete a node until it has seen that the Kubernetes Node is gone.
 const NOTICES_WITHIN: Duration = Duration::from_secs(20);
 const PAUSE: Duration = Duration::from_secs(2);
 
 fn api(client: &Client, kind: &str) -> Api<DynamicObject> {
     let resource = ApiResource::from_gvk(&GroupVersionKind::gvk("longhorn.io", "v1beta2", kind));
-    Api::namespaced_with(client.clone(), "longhorn-system", &resource)
+    Api::namespaced_with(client.clone(), NAMESPACE, &resource)
 }
 
 async fn request_eviction(client: &Client, name: &NodeName, is_wanted: bool) -> Result<()> {
@@ -57,6 +60,12 @@ impl Copies {
     }
 }
 
+/// Whether the pod is the one that runs its node's replicas.
+pub fn is_instance_manager(pod: &Pod) -> bool {
+    pod.namespace().as_deref() == Some(NAMESPACE)
+        && pod.labels().get("longhorn.io/component").is_some_and(|component| component == "instance-manager")
+}
+
 /// Longhorn's name for the volume, if it is one of Longhorn's.
 pub fn volume_of(volume: &PersistentVolume) -> Option<&str> {
     volume.spec.as_ref()?.csi.as_ref().filter(|csi| csi.driver == "driver.longhorn.io").map(|csi| &*csi.volume_handle)
@@ -72,11 +81,34 @@ pub async fn evacuate(client: &Client, name: &NodeName) -> Result<Vec<String>> {
     Ok(Copies::read(client).await?.only_on(name).into_iter().map(str::to_owned).collect())
 }
 
-pub async fn call_off(client: &Client, name: &NodeName) -> Result<()> {
-    match found(api(client, "Node").get(name.as_str()).await)? {
-        Some(node) if node.annotations().contains_key(EVICTED) => request_eviction(client, name, false).await,
-        _ => Ok(()),
+/// For a node that stays: calls off Keelson's eviction, and lets its default disk take replicas only if it should.
+pub async fn keep(client: &Client, name: &NodeName, takes_replicas: bool) -> Result<()> {
+    let Some(node) = found(api(client, "Node").get(name.as_str()).await)? else { return Ok(()) };
+    if node.annotations().contains_key(EVICTED) {
+        request_eviction(client, name, false).await?;
     }
+    let Some(patch) = disks_patch(&node, takes_replicas) else { return Ok(()) };
+    let patched = api(client, "Node").patch(name.as_str(), &Default::default(), &Patch::Merge(patch)).await;
+    or_absent(patched).context("cannot change the node's disk in Longhorn")
+}
+
+/// A node has a default disk that it should not if it got its label after Longhorn had found it. The replicas that are
+/// there stay.
+fn disks_patch(node: &DynamicObject, takes_replicas: bool) -> Option<Value> {
+    let closed = node.annotations().get(CLOSED);
+    if takes_replicas == closed.is_none() {
+        return None;
+    }
+    let disks = node.data["spec"]["disks"].as_object()?;
+    let is_due = |name: &&String| match closed {
+        Some(closed) => closed.split(',').any(|known| known == *name),
+        None => name.starts_with("default-disk-") && disks[*name]["allowScheduling"] == true,
+    };
+    let names: Vec<&str> = disks.keys().filter(is_due).map(String::as_str).collect();
+    let changes = names.iter().map(|name| (*name, json!({"allowScheduling": takes_replicas})));
+    let annotations = json!({CLOSED: (!takes_replicas).then(|| names.join(","))});
+    (takes_replicas || !names.is_empty())
+        .then(|| json!({"metadata": {"annotations": annotations}, "spec": {"disks": Value::from_iter(changes)}}))
 }
 
 /// Longhorn keeps a node that is gone for as long as it has replicas, and its name may come back. A refusal holds
@@ -136,6 +168,21 @@ fn endangered<'a>(name: &NodeName, nodes: &[DynamicObject], replicas: &'a [Dynam
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn only_the_default_disk_is_closed_and_only_what_keelson_has_closed_is_opened() {
+        let node = |annotations: Value, is_open: bool| -> DynamicObject {
+            let disks = json!({"default-disk-1": {"allowScheduling": is_open}, "own": {"allowScheduling": true}});
+            serde_json::from_value(json!({"metadata": {"annotations": annotations}, "spec": {"disks": disks}})).unwrap()
+        };
+        let change = |is_open| json!({"disks": {"default-disk-1": {"allowScheduling": is_open}}});
+        let closing = disks_patch(&node(json!({}), true), false).unwrap();
+        assert_eq!(closing["spec"], change(false));
+        let closed = node(closing["metadata"]["annotations"].clone(), false);
+        assert_eq!(disks_patch(&closed, false), None);
+        assert_eq!(disks_patch(&closed, true).unwrap()["spec"], change(true));
+        assert_eq!(disks_patch(&node(json!({}), false), true), None);
+    }
 
     #[test]
     fn only_a_healthy_copy_on_a_ready_node_that_stays_counts() {

@@ -7,7 +7,7 @@ use std::{
 };
 
 use anyhow::Result;
-use k8s_openapi::api::{apps::v1::Deployment, core::v1::Node};
+use k8s_openapi::api::core::v1::Node;
 use keelson_manifest::labels::POOL;
 use keelson_model::{
     names::NodeName,
@@ -19,7 +19,8 @@ use kube::{Api, Client, ResourceExt};
 use tokio::time::Instant;
 
 use crate::{
-    alarm, drain::UPGRADE_LOCK, explain, heartbeats::Heartbeats, or_absent, readiness, serving, volumes::Volumes,
+    alarm, coredns, drain::UPGRADE_LOCK, explain, heartbeats::Heartbeats, or_absent, readiness, serving,
+    volumes::Volumes,
 };
 
 const TIMEOUT: Duration = Duration::from_secs(30);
@@ -42,12 +43,13 @@ pub async fn observe(
     let mut heartbeats = Heartbeats::of(client, restarted).await?;
     let deadline = Instant::now() + if patient || !restarted.is_empty() { TIMEOUT } else { Duration::ZERO };
     let mut awaited: Vec<&NodeName> = nodes.iter().collect();
+    let mut listed = BTreeMap::<String, Node>::new();
     loop {
         let last_look = Instant::now() >= deadline;
         if !awaited.is_empty() {
             heartbeats.listen().await?;
-            let listed = Api::<Node>::all(client.clone()).list(&Default::default()).await.map_err(explain)?;
-            let listed: BTreeMap<String, Node> = listed.into_iter().map(|node| (node.name_any(), node)).collect();
+            let all = Api::<Node>::all(client.clone()).list(&Default::default()).await.map_err(explain)?;
+            listed = all.into_iter().map(|node| (node.name_any(), node)).collect();
             let approved = serving::approve(client, known).await?;
             awaited.retain(|node| {
                 let finding = match judge(listed.get(node.as_str())) {
@@ -69,8 +71,12 @@ pub async fn observe(
                 or_absent(Api::<Node>::all(client.clone()).delete(name, &Default::default()).await)?;
             }
         }
-        let dns_ready = has_dns(client).await?;
+        let dns_ready = coredns::is_serving(client).await?;
         if last_look || (dns_ready && awaited.is_empty()) {
+            // A cluster that takes no writes must still be seen, and the next look tries again.
+            if dns_ready && let Err(error) = coredns::protect(client, &Vec::from_iter(listed.values())).await {
+                tracing::warn!("cannot give CoreDNS a budget, or spread its pods: {error:#}");
+            }
             task.found(Finding::DnsReady(dns_ready));
             task.conclude(&Subject::Cluster, &Ok(()));
             return Ok(());
@@ -102,16 +108,6 @@ fn is_stray(name: &str, node: &Node, known: &BTreeMap<NodeName, Ipv4Addr>) -> bo
     let name = NodeName::from(name);
     let is_keelsons = node.spec.as_ref().and_then(|spec| spec.provider_id.as_ref()) == Some(&name.provider_id());
     is_keelsons && !known.contains_key(&name) && readiness(node).is_none()
-}
-
-/// A user who has removed CoreDNS, or scaled it to nothing, runs DNS some other way.
-async fn has_dns(client: &Client) -> Result<bool> {
-    let coredns =
-        Api::<Deployment>::namespaced(client.clone(), "kube-system").get_opt("coredns").await.map_err(explain)?;
-    Ok(coredns.is_none_or(|coredns| {
-        coredns.spec.and_then(|spec| spec.replicas) == Some(0)
-            || coredns.status.and_then(|status| status.ready_replicas) > Some(0)
-    }))
 }
 
 #[cfg(test)]
