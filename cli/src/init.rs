@@ -62,6 +62,10 @@ fn starter(provider: &str, name: &str, namespace: &str) -> Result<String> {
     let (_, region, server_type, image) =
         EXAMPLES.into_iter().find(|example| example.0 == provider).context("there is no such provider type")?;
     let kind: Option<ProviderType> = serde_json::from_value(json!(provider)).ok();
+    let version = match kind {
+        Some(ProviderType::Docker) => keelson_versions::LOCAL_KUBERNETES,
+        _ => keelson_versions::KUBERNETES_PATCHES.rsplit(',').next().unwrap_or_default(),
+    };
     let values = json!({
         "provider": kind,
         "name": name,
@@ -71,7 +75,7 @@ fn starter(provider: &str, name: &str, namespace: &str) -> Result<String> {
         "image": image,
         "required_keys": kind.map(|kind| kind.traits().required_keys),
         "optional_keys": kind.map(|kind| kind.traits().optional_keys),
-        "version": keelson_versions::LOCAL_KUBERNETES,
+        "version": version,
     });
     let mut environment = Environment::new();
     environment.set_syntax(SyntaxConfig::builder().trim_blocks(true).build()?);

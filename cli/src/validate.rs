@@ -4,7 +4,8 @@ use std::{path::PathBuf, process::ExitCode};
 
 use anyhow::Result;
 use clap::{Args, builder::PossibleValuesParser, builder::TypedValueParser};
-use keelson_manifest::Rule;
+use jiff::{Timestamp, tz::TimeZone};
+use keelson_manifest::{Problem, Rule, check_support, file::Report};
 use serde_json::json;
 
 use crate::{
@@ -35,9 +36,21 @@ fn rule_parser() -> impl TypedValueParser<Value = Rule> {
     PossibleValuesParser::new(Rule::ALL.iter().map(|rule| rule.id())).try_map(|id| id.parse::<Rule>())
 }
 
+/// Each warning with the line of its manifest.
+fn past_support(report: &Report) -> Vec<(usize, Problem)> {
+    let today = Timestamp::now().to_zoned(TimeZone::UTC).date();
+    let mut warnings = Vec::new();
+    for manifest in &report.manifests {
+        let problems = manifest.checked.spec.iter().flat_map(|spec| check_support(spec, today));
+        warnings.extend(problems.map(|problem| (manifest.line, problem)));
+    }
+    warnings
+}
+
 pub fn run(options: Options) -> Result<ExitCode> {
     let mut files = options.filename.iter().map(|path| ManifestFile::read(path)).collect::<Result<Vec<_>>>()?;
     for file in &mut files {
+        file.add(past_support(&file.report));
         file.report.deny(&options.rules.deny);
         file.expect_resource();
     }

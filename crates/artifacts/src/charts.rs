@@ -1,7 +1,7 @@
 //! The upstream charts that Keelson installs.
 
-use keelson_manifest::ChartSource;
-use keelson_versions::{CILIUM_CHART, LONGHORN_CHART, METRICS_SERVER_CHART};
+use keelson_manifest::{ChartSource, KubernetesVersion};
+use keelson_versions::{CILIUM_CHART, LONGHORN_CHART, LONGHORN_CHART_FOR_1_33, METRICS_SERVER_CHART};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, strum::Display, strum::VariantArray)]
 #[strum(serialize_all = "kebab-case")]
@@ -21,7 +21,15 @@ impl Chart {
         ChartSource { repository: repository.to_owned(), name: self.to_string(), version: version.to_owned() }
     }
 
-    /// What a version of the chart runs with Keelson's values. Only the pinned one is known.
+    /// The version that a new cluster gets.
+    pub fn version_for(self, kubernetes: &KubernetesVersion) -> String {
+        match self {
+            Self::Longhorn if kubernetes.minor() == 33 => LONGHORN_CHART_FOR_1_33.to_owned(),
+            _ => self.pinned().version,
+        }
+    }
+
+    /// What a version of the chart runs with Keelson's values. Only the pinned ones are known.
     pub fn images(self, version: &str) -> impl Iterator<Item = &'static str> {
         let release = format!("{self}-{version} ");
         include_str!("chart_images.txt").lines().filter_map(move |line| line.strip_prefix(&release))
@@ -37,7 +45,9 @@ mod tests {
     #[test]
     fn the_images_of_each_pinned_chart_are_listed() {
         for chart in Chart::VARIANTS {
-            assert!(chart.images(&chart.pinned().version).next().is_some(), "{chart}");
+            for kubernetes in KubernetesVersion::pinned() {
+                assert!(chart.images(&chart.version_for(&kubernetes)).next().is_some(), "{chart} on {kubernetes}");
+            }
         }
     }
 }

@@ -45,6 +45,7 @@ pub use schema::*;
 pub use secret_use::SecretUse;
 pub use update::check_update;
 pub use version::{KubernetesVersion, VersionError};
+pub use warnings::check_support;
 
 pub const WIREGUARD_PORT: u16 = 51820;
 

@@ -2,8 +2,11 @@
 
 use std::{fmt, str::FromStr};
 
-use keelson_versions::KUBERNETES_PATCHES;
+use jiff::civil::Date;
+use keelson_versions::{KUBERNETES_PATCHES, KUBERNETES_SUPPORT_ENDS, LOCAL_KUBERNETES};
 use serde::{Deserialize, Serialize};
+
+use crate::NodeProfile;
 
 /// A release of a supported Kubernetes minor.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -32,9 +35,16 @@ impl KubernetesVersion {
         (self.0.major, self.0.minor) == (other.0.major, other.0.minor)
     }
 
-    /// The patch that Keelson pins for the minor, if that is newer.
-    pub fn or_newer_pin(self) -> Self {
-        Self::pinned().find(|pinned| pinned.minor() == self.minor() && *pinned > self).unwrap_or(self)
+    /// The patch that Keelson pins for this minor. Containers get the node image's, which they need not download.
+    pub fn pin(&self, profile: NodeProfile) -> Option<Self> {
+        let local = Self::parse_exact(LOCAL_KUBERNETES).ok().filter(|_| profile == NodeProfile::Container);
+        local.into_iter().chain(Self::pinned()).find(|pinned| pinned.has_minor_of(self))
+    }
+
+    /// The last day on which Kubernetes mends this minor.
+    pub fn end_of_support(&self) -> Option<Date> {
+        let mut ends = Self::pinned().zip(KUBERNETES_SUPPORT_ENDS.split(','));
+        ends.find(|(pinned, _)| pinned.has_minor_of(self))?.1.parse().ok()
     }
 
     pub fn is_prerelease(&self) -> bool {

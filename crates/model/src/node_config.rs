@@ -13,6 +13,7 @@ use crate::{Secret, digest::digested, firewall::Ingress, impact::Impact, role::R
 pub struct NodeSettings {
     pub max_pods: u16,
     pub authorized_networks: Vec<IpNet>,
+    pub exposes_node_ports: bool,
     pub mtu: Option<u16>,
     pub storage: Storage,
     pub proxy: Option<Proxy>,
@@ -69,6 +70,7 @@ pub struct NodeConfig {
     pub api_clients: Option<Vec<IpNet>>,
     /// Where the cloud has no firewall, what the host's own lets in.
     pub ingress: Option<Vec<Ingress>>,
+    pub exposes_node_ports: bool,
     pub pre_bootstrap_commands: Vec<String>,
     pub runs_playbooks: bool,
 }
@@ -81,6 +83,7 @@ digested!(NodeConfig {
         "storage": storage, "proxy": proxy, "api_clients": api_clients, "ingress": ingress,
         "pre_bootstrap_commands": pre_bootstrap_commands, "runs_playbooks": runs_playbooks,
     }
+    added { "exposes_node_ports": exposes_node_ports }
 });
 
 impl NodeSettings {
@@ -89,6 +92,7 @@ impl NodeSettings {
         Self {
             max_pods: cluster.max_pods(),
             authorized_networks: cluster.authorized_networks.iter().filter_map(|range| address_range(range)).collect(),
+            exposes_node_ports: cluster.expose_node_ports,
             mtu: cluster.mtu,
             storage: spec.storage(cluster),
             proxy: proxy.map(|(url, proxy)| Proxy {
@@ -100,10 +104,11 @@ impl NodeSettings {
 
     /// An object with the values as `keelson plan` names them. `login` withholds the login of a URL.
     pub fn for_plan(&self, login: fn(&str) -> Value) -> Value {
-        let Self { max_pods, authorized_networks, mtu, storage, proxy } = self;
+        let Self { max_pods, authorized_networks, exposes_node_ports, mtu, storage, proxy } = self;
         json!({
             "maxPodsPerNode": max_pods,
             "authorizedNetworks": Some(authorized_networks).filter(|ranges| !ranges.is_empty()),
+            "exposeNodePorts": exposes_node_ports,
             "mtu": mtu,
             "storage": storage,
             "the proxy": proxy.as_ref().map(Proxy::without_password),
@@ -134,6 +139,7 @@ impl NodeConfig {
             proxy: settings.proxy.clone().filter(|_| role != Role::Balancer),
             api_clients: api_clients.filter(|_| role == Role::Control),
             ingress: decided.ingress,
+            exposes_node_ports: settings.exposes_node_ports && role != Role::Balancer,
             pre_bootstrap_commands: bootstrap.pre_bootstrap_commands.clone(),
             runs_playbooks: bootstrap.hooks.is_some(),
         }
@@ -148,6 +154,7 @@ impl NodeConfig {
             storage: new.storage,
             api_clients: new.api_clients.clone(),
             ingress: new.ingress.clone(),
+            exposes_node_ports: new.exposes_node_ports,
             pre_bootstrap_commands: new.pre_bootstrap_commands.clone(),
             runs_playbooks: new.runs_playbooks,
             ..self.clone()

@@ -168,6 +168,11 @@ spec:
                               nullable: true
                               type: integer
                           type: object
+                        exposeNodePorts:
+                          description: >-
+                            Let NodePorts answer on the nodes' own addresses too, as far as their firewalls
+                            allow. By default they answer only on the mesh, to load balancers.
+                          type: boolean
                         forceDrainAfter:
                           description: >-
                             After a drain has been blocked for this long, such as `30m`, pods are deleted

@@ -18,6 +18,13 @@ holds() { if "$@"; then echo true; else echo false; fi; }
 
 has_kernel_wireguard() { [[ -d /sys/module/wireguard ]] || grep -qs /wireguard.ko "/lib/modules/$(uname -r)"/modules.{dep,builtin}; }
 
+# own_version PROGRAM: of Keelson's own containerd or runc. A link names the pinned version that it was downloaded as.
+own_version() {
+  local program=/opt/keelson/containerd/bin/$1
+  [[ -e $program ]] || return 0
+  { readlink "$program" || "$program" --version; } | grep -oE '[0-9]+(\.[0-9]+){2}' | sed -n 1p
+}
+
 query() {
   local program missing='' containerd
   for program in "${PROGRAMS[@]}"; do
@@ -44,6 +51,8 @@ query() {
   fact kernel_wireguard "$(holds has_kernel_wireguard)"
   fact containerd_path "$containerd"
   fact containerd_version "$([[ -z $containerd ]] || "$containerd" --version | awk '{ print $3 }')"
+  fact own_containerd "$(own_version containerd)"
+  fact own_runc "$(own_version runc)"
   fact containerd_config "$(head -c "$((LONGEST_CONFIG + 1))" /etc/containerd/config.toml 2>/dev/null | base64 -w 0)"
   fact registries "$(cat /etc/keelson/registries 2>/dev/null)"
 }

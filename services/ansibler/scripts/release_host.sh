@@ -21,6 +21,7 @@ act() {
   each_noted unit stop_unit
   each_noted interface remove_interface
   each_noted chain remove_chain
+  each_noted pod-network remove_cilium
   each_ledger each_listed_file disown_file
   each_noted block set_block
   each_noted link remove_link

@@ -23,7 +23,9 @@ const API_PROXY: Unit = Unit::reloaded("keelson-api-proxy");
 
 pub fn procedure(target: &Target, mesh: &Mesh) -> Result<Procedure> {
     let own = mesh.peer(&target.login.node).context("the node is not on the mesh")?;
-    let mut steps = vec![CONFIRM_OWNER, wireguard(own, mesh)?.apply("configure WireGuard").with("MTU", mesh.mtu)];
+    let services = own.pod_range.map(|_| mesh.ranges.services.to_string()).unwrap_or_default();
+    let configure = wireguard(own, mesh)?.apply("configure WireGuard");
+    let mut steps = vec![CONFIRM_OWNER, configure.with("MTU", mesh.mtu).with("SERVICE_RANGE", services)];
     if let Some(range) = own.pod_range {
         steps.push(pod_network(range, mesh.mtu).apply("configure the pod network"));
     }

@@ -9,6 +9,7 @@ use keelson_ssh::{Record, Step, scripts};
 const APPLY: &str = scripts!(
     "ledger.sh",
     "chains.sh",
+    "runtime.sh",
     "units/balancer.sh",
     "units/host_firewall.sh",
     "units/node.sh",
@@ -86,6 +87,8 @@ pub enum Leftover {
     Interface(&'static str),
     /// An iptables chain, as `table/CHAIN`.
     Chain(&'static str),
+    /// What Cilium's agent keeps in the kernel after its pod has gone.
+    Cilium,
 }
 
 pub struct Download {
@@ -169,6 +172,7 @@ impl HostConfig {
             Leftover::Path(pattern) => ("path", pattern),
             Leftover::Interface(name) => ("interface", name),
             Leftover::Chain(name) => ("chain", name),
+            Leftover::Cilium => ("pod-network", "cilium"),
         });
         let cleanups = [("path", OWN_FOLDER)].into_iter().chain(units).chain(leftovers);
         cleanups.map(|(kind, name)| Record::default().with("CLEANUP_KIND", kind).with("CLEANUP_NAME", name))

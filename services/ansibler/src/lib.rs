@@ -29,7 +29,8 @@ pub use crate::{
 
 /// How long a machine that was never reached may take to open its SSH port.
 const BOOT_TIMEOUT: Duration = Duration::from_secs(60);
-const RELEASE: Step = step!("clean the host", "ledger.sh", "chains.sh", "blocks.sh", "release_host.sh");
+const RELEASE: Step =
+    step!("clean the host", "ledger.sh", "chains.sh", "blocks.sh", "remove_cilium.sh", "release_host.sh");
 
 pub async fn serve(settings: keelson_settings::Ansibler) -> Result<()> {
     let keelson_settings::Ansibler { worker, forks, probes_at_once, downloads, git_ca_file } = settings;

@@ -137,6 +137,7 @@
     serviceCidr: {to: 10.96.0.0/16, outcome: refused}
     maxPodsPerNode: 120
     authorizedNetworks: [198.51.100.0/24]
+    exposeNodePorts: true
     mtu: 1300
     autoUpgrade: true
     repair.maxAtOnce: 2

@@ -101,8 +101,8 @@ fields! {
     Kubernetes { searched: clusters; }
     Cluster {
         shown: name, version, network, pools, cni, storage, labels, pod_cidr, service_cidr, max_pods_per_node,
-            authorized_networks, mtu, auto_upgrade, repair, force_drain_after, certificate_lifetime,
-            deletion_protection, paused;
+            authorized_networks, expose_node_ports, mtu, auto_upgrade, repair, force_drain_after,
+            certificate_lifetime, deletion_protection, paused;
         searched: installation_proxy, addons, blueprint, etcd_snapshots;
     }
     InstallationProxy { shown: mode, no_proxy; urls: endpoint; }
@@ -144,7 +144,7 @@ fields! {
         shown: version, any_patch, auto_upgrade, network, cni, ranges, policy, balancers;
         searched: node_settings, addons, pools;
     }
-    NodeSettings { shown: max_pods, authorized_networks, mtu, storage; searched: proxy; }
+    NodeSettings { shown: max_pods, authorized_networks, exposes_node_ports, mtu, storage; searched: proxy; }
     Proxy { shown: exceptions; urls: url; }
     PoolSpec { shown: name, role, balancer, rollout, profile, metadata, autoscaling; searched: bootstrap, machines; }
     Bootstrap { searched: hooks; withheld: pre_bootstrap_commands; }

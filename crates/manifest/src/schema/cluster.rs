@@ -49,6 +49,9 @@ pub struct Cluster {
     /// The ranges from which the Kubernetes API may be reached, beside the cluster's own. The default is everywhere.
     #[serde(default, skip_serializing_if = "is_default")]
     pub authorized_networks: Vec<String>,
+    /// Let NodePorts answer on the nodes' own addresses too, as far as their firewalls allow. By default they answer only on the mesh, to load balancers.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub expose_node_ports: bool,
     /// The MTU of the mesh and of pods. The default is the narrowest path that the nodes measure, less 80.
     #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(with = "Option<i32>", range(min = 920, max = 8920))]

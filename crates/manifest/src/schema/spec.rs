@@ -97,6 +97,14 @@ impl Spec {
         cluster.storage.unwrap_or_else(|| Storage::default_for(self.has_pool_on(cluster, ProviderType::Docker)))
     }
 
+    /// The compute pools on which Longhorn would keep replicas. If every pool declines, all of them do.
+    pub fn storage_pools<'a>(&self, cluster: &'a Cluster) -> Vec<&'a str> {
+        let all = || cluster.pools.compute.iter().map(String::as_str);
+        let declines = |pool: &DynamicPool| pool.storage_disk_size.map_or(pool.spot, |size| size == 0);
+        let willing: Vec<&str> = all().filter(|name| !self.dynamic_pool(name).is_some_and(declines)).collect();
+        if willing.is_empty() { all().collect() } else { willing }
+    }
+
     /// The URL of the proxy that the cluster's nodes use, if they use one.
     pub fn proxy_endpoint<'a>(&self, cluster: &'a Cluster) -> Option<&'a str> {
         let proxy = cluster.installation_proxy.as_ref()?;

@@ -52,10 +52,11 @@ fn storage_pools<'a>(catalog: &Catalog<'a>, cluster: &Cluster, compute: FieldPat
     if catalog.spec.storage(cluster) != Storage::Longhorn {
         return Vec::new();
     }
+    let names = catalog.spec.storage_pools(cluster);
     compute
         .items(&cluster.pools.compute)
+        .filter(|(_, name)| names.contains(&name.as_str()))
         .filter_map(|(path, name)| Some((path, catalog.pools.get(name)?.item)))
-        .filter(|(_, pool)| !matches!(pool, Pool::Dynamic(pool) if pool.storage_disk_size == Some(0)))
         .collect()
 }
 

@@ -4,8 +4,10 @@ mod design;
 mod ignored;
 mod place;
 mod proxy;
+mod support;
 mod unused;
 
+pub use self::support::check_support;
 use crate::{catalog::Catalog, findings::Findings};
 
 pub(crate) fn find(catalog: &Catalog, findings: &mut Findings) {

@@ -1,4 +1,4 @@
-use keelson_manifest::{Rule, check};
+use keelson_manifest::{KubernetesVersion, Rule, check, check_support};
 use serde_json::{Value, json};
 
 use crate::sample::{assert_problems, edited};
@@ -63,7 +63,10 @@ fn a_single_api_load_balancer_node_is_noted() {
 #[test]
 fn storage_on_spot_or_autoscaled_pools_is_noted() {
     let rule = Rule::StorageOnEphemeralNodes;
-    warns(rule, json!({"compute.spot": true}), &[("shop.pools.compute[0]", "reclaim")]);
+    let reclaimed = [("shop.pools.compute[0]", "reclaim")];
+    warns(rule, json!({"compute.spot": true}), &[]);
+    warns(rule, json!({"compute.spot": true, "compute.storageDiskSize": 50}), &reclaimed);
+    warns(rule, json!({"compute.spot": true, "shop.pools.compute": ["compute"]}), &reclaimed);
     warns(
         rule,
         json!({"compute.count": null, "compute.autoscaler.max": 3}),
@@ -196,4 +199,18 @@ fn every_rule_is_documented() {
     for rule in Rule::ALL {
         assert!(page.contains(&format!("| `{rule}` |")), "{rule}");
     }
+}
+
+#[test]
+fn a_minor_is_noted_from_the_day_after_its_support_ends() {
+    assert!(KubernetesVersion::pinned().all(|pinned| pinned.end_of_support().is_some()));
+    let spec = check(&edited(json!({"shop.version": "1.34.3"}))).spec.unwrap();
+    let on = |day: &str| Vec::from_iter(check_support(&spec, day.parse().unwrap()).iter().map(ToString::to_string));
+    assert_eq!(on("2026-10-27"), [""; 0]);
+    let warning = on("2026-10-28").concat();
+    assert!(
+        warning.contains("1.34 has had no security fixes since 2026-10-27") && warning.contains("use 1.35"),
+        "{warning}"
+    );
+    assert!(on("2040-01-01").concat().contains("upgrade Keelson"));
 }

@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 use ipnet::Ipv4Net;
 use keelson_manifest::{
     Addons, BlueprintRef, Cluster, Cni, KubernetesVersion, ManagedCluster, NodeProfile, Provider, Ranges, Spec,
+    Storage, labels::LONGHORN_DISK,
 };
 use serde::{Deserialize, Serialize};
 
@@ -136,13 +137,20 @@ impl KubeadmSpec {
             (false, true) => running.max(&self.version),
             (false, false) => &self.version,
         };
-        if self.auto_upgrade { version.clone().or_newer_pin() } else { version.clone() }
+        version.pin(self.profile()).filter(|pin| self.auto_upgrade && pin > version).unwrap_or_else(|| version.clone())
     }
 
     fn resolve(spec: &Spec, cluster: &Cluster, providers: &Providers) -> Option<Self> {
         let control = cluster.pools.control.iter().map(|name| (name, Role::Control));
         let compute = cluster.pools.compute.iter().map(|name| (name, Role::Compute));
         let mut pools = PoolSpec::all(spec, providers, control.chain(compute))?;
+        if spec.storage(cluster) == Storage::Longhorn {
+            let storage_pools = spec.storage_pools(cluster);
+            for pool in pools.iter_mut().filter(|pool| pool.role == Role::Compute) {
+                let keeps_replicas = storage_pools.contains(&pool.name.as_str());
+                pool.metadata.labels.entry(LONGHORN_DISK.to_owned()).or_insert_with(|| keeps_replicas.to_string());
+            }
+        }
         let mut balancers = BTreeMap::new();
         let all_balancers = spec.load_balancers.clusters.iter();
         for balancer in all_balancers.filter(|balancer| balancer.targeted_k8s.eq_ignore_ascii_case(&cluster.name)) {
@@ -151,7 +159,7 @@ impl KubeadmSpec {
             pools.extend(own.into_iter().map(|pool| PoolSpec { balancer: Some(name.clone()), ..pool }));
             balancers.insert(name, BalancerSpec::resolve(spec, balancer));
         }
-        Some(Self {
+        let mut resolved = Self {
             // Not `parse`: a minor that has lost its support since it was admitted still names a running cluster.
             version: cluster.version.clone().try_into().ok()?,
             any_patch: !cluster.names_patch(),
@@ -164,6 +172,10 @@ impl KubeadmSpec {
             addons: cluster.addons.clone(),
             pools,
             balancers,
-        })
+        };
+        if let Some(pin) = resolved.version.pin(resolved.profile()).filter(|_| resolved.any_patch) {
+            resolved.version = pin;
+        }
+        Some(resolved)
     }
 }

@@ -3,7 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use keelson_artifacts::Chart;
-use keelson_manifest::{AddonChoice, ChartSource, Cni, NodeProfile, Storage, Values, normalise};
+use keelson_manifest::{
+    AddonChoice, ChartSource, Cni, NodeProfile, Storage, TaintEffect, Values, labels::SPOT, normalise,
+};
 use keelson_model::{
     addon::{Addon, Content, Handling, Source},
     blueprint::{Blueprint, KubeadmBlueprint, Pool},
@@ -54,7 +56,7 @@ pub fn wanted(blueprint: &Blueprint, spec: &ClusterSpec, inventory: &Inventory) 
     let of_chart = |chart: Chart, choice: &AddonChoice, namespace: &str, values: Value| {
         // A new release of Keelson must not upgrade a running cluster's network or storage.
         let installed = blueprint.addons.get(&chart.to_string().as_str().into()).map(|addon| addon.content.commit());
-        let version = choice.version.clone().or(installed).unwrap_or(chart.pinned().version);
+        let version = choice.version.clone().or(installed).unwrap_or_else(|| chart.version_for(&cluster.version));
         let values = Values(values.as_object().cloned().unwrap_or_default()).overlaid(&choice.values);
         Content { values, ..content(Source::Chart(ChartSource { version, ..chart.pinned() }), namespace) }
     };
@@ -64,7 +66,9 @@ pub fn wanted(blueprint: &Blueprint, spec: &ClusterSpec, inventory: &Inventory) 
         add(CILIUM, of_chart(Chart::Cilium, &choices.cilium, SYSTEM, cilium(cluster, inventory)), vital());
     }
     if choices.metrics_server.enabled.unwrap_or(cluster.profile == NodeProfile::Machine) {
-        let values = json!({"tolerations": on_control_nodes()});
+        // Its emptyDir would keep the autoscaler from removing the node that it is on.
+        let evictable = json!({"cluster-autoscaler.kubernetes.io/safe-to-evict": "true"});
+        let values = json!({"tolerations": on_control_nodes(), "podAnnotations": evictable});
         add(
             "metrics-server",
             of_chart(Chart::MetricsServer, &choices.metrics_server, SYSTEM, values),
@@ -72,7 +76,11 @@ pub fn wanted(blueprint: &Blueprint, spec: &ClusterSpec, inventory: &Inventory) 
         );
     }
     if cluster.node_settings.storage == Storage::Longhorn && choices.longhorn.enabled != Some(false) {
-        add(LONGHORN, of_chart(Chart::Longhorn, &choices.longhorn, "longhorn-system", longhorn(spec)), vital());
+        add(
+            LONGHORN,
+            of_chart(Chart::Longhorn, &choices.longhorn, "longhorn-system", longhorn(cluster, spec)),
+            vital(),
+        );
         if let Some(classes) = storage_classes(cluster) {
             add("longhorn-classes", content(classes, SYSTEM), Handling::default());
         }
@@ -96,7 +104,7 @@ fn on_control_nodes() -> Value {
 }
 
 fn cilium(cluster: &KubeadmBlueprint, inventory: &Inventory) -> Value {
-    json!({
+    let mut values = json!({
         "kubeProxyReplacement": true,
         "k8sServiceHost": "127.0.0.1",
         "k8sServicePort": API_PROXY_PORT,
@@ -109,13 +117,29 @@ fn cilium(cluster: &KubeadmBlueprint, inventory: &Inventory) -> Value {
         // Helm would make a new authority each time that the chart is rendered, and renew nothing.
         "hubble": {"tls": {"auto": {"method": "cronJob"}}, "relay": {"enabled": true, "tolerations": on_control_nodes()}},
         "certgen": {"tolerations": on_control_nodes()},
-    })
+    });
+    // Cilium serves a NodePort before the host's firewall sees the packet.
+    if !cluster.node_settings.exposes_node_ports {
+        values["nodePort"] = json!({"addresses": [cluster.network.trunc()]});
+    }
+    values
 }
 
-fn longhorn(spec: &ClusterSpec) -> Value {
+fn longhorn(cluster: &KubeadmBlueprint, spec: &ClusterSpec) -> Value {
+    // A pod can mount a volume only where Longhorn runs. A new toleration takes effect only once no volume is attached,
+    // so that of spot pools is there from the start.
+    let of_pools = cluster.pools_of(Role::Compute).flat_map(|pool| &pool.metadata.taints);
+    let barring = of_pools.filter(|taint| taint.effect != TaintEffect::PreferNoSchedule);
+    let taints: BTreeSet<(&str, TaintEffect)> =
+        barring.map(|taint| (taint.key.as_str(), taint.effect)).chain([(SPOT, TaintEffect::NoSchedule)]).collect();
+    let tolerations = taints.iter().map(|(key, effect)| json!({"key": key, "operator": "Exists", "effect": effect}));
+    let setting: Vec<String> = taints.iter().map(|(key, effect)| format!("{key}:{effect}")).collect();
     let on_workers = json!({"nodeSelector": {"claudie.io/node-type": "compute"}});
     json!({
+        "global": {"tolerations": Vec::from_iter(tolerations)},
         "defaultSettings": {
+            "taintToleration": setting.join(";"),
+            "createDefaultDiskLabeledNodes": true,
             "systemManagedComponentsNodeSelector": "claudie.io/node-type:compute",
             "nodeDrainPolicy": "block-for-eviction-if-contains-last-replica",
             "defaultDataPath": "/opt/claudie/data",

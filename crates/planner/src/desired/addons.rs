@@ -2,10 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use keelson_manifest::TaintEffect;
 use keelson_model::{
     addon::{Addon, Handling},
-    blueprint::{Blueprint, Pool},
+    blueprint::Blueprint,
     inventory::Inventory,
     names::AddonName,
     spec::{ClusterSpec, Role},
@@ -23,11 +22,7 @@ pub fn is_required(spec: &ClusterSpec, name: &AddonName, addon: &Addon) -> bool 
 }
 
 pub fn has_nowhere_to_run(blueprint: &Blueprint, inventory: &Inventory, name: &AddonName) -> bool {
-    let is_open = |pool: &&Pool| {
-        pool.role == Role::Compute
-            && pool.node_metadata().taints.iter().all(|taint| taint.effect == TaintEffect::PreferNoSchedule)
-    };
-    let mut workers = blueprint.pools().iter().filter(is_open).flat_map(|pool| &pool.nodes);
+    let mut workers = blueprint.pools().iter().filter(|pool| pool.role == Role::Compute).flat_map(|pool| &pool.nodes);
     name.as_str() == LONGHORN && !workers.any(|node| inventory.of(node).is_at_work())
 }
 

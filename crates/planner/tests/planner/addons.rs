@@ -1,4 +1,4 @@
-use keelson_model::{addon::Source, report::NodeFinding, wait::WaitReason, work::Step};
+use keelson_model::{addon::Source, blueprint::Pool, report::NodeFinding, spec::Role, wait::WaitReason, work::Step};
 use keelson_planner::Phase;
 use serde_json::{Value, json};
 
@@ -81,8 +81,39 @@ fn longhorn_waits_for_a_worker_and_holds_up_no_empty_cluster() {
 }
 
 #[test]
-fn longhorn_holds_up_no_cluster_whose_workers_are_all_tainted() {
-    let mut world =
-        World::new(&with_defaults().set(COMPUTE, "taints", json!([{"key": "gpu", "effect": "NoSchedule"}])));
-    assert_eq!(world.settle_with(failing(Step::Deploy, "longhorn")).phase, Phase::Ready);
+fn longhorn_runs_on_tainted_pools_and_tolerates_no_cordon() {
+    let taints =
+        json!([{"key": "gpu", "value": "large", "effect": "NoExecute"}, {"key": "shy", "effect": "PreferNoSchedule"}]);
+    let values = values(&World::built(&with_defaults().set(COMPUTE, "taints", taints)), "longhorn");
+    assert_eq!(values["defaultSettings"]["taintToleration"], "claudie.io/spot:NoSchedule;gpu:NoExecute");
+    assert_eq!(values["global"]["tolerations"][1], json!({"key": "gpu", "operator": "Exists", "effect": "NoExecute"}));
+}
+
+#[test]
+fn a_pool_with_no_storage_disk_keeps_no_replicas_unless_no_pool_would() {
+    let keeps_replicas = |manifest: &Manifest| {
+        let world = World::built(manifest);
+        assert_eq!(values(&world, "longhorn")["defaultSettings"]["createDefaultDiskLabeledNodes"], true);
+        let label = |pool: &Pool| pool.node_metadata().labels["node.longhorn.io/create-default-disk"].clone();
+        Vec::from_iter(world.cluster().pools_of(Role::Compute).map(label))
+    };
+    let with_rack = with_defaults().pools(&["control"], &["compute", "rack"]);
+    assert_eq!(keeps_replicas(&with_rack), ["true", "true"]);
+    assert_eq!(keeps_replicas(&with_rack.set(COMPUTE, "storageDiskSize", 0)), ["false", "true"]);
+    assert_eq!(keeps_replicas(&with_defaults().set(COMPUTE, "storageDiskSize", 0)), ["true"]);
+}
+
+#[test]
+fn cilium_serves_node_ports_on_the_mesh_alone_unless_they_are_exposed() {
+    let mut world = World::built(&with_defaults());
+    assert_eq!(values(&world, "cilium")["nodePort"], json!({"addresses": [world.cluster().network]}));
+    world.apply(&with_defaults().set(CLUSTER, "exposeNodePorts", true)).settle();
+    assert_eq!(values(&world, "cilium").get("nodePort"), None);
+    assert_eq!(world.restarts, []);
+}
+
+#[test]
+fn a_cluster_on_1_33_gets_a_longhorn_that_supports_it() {
+    let world = World::built(&with_defaults().set(CLUSTER, "version", "1.33"));
+    assert_eq!(world.blueprint.addons[&"longhorn".into()].content.commit(), "1.11.2");
 }

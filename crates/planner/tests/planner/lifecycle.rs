@@ -288,7 +288,7 @@ fn a_version_without_a_patch_is_met_by_the_running_patch() {
     assert_eq!(world.apply(&Manifest::new().set(CLUSTER, "version", "1.34")).settle().phase, Phase::Ready);
     assert_eq!(world.count(Step::Upgrade), 0);
     world.apply(&Manifest::new().set(CLUSTER, "version", "1.34").set(CLUSTER, "autoUpgrade", true)).settle();
-    assert_eq!((world.cluster().version.to_string(), world.count(Step::Upgrade)), ("v1.34.3".to_owned(), 3));
+    assert_eq!((world.cluster().version.to_string(), world.count(Step::Upgrade)), ("v1.34.9".to_owned(), 3));
 }
 
 #[test]

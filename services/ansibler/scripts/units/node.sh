@@ -8,6 +8,10 @@ load_sysctl() { sysctl --quiet --ignore --load /etc/sysctl.d/90-keelson.conf; }
 
 reload_multipath() { ! is_active multipathd || systemctl reload multipathd; }
 
+node_firewall_is_up() { iptables -w -t mangle -C PREROUTING -j KEELSON-INTERNAL 2>/dev/null; }
+
+load_node_firewall() { /etc/keelson/before-kubelet.d/05-node-firewall; }
+
 api_firewall_is_up() { [[ ! -e $api_firewall ]] || iptables -w -C INPUT -p tcp --dport 6443 -j KEELSON-API 2>/dev/null; }
 
 load_api_firewall() { if [[ -e $api_firewall ]]; then $api_firewall; else remove_chain filter/KEELSON-API; fi; }
@@ -19,6 +23,12 @@ restart_node_unit() {
     touch /var/lib/keelson/restarted
   fi
   restart_unit "$1"
+}
+
+restart_containerd() {
+  link_new_runtime
+  restart_node_unit "$1"
+  remove_unlinked_runtimes
 }
 
 # Before the join, starting the kubelet is left to kubeadm.

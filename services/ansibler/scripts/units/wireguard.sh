@@ -14,10 +14,14 @@ complete_wireguard_config() {
   done < <(sed -En "s/^$named_endpoint/\\1 /p" <<<"$text")
 }
 
+# wg0.conf adds this rule, and a network manager may delete it. A kernel that has no rules answers with an error, and passes.
+has_service_rule() { [[ -z $SERVICE_RANGE || -n $(ip rule list iif cni0 to "$SERVICE_RANGE" 2>&1) ]]; }
+
 # The interface has the MTU, and the file's peers and no others.
 wireguard_is_up() {
   local -A wanted=()
   local name value peers peer
+  has_service_rule || return
   has_content /sys/class/net/wg0/mtu "$MTU" && peers=$(wg show wg0 peers 2>/dev/null) || return
   while read -r name _ value; do
     [[ $name != PublicKey ]] || wanted[$value]=true
@@ -45,6 +49,7 @@ sync_wireguard() {
     # The routes cover whole ranges, so peers come and go without touching the tunnel.
     wg syncconf wg0 <(live_config)
     ip link set wg0 mtu "$MTU"
+    has_service_rule || ip rule add iif cni0 to "$SERVICE_RANGE" unreachable
   else
     restart_unit "$1"
   fi

@@ -3,11 +3,9 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-use ipnet::IpNet;
 use keelson_artifacts::{Binary, Image, Location};
-use keelson_manifest::Storage;
+use keelson_manifest::{Cni, Storage};
 use keelson_model::{
-    firewall::Ingress,
     job::{API_PORT, API_PROXY_PORT},
     node_config::NodeConfig,
 };
@@ -16,6 +14,7 @@ use serde_json::{Value, json};
 use super::{
     Preparation, containerd,
     facts::{CGROUP_V2, RESOLVED, leading_numbers},
+    firewalls::{API_FIREWALL, CHAINS, NODE_FIREWALL},
     needs::OLDEST_CONTAINERD,
 };
 use crate::{
@@ -24,13 +23,15 @@ use crate::{
 };
 
 // Their functions are in `scripts/units`.
-const CONTAINERD: Unit = Unit { refresh: "restart_node_unit", is_shared: true, ..Unit::restarted("containerd") };
+const CONTAINERD: Unit = Unit { refresh: "restart_containerd", is_shared: true, ..Unit::restarted("containerd") };
 const KUBELET: Unit = Unit { check: "kubelet_is_up", refresh: "restart_kubelet", ..Unit::restarted("kubelet") };
-const HOST_FIREWALL: Unit = Unit { check: "host_firewall_is_up", ..Unit::restarted("keelson-firewall") };
 const MODULES: Handler = Handler::new("modules", "load_modules");
 const SYSCTL: Handler = Handler::new("sysctl", "load_sysctl");
 const MULTIPATH: Handler = Handler::new("multipath", "reload_multipath");
-const API_FIREWALL: Handler = Handler { name: "firewall", check: "api_firewall_is_up", refresh: "load_api_firewall" };
+
+const SYSCTL_FILE: &str = "/etc/sysctl.d/90-keelson.conf";
+/// The kubelet writes it, so that a shutdown waits for its pods.
+const KUBELETS_LOGIND_DROP_IN: &str = "/etc/systemd/logind.conf.d/99-kubelet.conf";
 
 /// What a pod network such as Cilium writes. A host that has one of these is refused, so they are never the user's.
 const CNI_CONFIGS: [&str; 6] = [
@@ -42,43 +43,60 @@ const CNI_CONFIGS: [&str; 6] = [
     "/etc/cni/net.d/10-*.json",
 ];
 
-/// For a machine on a cloud that has no firewall of its own.
-pub fn host_firewall(ingress: &[Ingress]) -> Result<HostConfig> {
-    let script = render!("host-firewall", json!({"ingress": ingress}))?;
-    Ok(HostConfig {
-        files: vec![
-            File::new("/etc/keelson/host-firewall", script).executable().refreshes(HOST_FIREWALL),
-            HOST_FIREWALL.file(include_str!("../../templates/keelson-firewall.service")),
-        ],
-        units: vec![HOST_FIREWALL],
-        leftovers: vec![Leftover::Chain("mangle/KEELSON-OUTSIDE")],
-        ..HostConfig::new(Group::HostFirewall)
-    })
-}
+/// needrestart would restart these after an update of a library, outside the rollout and on all nodes at once.
+const NO_AUTOMATIC_RESTARTS: &str =
+    r"$nrconf{override_rc}{qr(^(keelson-|kubelet\.|containerd\.|wg-quick\@wg0\.))} = 0;";
 
 impl Preparation<'_> {
     pub(super) fn kubernetes_config(&self) -> Result<HostConfig> {
+        let mut config = self.common_config()?;
+        // A worker's kubelet logs an error every second while the folder of static pods is missing.
+        config.folders.push("/etc/kubernetes/manifests");
+        config.files.extend(self.files()?);
+        config.downloads = self.downloads()?;
+        config.handlers.splice(..0, [MODULES]);
+        config.handlers.extend([MULTIPATH, API_FIREWALL]);
+        config.units = vec![CONTAINERD, KUBELET];
+        config.leftovers.extend(CNI_CONFIGS.into_iter().chain([KUBELETS_LOGIND_DROP_IN]).map(Leftover::Path));
+        config.leftovers.extend((self.node_config.cni == Cni::Cilium).then_some(Leftover::Cilium));
+        config.gated = if self.may_restart { Vec::new() } else { config.units.clone() };
+        Ok(config)
+    }
+
+    pub(super) fn balancer_config(&self) -> Result<HostConfig> {
+        let mut config = self.common_config()?;
+        // Any node may be the mesh's relay.
+        config.files.push(File::new(SYSCTL_FILE, "net.ipv4.ip_forward = 1").runs(SYSCTL));
+        Ok(config)
+    }
+
+    fn common_config(&self) -> Result<HostConfig> {
+        let mut files = vec![self.node_firewall()?];
+        if !self.is_container() {
+            files.push(File::new("/etc/needrestart/conf.d/keelson.conf", NO_AUTOMATIC_RESTARTS));
+            // When it restarts, networkd would delete the routing rules of the mesh and of Cilium.
+            let drop_in = "[Network]\nManageForeignRoutingPolicyRules=no";
+            files.push(File::new("/etc/systemd/networkd.conf.d/keelson.conf", drop_in));
+        }
         Ok(HostConfig {
-            group: Group::Node,
             folders: vec![BOOT_SCRIPTS],
-            files: self.files()?,
-            downloads: self.downloads()?,
-            handlers: vec![MODULES, SYSCTL, MULTIPATH, API_FIREWALL],
-            units: vec![CONTAINERD, KUBELET],
-            leftovers: CNI_CONFIGS
-                .map(Leftover::Path)
-                .into_iter()
-                .chain([Leftover::Chain("filter/KEELSON-API")])
-                .collect(),
-            gated: if self.may_restart { Vec::new() } else { vec![CONTAINERD, KUBELET] },
+            files,
+            handlers: vec![SYSCTL, NODE_FIREWALL],
+            leftovers: CHAINS.map(Leftover::Chain).into(),
+            ..HostConfig::new(Group::Node)
         })
     }
 
     fn files(&self) -> Result<Vec<File>> {
-        let values = json!({"container": self.is_container(), "api_port": API_PORT, "proxy_port": API_PROXY_PORT});
+        let values = json!({
+            "container": self.is_container(),
+            "cilium": self.node_config.cni == Cni::Cilium,
+            "api_port": API_PORT,
+            "proxy_port": API_PROXY_PORT,
+        });
         let kubelet_settings = format!("{:#}", self.kubelet_settings());
         let mut files = vec![
-            File::new("/etc/sysctl.d/90-keelson.conf", render!("sysctl.conf", values)?).runs(SYSCTL),
+            File::new(SYSCTL_FILE, render!("sysctl.conf", values)?).runs(SYSCTL),
             KUBELET.file(render!("kubelet.service", values)?),
             File::new("/etc/keelson/kubelet.d/50-keelson.conf", kubelet_settings).refreshes(KUBELET),
         ];
@@ -100,12 +118,7 @@ impl Preparation<'_> {
             let drop_in = "[Service]\nExecStartPre=-/bin/run-parts --exit-on-error /etc/keelson/before-kubelet.d\nTimeoutStartSec=15min";
             files.push(File::new("/etc/systemd/system/containerd.service.d/keelson-commands.conf", drop_in));
         }
-        if let Some(clients) = &self.node_config.api_clients {
-            let sources = clients.iter().copied().chain([self.node_config.ranges.pods.into()]);
-            let (v4, v6): (Vec<IpNet>, _) = sources.partition(|range| matches!(range, IpNet::V4(_)));
-            let script = render!("firewall", json!({"families": [["iptables", v4], ["ip6tables", v6]]}))?;
-            files.push(File::new(format!("{BOOT_SCRIPTS}/10-firewall"), script).executable().runs(API_FIREWALL));
-        }
+        files.extend(self.api_firewall()?);
         if let Some(request) = self.node_config.restored {
             // Nothing reads this file. Its change restarts the kubelet, whose caches are newer than the restored etcd.
             files.push(File::new("/etc/keelson/restored", request.to_string()).refreshes(KUBELET));
@@ -136,6 +149,10 @@ impl Preparation<'_> {
             settings["imageGCHighThresholdPercent"] = json!(100);
             settings["evictionHard"] =
                 json!({"nodefs.available": "0%", "nodefs.inodesFree": "0%", "imagefs.available": "0%"});
+        } else {
+            // Ubuntu's unattended-upgrades limits logind's delay to 30 s, and the kubelet gives up if it gets less.
+            settings["shutdownGracePeriod"] = json!("30s");
+            settings["shutdownGracePeriodCriticalPods"] = json!("10s");
         }
         settings
     }

@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use keelson_artifacts::{Architecture, packages};
 use keelson_manifest::KubernetesVersion;
 use keelson_ssh::{Facts, Procedure, action, query};
+use semver::Version;
 
 /// The limit on containerd's config.toml, which in base64 must fit one line of a host's output.
 const LONGEST_CONFIG: usize = 40_000;
@@ -18,13 +19,14 @@ pub const CNI_PLUGINS: [&str; 2] = ["/opt/cni/bin/bridge", "/usr/lib/cni/bridge"
 pub const OWN_CONTAINERD: &str = "/opt/keelson/containerd/bin/containerd";
 pub const ETCD_DATA: &str = "/var/lib/etcd/member";
 /// Leaving a cluster deletes each of these, so none may be somebody else's.
-pub const REMAINS: [&str; 8] = [
+pub const REMAINS: [&str; 9] = [
     "/etc/kubernetes/kubelet.conf",
     "/etc/wireguard/wg0.conf",
     "/etc/wireguard/privatekey",
     "/etc/wireguard/publickey",
     "/sys/class/net/wg0",
     "/sys/class/net/cni0",
+    "/sys/class/net/cilium_host",
     "/var/lib/rancher/k3s/agent",
     "/var/lib/rancher/rke2/agent",
 ];
@@ -56,6 +58,9 @@ pub struct HostFacts {
     pub subnets: Vec<Ipv4Net>,
     pub kernel_wireguard: bool,
     pub containerd: Option<Containerd>,
+    /// The version of the containerd that Keelson has installed, whether or not it is in use.
+    pub own_containerd: Option<Version>,
+    pub own_runc: Option<Version>,
     pub containerd_config: String,
     /// The registries for which Keelson has put a login into containerd's configuration.
     pub registries: Vec<String>,
@@ -111,6 +116,8 @@ impl HostFacts {
             kernel_wireguard: facts.parse("kernel_wireguard")?,
             containerd: (!path.is_empty())
                 .then(|| Containerd { is_keelsons: path == OWN_CONTAINERD, version: leading_numbers(version) }),
+            own_containerd: facts.get("own_containerd")?.parse().ok(),
+            own_runc: facts.get("own_runc")?.parse().ok(),
             containerd_config: String::from_utf8(config)
                 .context("/etc/containerd/config.toml is not UTF-8; mend it")?,
             registries: facts.words("registries")?,

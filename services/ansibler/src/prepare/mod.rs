@@ -6,12 +6,19 @@ mod config;
 mod containerd;
 mod downloads;
 mod facts;
+#[cfg(test)]
+mod firewall_tests;
+mod firewalls;
 mod needs;
 #[cfg(test)]
 mod obstacle_tests;
 mod procedure;
 #[cfg(test)]
 mod restart_tests;
+#[cfg(test)]
+mod rig;
+#[cfg(test)]
+mod runtime_tests;
 #[cfg(test)]
 mod sample;
 

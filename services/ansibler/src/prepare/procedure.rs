@@ -13,14 +13,9 @@ use keelson_ssh::{CONFIRM_OWNER, Procedure, Record, Step, action, query, step};
 use serde_json::json;
 use strum::VariantArray;
 
-use super::{
-    Preparation,
-    config::{host_firewall, proxy_variables},
-    containerd,
-    facts::in_release,
-};
+use super::{Preparation, config::proxy_variables, containerd, facts::in_release, firewalls::host_firewall};
 use crate::{
-    host_config::{Group, HostConfig, Phase},
+    host_config::{HostConfig, Phase},
     templates::render,
 };
 
@@ -31,10 +26,18 @@ pub const READ_WIREGUARD_KEY: Step = query!("read the WireGuard key", "read_wire
 impl Preparation<'_> {
     pub(super) fn procedure(&self) -> Result<Procedure> {
         let steps = match self.target.role {
-            Role::Balancer => self.first_steps(&HostConfig::new(Group::Node), false)?,
+            Role::Balancer => self.balancer_steps()?,
             _ => self.kubernetes_steps()?,
         };
-        Ok(Procedure::on(self.target, steps).with_list("PROXY", proxy_variables(self.node_config)))
+        let procedure = Procedure::on(self.target, steps).with_list("PROXY", proxy_variables(self.node_config));
+        Ok(procedure.with_list("NEW_RUNTIME", self.new_runtime()))
+    }
+
+    fn balancer_steps(&self) -> Result<Vec<Step>> {
+        let config = self.balancer_config()?;
+        let mut steps = self.first_steps(&config, false)?;
+        steps.push(config.apply_phase("load the configuration", Phase::Units));
+        Ok(steps)
     }
 
     /// Those that every host gets. The files come early, since apt needs its proxy.
@@ -69,6 +72,7 @@ impl Preparation<'_> {
         }
         steps.extend([
             config.apply_phase("download binaries", Phase::Downloads),
+            step!("stage the container runtime", "runtime.sh", "stage_runtime.sh"),
             step!("link the binaries", "link_binaries.sh").with("VERSION", version).with("CNI", self.node_config.cni),
             config.apply_phase("start the services", Phase::Units),
         ]);
@@ -199,7 +203,7 @@ mod tests {
             "evictionHard",
             "imageGC",
             "failSwapOn",
-            "/dev/null",
+            r#""resolvConf": "/dev/null""#,
         ] {
             assert!(container.contains(workaround) && !machine.contains(workaround), "{workaround}");
         }

@@ -35,7 +35,7 @@ stored_structs! {
     Ranges { "pods": pods, "services": services, "node_prefix": node_prefix }
     NodeSettings {
         "max_pods": max_pods, "authorized_networks": authorized_networks, "mtu": mtu, "storage": storage,
-        "proxy": proxy,
+        "proxy": proxy, "exposes_node_ports": exposes_node_ports,
     }
     Proxy { "url": url, "exceptions": exceptions }
     Bootstrap { "pre_bootstrap_commands": pre_bootstrap_commands, "hooks": hooks }
