@@ -68,7 +68,7 @@ spec:
       nodeSelector: { kubernetes.io/os: linux, kubernetes.io/arch: amd64 }
       containers:
         - name: minio
-          image: "keelson/minio:0.1.0"
+          image: "registry.invalid/keelson/minio:0.1.0"
           resources: {"requests":{"cpu":"10m","memory":"128Mi"}}
           terminationMessagePolicy: FallbackToLogsOnError
           securityContext:

@@ -127,7 +127,7 @@ spec:
       nodeSelector: { kubernetes.io/os: linux, kubernetes.io/arch: amd64 }
       containers:
         - name: mongodb
-          image: "keelson/mongodb:0.1.0"
+          image: "registry.invalid/keelson/mongodb:0.1.0"
           resources: {"requests":{"cpu":"20m","memory":"256Mi"}}
           terminationMessagePolicy: FallbackToLogsOnError
           securityContext:

@@ -175,7 +175,7 @@ spec:
       containers:
         - name: nats
           command: [bash, /etc/nats/start-nats.sh]
-          image: "keelson/nats:0.1.0"
+          image: "registry.invalid/keelson/nats:0.1.0"
           resources: {"requests":{"cpu":"20m","memory":"32Mi"}}
           terminationMessagePolicy: FallbackToLogsOnError
           securityContext:

@@ -181,7 +181,7 @@ spec:
       containers:
         - name: ansibler
           command: [keelson, serve, ansibler]
-          image: "keelson/ansibler:0.1.0"
+          image: "registry.invalid/keelson/ansibler:0.1.0"
           resources: {"requests":{"cpu":"10m","memory":"32Mi"}}
           terminationMessagePolicy: FallbackToLogsOnError
           securityContext:
@@ -284,7 +284,7 @@ spec:
       containers:
         - name: kube-eleven
           command: [keelson, serve, kube-eleven]
-          image: "keelson/kube-eleven:0.1.0"
+          image: "registry.invalid/keelson/kube-eleven:0.1.0"
           resources: {"requests":{"cpu":"10m","memory":"32Mi"}}
           terminationMessagePolicy: FallbackToLogsOnError
           securityContext:
@@ -382,7 +382,7 @@ spec:
       containers:
         - name: kuber
           command: [keelson, serve, kuber]
-          image: "keelson/kuber:0.1.0"
+          image: "registry.invalid/keelson/kuber:0.1.0"
           resources: {"requests":{"cpu":"10m","memory":"32Mi"}}
           terminationMessagePolicy: FallbackToLogsOnError
           securityContext:
@@ -486,7 +486,7 @@ spec:
       containers:
         - name: manager
           command: [keelson, serve, manager]
-          image: "keelson/manager:0.1.0"
+          image: "registry.invalid/keelson/manager:0.1.0"
           resources: {"requests":{"cpu":"20m","memory":"48Mi"}}
           terminationMessagePolicy: FallbackToLogsOnError
           securityContext:
@@ -588,7 +588,7 @@ spec:
       containers:
         - name: claudie-operator
           command: [keelson, serve, operator]
-          image: "keelson/operator:0.1.0"
+          image: "registry.invalid/keelson/operator:0.1.0"
           resources: {"requests":{"cpu":"10m","memory":"48Mi"}}
           terminationMessagePolicy: FallbackToLogsOnError
           securityContext:
@@ -623,6 +623,7 @@ spec:
             - { name: GOLANG_LOG, valueFrom: { configMapKeyRef: { name: env, key: GOLANG_LOG, optional: true } } }
             - { name: KEELSON_CLUSTER_DOMAIN, valueFrom: { configMapKeyRef: { name: env, key: KEELSON_CLUSTER_DOMAIN, optional: true } } }
             - { name: KEELSON_CPU_PROFILE_PERIOD, valueFrom: { configMapKeyRef: { name: env, key: KEELSON_CPU_PROFILE_PERIOD, optional: true } } }
+            - { name: KEELSON_IMAGE_PULL_SECRETS, valueFrom: { configMapKeyRef: { name: env, key: KEELSON_IMAGE_PULL_SECRETS, optional: true } } }
             - { name: KEELSON_LOG_FORMAT, valueFrom: { configMapKeyRef: { name: env, key: KEELSON_LOG_FORMAT, optional: true } } }
             - { name: KEELSON_REGISTRY_BASE_PATH, valueFrom: { configMapKeyRef: { name: env, key: KEELSON_REGISTRY_BASE_PATH, optional: true } } }
             - { name: KEELSON_REGISTRY_OVERRIDE, valueFrom: { configMapKeyRef: { name: env, key: KEELSON_REGISTRY_OVERRIDE, optional: true } } }
@@ -689,7 +690,7 @@ spec:
       containers:
         - name: terraformer
           command: [keelson, serve, terraformer]
-          image: "keelson/terraformer:0.1.0"
+          image: "registry.invalid/keelson/terraformer:0.1.0"
           resources: {"requests":{"cpu":"10m","memory":"32Mi"}}
           terminationMessagePolicy: FallbackToLogsOnError
           securityContext:

@@ -2,15 +2,15 @@
 env: {}
 
 images:
-  operator: keelson/operator:0.1.0
-  manager: keelson/manager:0.1.0
-  terraformer: keelson/terraformer:0.1.0
-  ansibler: keelson/ansibler:0.1.0
-  kube-eleven: keelson/kube-eleven:0.1.0
-  kuber: keelson/kuber:0.1.0
-  nats: keelson/nats:0.1.0
-  mongodb: keelson/mongodb:0.1.0
-  minio: keelson/minio:0.1.0
+  operator: registry.invalid/keelson/operator:0.1.0
+  manager: registry.invalid/keelson/manager:0.1.0
+  terraformer: registry.invalid/keelson/terraformer:0.1.0
+  ansibler: registry.invalid/keelson/ansibler:0.1.0
+  kube-eleven: registry.invalid/keelson/kube-eleven:0.1.0
+  kuber: registry.invalid/keelson/kuber:0.1.0
+  nats: registry.invalid/keelson/nats:0.1.0
+  mongodb: registry.invalid/keelson/mongodb:0.1.0
+  minio: registry.invalid/keelson/minio:0.1.0
 
 # Names of Secrets.
 imagePullSecrets: []

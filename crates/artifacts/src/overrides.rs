@@ -165,9 +165,12 @@ impl Overrides {
     /// The pinned name of one of Keelson's own images, and its name after the overrides.
     pub fn own_image(&self, component: &str) -> (String, String) {
         let name = |path: &str| format!("{path}/{component}:{}", env!("CARGO_PKG_VERSION"));
-        let (pinned, moved) = (name(OWN_PATH), name(self.base_path.as_deref().unwrap_or(OWN_PATH)));
-        let source = self.replaced_image(&pinned).map_or_else(|| self.image(&moved), |image| image.image());
-        (pinned, source)
+        let (short, moved) = (name(OWN_PATH), name(self.base_path.as_deref().unwrap_or(OWN_PATH)));
+        let pinned = format!("registry.invalid/{short}");
+        let replaced = self.replaced_image(&pinned).or_else(|| self.replaced_image(&short));
+        let source = replaced.map_or_else(|| self.image(&moved), |image| image.image());
+        // The short name alone would lead to a public registry.
+        (pinned.clone(), if source == Self::default().image(&short) { pinned } else { source })
     }
 }
 
@@ -216,6 +219,7 @@ mod tests {
         let overrides =
             Overrides { base_path: Some("team/tools".into()), ..overrides("DEFAULT_REGISTRY: hub.test", "{}") };
         assert!(overrides.own_image("kuber").1.starts_with("hub.test/team/tools/kuber:"));
+        assert!(Overrides::default().own_image("kuber").1.starts_with("registry.invalid/keelson/kuber:"));
         assert_eq!(overrides.image("keelson/other:1"), "hub.test/keelson/other:1");
     }
 

@@ -50,6 +50,7 @@ impl Images {
     }
 }
 
+/// Under `.invalid`, so that an installation that was not edited pulls from nobody.
 fn name_in_manifests(component: &str) -> String {
-    format!("keelson/{component}:{VERSION}")
+    format!("registry.invalid/keelson/{component}:{VERSION}")
 }

@@ -43,7 +43,7 @@ pub(crate) fn overrides(reader: &mut Reader) -> Overrides {
     let base_path = reader.parsed(
         "KEELSON_REGISTRY_BASE_PATH",
         "",
-        "Replaces `keelson` at the start of the names of Keelson's own images, as `keelson artifacts` lists them.",
+        "Replaces `registry.invalid/keelson` at the start of the names of Keelson's own images, as `keelson artifacts` lists them.",
         "a path such as platform/keelson",
         |path| Some(path.trim_matches('/').to_owned()).filter(|path| Location::parse(path).is_some()),
     );

@@ -35,6 +35,8 @@ pub struct Operator {
     pub default_templates: Option<TemplateSpec>,
     /// For the autoscaler's image.
     pub overrides: Overrides,
+    /// The names of Secrets, for the same image.
+    pub image_pull_secrets: Vec<String>,
 }
 
 #[derive(Debug, Clone)]
@@ -80,6 +82,12 @@ impl Settings for Operator {
             .collect();
         watched_namespaces.sort();
         watched_namespaces.dedup();
+        let image_pull_secrets: String = reader
+            .optional(
+                "KEELSON_IMAGE_PULL_SECRETS",
+                "The Secrets with which the autoscalers' image is pulled, separated by commas. With Helm, the default is its `imagePullSecrets`.",
+            )
+            .unwrap_or_default();
         Self {
             telemetry: Telemetry::read(reader, "operator", 50058),
             manager_url: manager_url(reader),
@@ -91,6 +99,7 @@ impl Settings for Operator {
             webhook: Webhook::read(reader),
             default_templates: default_templates(reader),
             overrides: overrides(reader),
+            image_pull_secrets: image_pull_secrets.split([',', ' ']).filter(|name| !name.is_empty()).map(str::to_owned).collect(),
             healthz_port: reader.port("OPERATOR_HEALTHZ_PORT", 50000, "The port of the operator's HTTP `/healthz`."),
             review_secret_access: reader.flag(
                 "KEELSON_REVIEW_SECRET_ACCESS",

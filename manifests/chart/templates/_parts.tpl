@@ -11,6 +11,9 @@
 {{- if .Values.s3.role -}}
   {{- $_ := set $env "KEELSON_BUCKET_USE_ROLE" "true" -}}
 {{- end -}}
+{{- with .Values.imagePullSecrets -}}
+  {{- $_ := set $env "KEELSON_IMAGE_PULL_SECRETS" (get $env "KEELSON_IMAGE_PULL_SECRETS" | default (join "," .)) -}}
+{{- end -}}
 {{- toYaml $env -}}
 {{- end }}
 

@@ -120,6 +120,7 @@ impl Operator {
             format!("--cloud-config={FOLDER}/provider/cloud-config"),
             format!("--kubeconfig={FOLDER}/cluster/{}", Output::Kubeconfig.key()),
             format!("--startup-taint={STARTUP_TAINT}"),
+            "--startup-taint=node.cilium.io/agent-not-ready".to_owned(),
             "--ignore-daemonsets-utilization=true".to_owned(),
             "--balance-similar-node-groups=true".to_owned(),
         ];
@@ -141,6 +142,7 @@ impl Operator {
             "automountServiceAccountToken": false,
             "securityContext": {"runAsNonRoot": true, "runAsUser": 65532, "seccompProfile": {"type": "RuntimeDefault"}},
             "containers": [container],
+            "imagePullSecrets": Vec::from_iter(self.image_pull_secrets.iter().map(|name| json!({"name": name}))),
             "volumes": [
                 {"name": "provider", "secret": {"secretName": name}},
                 {"name": "cluster", "secret": {"secretName": Output::Kubeconfig.name(&cluster.blueprint.id)}},

@@ -64,7 +64,7 @@ impl<'a> Installation<'a> {
             .await?;
         self.create_once(
             "minio-secret",
-            data([("AWS_ACCESS_KEY_ID", "keelson"), ("AWS_SECRET_ACCESS_KEY", &password()?)]),
+            data([("AWS_ACCESS_KEY_ID", &random_hex(10)?), ("AWS_SECRET_ACCESS_KEY", &password()?)]),
         )
         .await?;
         self.create_once("nats-secret", data([("user", "keelson"), ("password", &password()?)])).await?;

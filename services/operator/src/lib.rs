@@ -57,6 +57,7 @@ struct Operator {
     manager_address: String,
     /// For the autoscalers' image.
     overrides: keelson_artifacts::Overrides,
+    image_pull_secrets: Vec<String>,
 }
 
 pub async fn serve(settings: keelson_settings::Operator) -> Result<()> {
@@ -66,6 +67,7 @@ pub async fn serve(settings: keelson_settings::Operator) -> Result<()> {
     let client = Client::try_from(config)?;
     let operator = Arc::new(Operator {
         previews: previews::Previews::default(),
+        image_pull_secrets: settings.image_pull_secrets.clone(),
         namespace: settings.namespace.clone().unwrap_or_else(|| client.default_namespace().to_owned()),
         manager: ManagerClient::new(&settings.manager_url, &settings.telemetry.tls_folder)
             .context("cannot use MANAGER_HOSTNAME")?,

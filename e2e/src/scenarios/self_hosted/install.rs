@@ -38,7 +38,7 @@ pub async fn apply(keelson: &Installation, management: &Cluster, node: &str, ima
         .iter()
         .map(|(component, image)| {
             let (name, tag) = image.split_once(':').unzip();
-            json!({"name": format!("keelson/{component}"), "newName": name, "newTag": tag})
+            json!({"name": format!("registry.invalid/keelson/{component}"), "newName": name, "newTag": tag})
         })
         .collect();
     let kustomization = json!({"resources": ["keelson.yaml", "volumes.yaml"], "images": images});
