@@ -164,12 +164,41 @@ fn each_operation_ends_and_disturbs_no_other_node() {
     }
 }
 
+/// The values that the built-in charts have gained since the first fixtures. The changelog announces each.
+const NEW_VALUES: [&str; 5] =
+    ["podAnnotations", "nodePort", "global", "taintToleration", "createDefaultDiskLabeledNodes"];
+
+/// The steps that bring those values and Longhorn's label to a cluster that lacks them. Nothing else may differ.
+fn announced_steps(record: &ClusterRecord, now: Timestamp) -> BTreeSet<Step> {
+    let mut planned = record.clone();
+    planned.replan(playing::TIMING, now, 0);
+    let (before, after) = (&record.blueprint, &planned.blueprint);
+    let mut steps = BTreeSet::new();
+    for (name, addon) in after.addons.iter().filter(|(name, addon)| before.addons[*name].content != addon.content) {
+        let mut content = addon.content.clone();
+        content.values.0.retain(|key, _| !NEW_VALUES.contains(&&**key));
+        if let Some(Value::Object(settings)) = content.values.0.get_mut("defaultSettings") {
+            settings.retain(|key, _| !NEW_VALUES.contains(&&**key));
+        }
+        assert_eq!(content, before.addons[name].content, "{name}");
+        steps.insert(Step::Deploy);
+    }
+    for (old, new) in before.pools().iter().zip(after.pools()).filter(|(old, new)| old.metadata != new.metadata) {
+        let mut metadata = new.metadata.clone();
+        metadata.labels.remove(keelson_manifest::labels::LONGHORN_DISK);
+        assert_eq!(metadata, old.metadata, "{}", new.name);
+        steps.insert(Step::Label);
+    }
+    steps
+}
+
 #[test]
-fn a_cluster_at_rest_is_at_most_looked_at_and_saved() {
+fn a_cluster_at_rest_is_at_most_looked_at_and_saved_and_gets_what_is_announced() {
     for moment in moments().into_iter().filter(Moment::is_at_rest) {
         for record in [moment.record(), moment.record_resolved_again()] {
+            let announced = announced_steps(&record, moment.at);
             let Played { mut steps, disturbances } = playing::to_the_end(record, moment.at);
-            steps.retain(|step| !matches!(step, Step::Observe | Step::Snapshot));
+            steps.retain(|step| !matches!(step, Step::Observe | Step::Snapshot) && !announced.contains(step));
             assert_eq!((steps, disturbances), Default::default(), "{}", moment.name);
         }
     }
