@@ -90,7 +90,7 @@ async fn keep_budget(client: &Client, coredns: &Deployment) -> Result<()> {
     let (own, others): (Vec<_>, Vec<_>) = listed.iter().partition(|budget| budget.name_any() == BUDGET);
     let is_wanted = has_label(&labels) && !others.iter().any(|budget| covers(budget, &labels));
     if is_wanted && own.is_empty() {
-        let budget = json!({"apiVersion": "policy/v1", "kind": "PodDisruptionBudget", "spec": {
+        let budget = json!({"apiVersion": "policy/v1", "kind": "PodDisruptionBudget", "metadata": {"name": BUDGET}, "spec": {
             "selector": {"matchLabels": {LABEL.0: LABEL.1}},
             "maxUnavailable": 1,
             "unhealthyPodEvictionPolicy": "AlwaysAllow",
