@@ -55,13 +55,13 @@ async fn a_neighbour_reaches_the_hosts_own_servers_and_none_of_the_clusters_port
 
     assert_eq!(neighbour.reaches(&rig, all).await, "host/111 host/30022 host/4244 host/80 host/8081 host/9964");
 
-    // A packet that Cilium has translated looks like one that was sent to the pod.
     (rig.node_config.cni, rig.node_config.storage) = (Cni::Cilium, Some(Storage::Longhorn));
     rig.prepare(true).await;
-    assert_eq!(neighbour.reaches(&rig, all).await, "10.244.1.2/8080 host/30022 host/80 host/8081");
+    assert_eq!(neighbour.reaches(&rig, all).await, "host/30022 host/80 host/8081");
     let inner = "198.18.0.1/10250 host/4244";
     assert_eq!(pod.reaches(&rig, inner).await, inner);
 
+    // A packet that Cilium has translated looks like one that was sent to the pod.
     rig.node_config.exposes_node_ports = true;
     rig.assert_prepares(false, &[], &[]).await;
     assert_eq!(neighbour.reaches(&rig, all).await, "10.244.1.2/8080 host/30022 host/30080 host/80 host/8081");
