@@ -54,12 +54,13 @@ services:
     ports: ["127.0.0.1::27017"]
     volumes: ["mongodb:/data"]
 
+  # SeaweedFS, under the name that BUCKET_URL has.
   minio:
     <<: *server
-    command: [minio, server, --quiet, /data]
+    command: [serve-bucket]
     environment:
-      MINIO_ROOT_USER: ${STACK_USER}
-      MINIO_ROOT_PASSWORD: ${STACK_MINIO_PASSWORD}
+      AWS_ACCESS_KEY_ID: ${STACK_BUCKET_ACCESS_KEY}
+      AWS_SECRET_ACCESS_KEY: ${STACK_BUCKET_SECRET_KEY}
     ports: ["127.0.0.1::9000"]
     volumes: ["minio:/data"]
 

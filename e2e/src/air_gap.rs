@@ -30,7 +30,27 @@ pub struct AirGap<'a> {
 impl<'a> AirGap<'a> {
     /// The stack must be up. It is brought up again with the new settings.
     pub async fn close(keelson: &Installation, depot: &'a Depot, manifest: &Manifest) -> Result<Self> {
-        write_settings(keelson, depot, &list(keelson, manifest).await?).await?;
+        let pinned = list(keelson, manifest).await?;
+        depot::redirect(keelson, depot, &mirrors(depot, &pinned), &replacements(depot, &pinned)?).await?;
+        Self::start(keelson, depot, manifest).await
+    }
+
+    /// Like [`Self::close`], with every download under its pinned name.
+    pub async fn close_with_mirrors_alone(
+        keelson: &Installation,
+        depot: &'a Depot,
+        manifest: &Manifest,
+    ) -> Result<Self> {
+        depot::redirect(keelson, depot, &mirrors(depot, &list(keelson, manifest).await?), &json!({})).await?;
+        Self::start(keelson, depot, manifest).await
+    }
+
+    /// Adds what an edited manifest needs to the depot of a gap that is closed.
+    pub async fn restock(keelson: &Installation, depot: &'a Depot, manifest: &Manifest) -> Result<()> {
+        Self { depot, artifacts: list(keelson, manifest).await? }.fill().await
+    }
+
+    async fn start(keelson: &Installation, depot: &'a Depot, manifest: &Manifest) -> Result<Self> {
         let gap = Self { depot, artifacts: list(keelson, manifest).await? };
         tokio::try_join!(keelson.up(None), gap.fill())?;
         Ok(gap)
@@ -89,7 +109,7 @@ async fn list(keelson: &Installation, manifest: &Manifest) -> Result<Vec<Artifac
     Ok(listing["artifacts"].as_array().context("`keelson artifacts` printed no list")?.iter().map(artifact).collect())
 }
 
-async fn write_settings(keelson: &Installation, depot: &Depot, artifacts: &[Artifact]) -> Result<()> {
+fn mirrors(depot: &Depot, artifacts: &[Artifact]) -> Value {
     let (mirror, registry) = (depot.mirror(), depot.registry());
     let mut overrides = BTreeMap::from([("DEFAULT_REGISTRY", format!("http://{registry}/default"))]);
     let places = artifacts.iter().filter_map(|artifact| match &*artifact.kind {
@@ -101,14 +121,18 @@ async fn write_settings(keelson: &Installation, depot: &Depot, artifacts: &[Arti
         let host = pinned.trim_start_matches("https://").split('/').next().unwrap_or_default();
         overrides.insert(host, format!("http://{server}/{host}"));
     }
+    json!(overrides)
+}
+
+fn replacements(depot: &Depot, artifacts: &[Artifact]) -> Result<Value> {
+    let (mirror, registry) = (depot.mirror(), depot.registry());
     let pinned = |kind: &str, name: &str| {
         let found = artifacts.iter().find(|artifact| artifact.kind == kind && artifact.name == name);
         found.map(|artifact| &artifact.pinned).with_context(|| format!("`keelson artifacts` lists no {kind} {name}"))
     };
-    let replacements = json!({
+    Ok(json!({
         pinned("image", "coredns")?: format!("{registry}/{REPLACED_DNS}"),
         // The depot has Debian's, of another major version than the pinned one.
         pinned("binary", "containerd")?: format!("http://{mirror}/debian/containerd.tar.gz"),
-    });
-    depot::redirect(keelson, depot, &json!(overrides), &replacements).await
+    }))
 }

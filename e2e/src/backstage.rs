@@ -82,12 +82,11 @@ impl Installation {
     }
 
     pub async fn bucket(&self) -> Result<Bucket> {
-        let (login, url) =
-            (self.stack.credentials()?.minio, format!("http://{}", self.stack.published("minio", 9000).await?));
+        let (keys, url) = (self.stack.credentials()?, format!("http://{}", self.stack.published("minio", 9000).await?));
         let settings = [
             ("BUCKET_URL", &*url),
-            ("AWS_ACCESS_KEY_ID", login.user),
-            ("AWS_SECRET_ACCESS_KEY", login.password.expose_secret()),
+            ("AWS_ACCESS_KEY_ID", &keys.bucket_access_key),
+            ("AWS_SECRET_ACCESS_KEY", keys.bucket_secret_key.expose_secret()),
         ];
         Ok(Bucket::new(&Settings::from_pairs(&settings)?))
     }

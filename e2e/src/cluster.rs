@@ -15,6 +15,7 @@ pub struct Cluster {
     pub kubeconfig: PathBuf,
 }
 
+#[derive(Clone)]
 pub struct Node(pub Value);
 
 impl Node {

@@ -7,6 +7,11 @@ use serde_json::{Value, json};
 
 use crate::{installation::Installation, manifest::Manifest};
 
+/// A script that prints what a cluster has left on a host.
+pub const REMAINS: &str = "ls -d /etc/kubernetes/*.conf /etc/kubernetes/pki/* /etc/wireguard/* /var/lib/keelson/* \
+    /etc/systemd/system/{kubelet,keelson}* /sys/class/net/{wg0,cni0} 2>/dev/null || true
+    pgrep -l 'kube|haproxy|wireguard' || true";
+
 /// An SSH key whose private half is in a Secret.
 pub struct Key {
     pub public: String,

@@ -16,6 +16,7 @@ mod installation;
 mod live;
 mod manifest;
 mod modules;
+mod procedures;
 mod progress;
 mod scenarios;
 mod stand_ins;

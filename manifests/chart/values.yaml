@@ -15,7 +15,7 @@ images:
 # Names of Secrets.
 imagePullSecrets: []
 
-# NATS has env.NATS_CLUSTER_SIZE replicas; MongoDB and MinIO have one.
+# NATS has env.NATS_CLUSTER_SIZE replicas; MongoDB and the bucket's server have one.
 replicas:
   operator: 1
   manager: 1

@@ -8,7 +8,7 @@ use std::{net::TcpListener, process::Stdio, time::Duration};
 
 use axum::{Json, Router, routing::get};
 use keelson_settings::Settings;
-use keelson_testbed::{Minio, Nats};
+use keelson_testbed::{Nats, S3Server};
 use serde_json::json;
 use tokio::process::{Child, Command};
 use tonic::transport::Endpoint;
@@ -77,14 +77,14 @@ async fn readiness_follows_nats_and_liveness_does_not() {
 
 #[tokio::test]
 async fn terraformer_creates_its_bucket_with_the_keys_of_its_role() {
-    let (nats, minio) = tokio::try_join!(Nats::start(), Minio::start()).unwrap();
+    let (nats, s3) = tokio::try_join!(Nats::start(), S3Server::start()).unwrap();
     // In the place of the endpoint that a pod's role comes from.
-    let keys = json!({"AccessKeyId": minio.access_key(), "SecretAccessKey": minio.secret_key(), "Token": "", "Expiration": "2999-01-01T00:00:00Z"});
+    let keys = json!({"AccessKeyId": s3.access_key(), "SecretAccessKey": s3.secret_key(), "Token": "", "Expiration": "2999-01-01T00:00:00Z"});
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
     let endpoint = format!("http://{}/role", listener.local_addr().unwrap());
     tokio::spawn(axum::serve(listener, Router::new().route("/role", get(Json(keys)))).into_future());
 
-    let (port, url) = (free_port(), minio.url());
+    let (port, url) = (free_port(), s3.url());
     let bucket = [("BUCKET_URL", &*url), ("BUCKET_NAME", "chosen")];
     let nats_port = nats.port().to_string();
     let own = [
@@ -96,7 +96,7 @@ async fn terraformer_creates_its_bucket_with_the_keys_of_its_role() {
     let _service = serve("terraformer", &[&bucket[..], &own].concat());
     await_health(&port, "terraformer-readiness", ServingStatus::Serving).await;
 
-    let keys = [("AWS_ACCESS_KEY_ID", minio.access_key()), ("AWS_SECRET_ACCESS_KEY", minio.secret_key())];
+    let keys = [("AWS_ACCESS_KEY_ID", s3.access_key()), ("AWS_SECRET_ACCESS_KEY", s3.secret_key())];
     let bucket = keelson_bucket::Bucket::new(&Settings::from_pairs(&[bucket, keys].concat()).unwrap());
     assert_eq!(bucket.keys("").await.unwrap(), [""; 0]);
 }

@@ -84,7 +84,10 @@ impl Bucket {
             .send()
             .await
         {
-            Err(error) if error.code() != Some("BucketAlreadyOwnedByYou") => Err(self.explain("create", "", error)),
+            // Another service may have been faster, and servers differ in how they say so.
+            Err(error) if self.client.head_bucket().bucket(&self.settings.name).send().await.is_err() => {
+                Err(self.explain("create", "", error))
+            }
             _ => Ok(()),
         }
     }

@@ -53,12 +53,13 @@ impl Project<'_> {
     }
 
     /// All are generated, and none needs quoting.
-    fn values(&self) -> Result<[(&'static str, String); 10]> {
+    fn values(&self) -> Result<[(&'static str, String); 11]> {
         Ok([
             ("COMPOSE_PROJECT_NAME", self.stack.project().to_owned()),
             ("STACK_API_PORT", self.stack.state.api_port()?.to_string()),
+            ("STACK_BUCKET_ACCESS_KEY", self.credentials.bucket_access_key.clone()),
+            ("STACK_BUCKET_SECRET_KEY", self.credentials.bucket_secret_key.expose_secret().to_owned()),
             ("STACK_METRICS_PORT", self.settings.metrics_port.to_string()),
-            ("STACK_MINIO_PASSWORD", self.credentials.minio.password.expose_secret().to_owned()),
             ("STACK_NATS_PASSWORD", self.credentials.nats.password.expose_secret().to_owned()),
             ("STACK_NODES_NETWORK", self.stack.nodes_network()),
             ("STACK_OFFLINE", self.settings.offline.to_string()),

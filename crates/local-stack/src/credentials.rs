@@ -9,14 +9,14 @@ use serde_json::{Value, json};
 
 use crate::files;
 
-/// The user name on every backing server.
+/// The user name on MongoDB and NATS.
 pub(crate) const USER: &str = "keelson";
 
 #[derive(Debug, Clone)]
 pub struct Credentials {
     pub mongodb: Login,
-    /// The user is the access key, and the password the secret key.
-    pub minio: Login,
+    pub bucket_access_key: String,
+    pub bucket_secret_key: SecretString,
     pub nats: Login,
     pub sealing_key: SecretString,
 }
@@ -36,13 +36,20 @@ impl Credentials {
     pub(crate) fn generate() -> Result<Self> {
         // NATS reads a password that starts with a digit as a number.
         let login = || anyhow::Ok(Login { user: USER, password: format!("k{}", random_hex(19)?).into() });
-        Ok(Self { mongodb: login()?, minio: login()?, nats: login()?, sealing_key: random_hex(32)?.into() })
+        Ok(Self {
+            mongodb: login()?,
+            bucket_access_key: random_hex(10)?,
+            bucket_secret_key: random_hex(20)?.into(),
+            nats: login()?,
+            sealing_key: random_hex(32)?.into(),
+        })
     }
 
     pub(crate) fn save(&self, path: &Path) -> Result<()> {
         let stored = json!({
             "mongodb": self.mongodb.password.expose_secret(),
-            "minio": self.minio.password.expose_secret(),
+            "minio": self.bucket_secret_key.expose_secret(),
+            "minioAccessKey": self.bucket_access_key,
             "nats": self.nats.password.expose_secret(),
             "sealingKey": self.sealing_key.expose_secret(),
         });
@@ -57,7 +64,9 @@ impl Credentials {
         let login = |name| secret(name).map(|password| Login { user: USER, password });
         Ok(Self {
             mongodb: login("mongodb")?,
-            minio: login("minio")?,
+            // A stack of the first release has the user name as its access key.
+            bucket_access_key: stored["minioAccessKey"].as_str().unwrap_or(USER).to_owned(),
+            bucket_secret_key: secret("minio")?,
             nats: login("nats")?,
             sealing_key: secret("sealingKey")?,
         })

@@ -70,7 +70,7 @@ const OLDER_NAMES: [(&str, &str); 2] = [
 pub struct Settings {
     variables: Variables,
     /// False when `BUCKET_URL` names a bucket of the user's.
-    uses_minio: bool,
+    uses_own_bucket: bool,
     pub files: HandedFiles,
     pub offline: bool,
     pub metrics_port: u16,
@@ -88,7 +88,7 @@ impl Settings {
     fn new(mut chosen: Variables, folder: &Path) -> Result<Self> {
         let mut variables = env_file::built_in()?;
         chosen.retain(|name, value| !value.is_empty() && variables.get(name) != Some(value));
-        let uses_minio = !chosen.contains_key("BUCKET_URL");
+        let uses_own_bucket = !chosen.contains_key("BUCKET_URL");
         let ignored = chosen.keys().filter(|name| is_ignored(name)).cloned().collect();
         for (older, newer) in OLDER_NAMES {
             if chosen.contains_key(older) {
@@ -111,7 +111,7 @@ impl Settings {
                 .with_context(|| format!("PROMETHEUS_PORT is {port:?}; write a port from 1 to 65535"))?,
         };
         let files = HandedFiles::take(&mut variables, folder)?;
-        Ok(Self { variables, uses_minio, files, offline, metrics_port, ignored })
+        Ok(Self { variables, uses_own_bucket, files, offline, metrics_port, ignored })
     }
 
     /// Where the management API server finds the operator's webhook.
@@ -137,9 +137,9 @@ impl Settings {
             set("NATS_USER", credentials.nats.user);
             set("NATS_PASSWORD", credentials.nats.password.expose_secret());
         }
-        if uses_bucket(service) && self.uses_minio {
-            set("AWS_ACCESS_KEY_ID", credentials.minio.user);
-            set("AWS_SECRET_ACCESS_KEY", credentials.minio.password.expose_secret());
+        if uses_bucket(service) && self.uses_own_bucket {
+            set("AWS_ACCESS_KEY_ID", &credentials.bucket_access_key);
+            set("AWS_SECRET_ACCESS_KEY", credentials.bucket_secret_key.expose_secret());
         }
         match service {
             "operator" => {
@@ -203,7 +203,7 @@ mod tests {
         };
         assert_eq!(holders(&credentials.sealing_key), ["manager"]);
         assert_eq!(holders(&credentials.mongodb.password), ["manager"]);
-        assert_eq!(holders(&credentials.minio.password), ["manager", "terraformer", "kube-eleven"]);
+        assert_eq!(holders(&credentials.bucket_secret_key), ["manager", "terraformer", "kube-eleven"]);
         assert_eq!(holders(&credentials.nats.password), ["manager", "terraformer", "ansibler", "kube-eleven", "kuber"]);
     }
 

@@ -45,6 +45,9 @@ pub(crate) const OLDER_KUBERNETES: Tool = Tool {
 
 pub(crate) const STORAGE: Tool = Tool { name: "storage", packages: &[("mongodb", MONGODB), ("minio-server", MINIO)] };
 
+pub(crate) const OBJECT_STORE: Tool =
+    Tool { name: "object-store", packages: &[("seaweedfs", keelson_versions::SEAWEEDFS)] };
+
 pub(crate) const TOFU: Tool =
     Tool { name: "tofu", packages: &[("opentofu", OPENTOFU), ("terraform-provider-docker", TOFU_PROVIDER_DOCKER)] };
 

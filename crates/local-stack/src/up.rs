@@ -57,7 +57,7 @@ impl Stack {
         };
         project.write()?;
         // The services would retry, but each failed attempt lengthens their next pause.
-        eprintln!("Starting NATS, MongoDB, MinIO and the management API server");
+        eprintln!("Starting NATS, MongoDB, SeaweedFS and the management API server");
         project.start(&SERVERS).await?;
         tokio::try_join!(self.set_up_database(&credentials), self.set_up_api(definitions))?;
 

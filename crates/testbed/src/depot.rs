@@ -19,7 +19,22 @@ impl Depot {
     pub const TOKEN: &str = "depot-git-token";
 
     pub async fn start(network: &str) -> Result<Self> {
-        let depot = Self(Support::start(network, &[]).await?);
+        Self::serve(Support::start(network, &[]).await?).await
+    }
+
+    /// It has containerd 2, the packages of a [`crate::Machine`], two versions of Kubernetes and nmap.
+    pub async fn start_for_machines(network: &str) -> Result<Self> {
+        Self::serve(Support::start_for_machines(network, &[]).await?).await
+    }
+
+    /// Chooses the version of Kubernetes that a depot for machines offers from now on.
+    pub async fn take_from_stock(&self, version: &str) -> Result<()> {
+        let script = r#"cp --recursive --symbolic-link --remove-destination "/srv/kubernetes/$VERSION"/* /srv/stock"#;
+        self.0.container.exec(script, &[("VERSION", version)]).await.map(drop)
+    }
+
+    async fn serve(support: Support) -> Result<Self> {
+        let depot = Self(support);
         let address = depot.address().to_string();
         let values =
             [("ADDRESS", &*address), ("LOGIN", Self::USER), ("PASSWORD", Self::PASSWORD), ("TOKEN", Self::TOKEN)];
@@ -49,7 +64,7 @@ impl Depot {
 
     /// Puts a binary, by its name in `keelson artifacts`, at `path` of the mirror. Returns its SHA-256.
     pub async fn offer_binary(&self, name: &str, path: &str) -> Result<String> {
-        let script = r#"file=/data/mirror/$AT; mkdir -p "${file%/*}"; ln -sf "/srv/stock/binary/$NAME" "$file"
+        let script = r#"file=/data/mirror/$AT; mkdir -p "${file%/*}"; ln -sfr "/srv/stock/binary/$NAME" "$file"
             sha256sum <"$file" | cut -d ' ' -f 1"#;
         self.0.container.exec(script, &[("NAME", name), ("AT", path)]).await
     }

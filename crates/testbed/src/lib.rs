@@ -6,6 +6,7 @@
 mod certificates;
 mod container;
 mod depot;
+mod machine;
 mod network;
 mod node;
 mod ownership;
@@ -22,11 +23,12 @@ pub use keelson_local_stack::{Tofu, images::Debian};
 pub use crate::{
     certificates::{Authority, EVERY_SERVICE},
     depot::Depot,
+    machine::{Machine, MachineSetup, System},
     network::{Network, gateway_of},
     node::Node,
     ownership::sweep,
     proxy::Proxy,
-    servers::{Minio, Mongo, Nats},
+    servers::{Mongo, Nats, S3Server},
     site::Site,
     stand_in::WorkerJob,
 };

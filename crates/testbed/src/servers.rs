@@ -7,8 +7,9 @@ use keelson_local_stack::{Cache, docker, images, wait_until_ready};
 
 use crate::container::Container;
 
-const MINIO_ACCESS_KEY: &str = "testbed";
-const MINIO_SECRET_KEY: &str = "testbed-secret";
+const ACCESS_KEY: &str = "testbed";
+const SECRET_KEY: &str = "testbed-secret";
+const S3_PORT: u16 = 9000;
 
 #[derive(Debug)]
 struct Server {
@@ -66,17 +67,46 @@ impl Mongo {
     }
 }
 
-/// MinIO with no bucket.
+/// The bundled S3 server, with no bucket.
 #[derive(Debug)]
-pub struct Minio(Server);
+pub struct S3Server(Server);
 
-impl Minio {
+impl S3Server {
     pub async fn start() -> Result<Self> {
-        let user = format!("--env=MINIO_ROOT_USER={MINIO_ACCESS_KEY}");
-        let password = format!("--env=MINIO_ROOT_PASSWORD={MINIO_SECRET_KEY}");
-        let server = Server::run(9000, &[&user, &password], &["minio", "server", "/data"]).await?;
+        let server = Self::run(&[], &["serve-bucket"]).await?;
+        server.await_health().await.map(|()| server)
+    }
+
+    /// The MinIO that the first release bundled.
+    pub async fn start_minio() -> Result<Self> {
+        let command = "MINIO_ROOT_USER=$AWS_ACCESS_KEY_ID MINIO_ROOT_PASSWORD=$AWS_SECRET_ACCESS_KEY \
+            MINIO_UPDATE=off MINIO_CALLHOME_ENABLE=off MINIO_BROWSER=off exec minio server /data";
+        let server = Self::run(&[], &["sh", "-c", command]).await?.0;
         let request = "GET /minio/health/cluster HTTP/1.0\r\nHost: localhost\r\n\r\n";
         server.answering("MinIO", request, "HTTP/1.0 200").await.map(Self)
+    }
+
+    /// Kills this server, and starts the bundled one on its data. It may not answer yet.
+    pub async fn succeed(&self) -> Result<Self> {
+        let container = self.0.container.name();
+        docker::command(["stop", "--signal=KILL", container]).text().await?;
+        Self::run(&[&format!("--volumes-from={container}")], &["serve-bucket"]).await
+    }
+
+    async fn run(flags: &[&str], command: &[&str]) -> Result<Self> {
+        let keys =
+            [format!("--env=AWS_ACCESS_KEY_ID={ACCESS_KEY}"), format!("--env=AWS_SECRET_ACCESS_KEY={SECRET_KEY}")];
+        Server::run(S3_PORT, &[flags, &[&keys[0], &keys[1]]].concat(), command).await.map(Self)
+    }
+
+    pub async fn await_health(&self) -> Result<()> {
+        let request = "GET /healthz HTTP/1.0\r\nHost: localhost\r\n\r\n";
+        self.0.container.wait_for_answer("SeaweedFS", self.0.address, request, "HTTP/1.0 200").await
+    }
+
+    /// Like [`crate::Node::exec`].
+    pub async fn exec(&self, script: &str) -> Result<String> {
+        self.0.container.exec(script, &[]).await
     }
 
     pub fn url(&self) -> String {
@@ -84,10 +114,10 @@ impl Minio {
     }
 
     pub fn access_key(&self) -> &'static str {
-        MINIO_ACCESS_KEY
+        ACCESS_KEY
     }
 
     pub fn secret_key(&self) -> &'static str {
-        MINIO_SECRET_KEY
+        SECRET_KEY
     }
 }

@@ -16,8 +16,16 @@ pub struct Support {
 
 impl Support {
     pub async fn start(network: &str, flags: &[&str]) -> Result<Self> {
-        let image = images::support(&Cache::of_user()?).await?;
-        let container = Container::run([&["--init", "--network", network], flags, &[&image]].concat()).await?;
+        Self::run(&images::support(&Cache::of_user()?).await?, network, flags).await
+    }
+
+    /// With all that virtual machines need.
+    pub async fn start_for_machines(network: &str, flags: &[&str]) -> Result<Self> {
+        Self::run(&images::machines(&Cache::of_user()?).await?, network, flags).await
+    }
+
+    async fn run(image: &str, network: &str, flags: &[&str]) -> Result<Self> {
+        let container = Container::run([&["--init", "--network", network], flags, &[image]].concat()).await?;
         Ok(Self { address: container.address_on(network).await?, container })
     }
 

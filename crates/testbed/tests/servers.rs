@@ -4,21 +4,21 @@
 use std::net::TcpStream;
 
 use keelson_local_stack::docker::{self, Kind};
-use keelson_testbed::{Minio, Mongo, Nats, Network, sweep};
+use keelson_testbed::{Mongo, Nats, Network, S3Server, sweep};
 
 #[tokio::test]
 async fn servers_listen_on_loopback_until_dropped() {
-    let (nats, mongo, minio) = tokio::try_join!(Nats::start(), Mongo::start(), Minio::start()).unwrap();
+    let (nats, mongo, s3) = tokio::try_join!(Nats::start(), Mongo::start(), S3Server::start()).unwrap();
     let addresses = [
         format!("127.0.0.1:{}", nats.port()),
         mongo.url().strip_prefix("mongodb://").unwrap().to_owned(),
-        minio.url().strip_prefix("http://").unwrap().to_owned(),
+        s3.url().strip_prefix("http://").unwrap().to_owned(),
     ];
     for address in &addresses {
         assert!(address.starts_with("127.0.0.1:"), "{address}");
         TcpStream::connect(address).unwrap();
     }
-    drop((nats, mongo, minio));
+    drop((nats, mongo, s3));
     let publishers = Kind::Container.list().arg("--format={{.Ports}}").text().await.unwrap();
     for address in &addresses {
         assert!(!publishers.contains(&format!("{address}->")), "{publishers}");

@@ -21,7 +21,7 @@ use crate::{
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 const SERVERS: [&str; 3] = ["nats", "mongodb", "minio"];
 /// Each program, and the only components whose images may hold it.
-const TOOLS: [(&str, &[&str]); 9] = [
+const TOOLS: [(&str, &[&str]); 10] = [
     ("tofu", &["terraformer"]),
     ("ansible-playbook", &["ansibler"]),
     ("git", &["terraformer", "ansibler", "kuber"]),
@@ -31,6 +31,7 @@ const TOOLS: [(&str, &[&str]); 9] = [
     ("nats-server", &["nats"]),
     ("mongod", &["mongodb"]),
     ("minio", &["minio"]),
+    ("weed", &["minio"]),
 ];
 /// The first run may have to build every image.
 const BUILD_WITHIN: Duration = Duration::from_mins(40);

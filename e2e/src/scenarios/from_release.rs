@@ -1,6 +1,6 @@
 //! The last release builds a cluster, and the binary under test takes it over without disturbing it.
 
-use std::{fs, path::PathBuf, time::Duration};
+use std::{collections::BTreeMap, fs, path::PathBuf, time::Duration};
 
 use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
@@ -56,7 +56,9 @@ pub async fn run(keelson: &Installation) -> Result<()> {
 
     step("the current binary takes over and checks everything for drift, and nothing is replaced or restarted");
     let dns_pods = cluster.run(&DNS_PODS).await?;
+    let stored = stored_objects(keelson).await?;
     swap_and_check_for_drift(keelson).await?;
+    check_carried_over(keelson, &stored).await?;
     check_undisturbed(keelson, &manifest, &cluster, &before).await?;
     cluster.check_dns_is_spread().await?;
     let kept = cluster.run(&DNS_PODS).await?;
@@ -232,6 +234,25 @@ async fn swap_and_check_for_drift(keelson: &Installation) -> Result<()> {
     })
     .await?;
     Ok(fs::write(&file, settings)?)
+}
+
+async fn stored_objects(keelson: &Installation) -> Result<BTreeMap<String, Vec<u8>>> {
+    let (bucket, mut objects) = (keelson.bucket().await?, BTreeMap::new());
+    for key in bucket.keys("").await? {
+        objects.extend(bucket.get(&key).await?.map(|object| (key, object.body)));
+    }
+    Ok(objects)
+}
+
+/// Only snapshots can be compared: the states and the records' copies have been opened and written again since.
+async fn check_carried_over(keelson: &Installation, before: &BTreeMap<String, Vec<u8>>) -> Result<()> {
+    let after = stored_objects(keelson).await?;
+    ensure!(before.keys().any(|key| key.contains("/etcd/")), "the release stored no snapshot");
+    for (key, body) in before {
+        let carried = after.get(key).with_context(|| format!("{key} was not carried over from MinIO"))?;
+        ensure!(carried == body || !key.contains("/etcd/"), "{key} has changed");
+    }
+    Ok(())
 }
 
 async fn check_undisturbed(

@@ -12,6 +12,7 @@ mod gke;
 mod ha;
 mod large;
 mod lifecycle;
+mod machines;
 mod mistakes;
 mod moving;
 mod networks;
@@ -53,6 +54,7 @@ static SCENARIOS: &[Scenario] = &[
     Scenario { name: "replacement", core: false, run: |keelson| replacement::run(keelson).boxed_local() },
     Scenario { name: "bare-hosts", core: false, run: |keelson| bare_hosts::run(keelson).boxed_local() },
     Scenario { name: "networks", core: false, run: |keelson| networks::run(keelson).boxed_local() },
+    Scenario { name: "machines", core: false, run: |keelson| machines::run(keelson).boxed_local() },
     Scenario { name: "ha", core: false, run: |keelson| ha::run(keelson).boxed_local() },
     Scenario { name: "upgrade", core: false, run: |keelson| upgrade::run(keelson).boxed_local() },
     Scenario { name: "recovery", core: false, run: |keelson| recovery::run(keelson).boxed_local() },

@@ -46,25 +46,24 @@ spec:
           {{- include "keelson.container" (list . "minio") | nindent 10 }}
           ports:
             - { name: client, containerPort: 9000 }
-          command: [minio, server, --quiet, --certs-dir=/tmp/certs, /data]
+          command: [serve-bucket]
           startupProbe:
-            httpGet: { port: client, path: /minio/health/live }
+            httpGet: { port: client, path: /healthz }
             periodSeconds: 2
             timeoutSeconds: 5
-            failureThreshold: 150
+            # An hour, in which MinIO's objects are carried over.
+            failureThreshold: 1800
           readinessProbe:
-            httpGet: { port: client, path: /minio/health/ready }
+            httpGet: { port: client, path: /healthz }
             periodSeconds: 5
             timeoutSeconds: 5
           livenessProbe:
-            httpGet: { port: client, path: /minio/health/live }
+            httpGet: { port: client, path: /healthz }
             periodSeconds: 20
             timeoutSeconds: 10
           env:
-            - { name: MINIO_UPDATE, value: "off" }
-            - { name: MINIO_BROWSER, value: "off" }
-            {{- include "keelson.fromSecret" (list "MINIO_ROOT_USER" "minio-secret" "AWS_ACCESS_KEY_ID") | nindent 12 }}
-            {{- include "keelson.fromSecret" (list "MINIO_ROOT_PASSWORD" "minio-secret" "AWS_SECRET_ACCESS_KEY") | nindent 12 }}
+            {{- include "keelson.fromSecret" (list "AWS_ACCESS_KEY_ID" "minio-secret" "AWS_ACCESS_KEY_ID") | nindent 12 }}
+            {{- include "keelson.fromSecret" (list "AWS_SECRET_ACCESS_KEY" "minio-secret" "AWS_SECRET_ACCESS_KEY") | nindent 12 }}
           volumeMounts:
             - { name: data, mountPath: /data }
             - { name: tmp, mountPath: /tmp }

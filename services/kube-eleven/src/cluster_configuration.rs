@@ -23,6 +23,7 @@ const LONGEST_KUBECONFIG: usize = 1 << 16;
 
 pub enum Edit {
     ImageTags { etcd: String, coredns: String },
+    EtcdTag(&'static str),
     CertificateLifetime(SignedDuration),
 }
 
@@ -72,6 +73,7 @@ impl Edit {
                 set(&mut after, &["etcd", "local", "imageTag"], etcd)?;
                 set(&mut after, &["dns", "imageTag"], coredns)?;
             }
+            Self::EtcdTag(tag) => set(&mut after, &["etcd", "local", "imageTag"], tag)?,
             Self::CertificateLifetime(lifetime) => {
                 // kubeadm spells it in hours, minutes and seconds.
                 let present = before["certificateValidityPeriod"].as_str().and_then(|period| period.parse().ok());

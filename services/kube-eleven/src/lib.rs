@@ -5,6 +5,7 @@ mod config;
 #[cfg(test)]
 mod crash_tests;
 mod etcd;
+mod etcd_path;
 mod membership;
 #[cfg(test)]
 mod reset_tests;
@@ -16,6 +17,7 @@ use std::{collections::BTreeSet, net::Ipv4Addr};
 
 use anyhow::Result;
 use jiff::Timestamp;
+use keelson_artifacts::{Image, Images};
 use keelson_bucket::Bucket;
 use keelson_model::{
     Secret,
@@ -115,6 +117,8 @@ impl Work<'_> {
                 }
                 let is_first = *is_first && is_control;
                 if is_first {
+                    let etcd_tag = Images { version: &target.version, profile: setup.profile }.tag(Image::Etcd);
+                    etcd_path::catch_up(task, self.job, target, members, &etcd_tag).await?;
                     cluster_configuration::edit(task, target, setup, &upkeep::image_tags(target, setup)).await?;
                 }
                 found(version(&self.run(target, upkeep::upgrade(target, setup, is_first)).await?)?);

@@ -23,24 +23,21 @@ const AUTHORITIES: Step = action!("write the certificate authorities", "write_au
 const INIT: Step = step!("run kubeadm init", "configured_kubeadm.sh", "explain_kubeadm.sh", "run_kubeadm.sh");
 
 pub fn init(target: &Target, setup: &ClusterSetup) -> Result<Procedure> {
-    let is_container = setup.profile == NodeProfile::Container;
-    let corefile = is_container.then_some(step!("replace the Corefile", "replace_corefile.sh"));
     let check = action!("run kubeadm's checks", "configured_kubeadm.sh", "run_preflight.sh");
-    let steps = [
-        CONFIRM_OWNER,
-        CLEAR,
-        CONFIGURE,
-        AUTHORITIES,
-        CERTIFICATE,
-        check,
-        action!("found etcd", "bootstrap_etcd.sh"),
-        INIT,
-    ];
-    let mut procedure = Procedure::on(target, steps.into_iter().chain(corefile).chain([REPORT]))
-        .with("ETCD_IMAGE", Images { version: &setup.version, profile: setup.profile }.pinned(Image::Etcd));
-    if is_container {
-        procedure = procedure.with("COREFILE_PATCH", config::corefile_without_upstream());
-    }
+    let (before, after) = match setup.profile {
+        NodeProfile::Machine => (
+            action!("let kubeadm found etcd", "allow_new_etcd.sh"),
+            step!("keep etcd from being founded again", "configured_kubeadm.sh", "forbid_new_etcd.sh"),
+        ),
+        NodeProfile::Container => (
+            action!("found etcd", "found_etcd_outside_pod.sh")
+                .with("ETCD_IMAGE", Images { version: &setup.version, profile: setup.profile }.pinned(Image::Etcd)),
+            step!("replace the Corefile", "replace_corefile.sh")
+                .with("COREFILE_PATCH", config::corefile_without_upstream()),
+        ),
+    };
+    let steps = [CONFIRM_OWNER, CLEAR, CONFIGURE, AUTHORITIES, CERTIFICATE, check, before, INIT, after, REPORT];
+    let procedure = Procedure::on(target, steps);
     let skipped = if setup.cni == Cni::Cilium { "preflight,addon/kube-proxy" } else { "preflight" };
     for_first_node(
         procedure.with_list("COMMAND", ["init", "--skip-token-print", "--skip-phases", skipped]),
@@ -194,7 +191,7 @@ mod tests {
     #[test]
     fn a_machine_gets_none_of_the_container_workarounds() {
         let (machine, container) = (exposed(NodeProfile::Machine), exposed(NodeProfile::Container));
-        let workarounds = ["v1.8.4", "maxPerCore", "Corefile", "ignorePreflight"];
+        let workarounds = ["v1.8.4", "maxPerCore", "Corefile", "ignorePreflight", "ETCD_IMAGE"];
         for workaround in workarounds {
             assert!(container.contains(workaround) && !machine.contains(workaround), "{workaround}");
         }

@@ -44,7 +44,7 @@ impl Backend {
 
 async fn save(state: &State, task: &Task, body: &str) -> Result<()> {
     let attempt = async || {
-        // MinIO lets a conditional write recreate a deleted object, and only a later epoch deletes it.
+        // Some servers, MinIO among them, let a conditional write recreate a deleted object, and only a later epoch deletes it.
         if task.lease_is_lost() {
             state.confirm().await?;
         }

@@ -91,7 +91,7 @@ impl State {
         if notes == before {
             return Ok(());
         }
-        // MinIO lets a conditional write recreate a deleted object.
+        // Some servers, MinIO among them, let a conditional write recreate a deleted object.
         self.confirm().await?;
         self.save(|envelope| envelope.notes = notes).await
     }

@@ -2,6 +2,7 @@
 
 mod bare_host;
 mod debian;
+mod machines;
 mod node;
 mod recipe;
 mod release;
@@ -18,6 +19,7 @@ use self::recipe::{Contents, Recipe};
 pub(crate) use self::services::services;
 pub use self::{
     bare_host::{Debian, bare_host},
+    machines::machines,
     node::{BUSYBOX_IMAGE, NODE_IMAGE, node, node_with_ansible, upgradable_node},
     release::release,
     support::support,
@@ -25,11 +27,15 @@ pub use self::{
 };
 use crate::{
     Cache, Process,
-    tools::{KUBERNETES, STORAGE},
+    tools::{KUBERNETES, OBJECT_STORE, STORAGE},
 };
 
 const DPKG_CONFIG: &str = include_str!("../../../../docker/base/dpkg.cfg");
 const INSTALL_PACKAGES: &str = include_str!("../../../../docker/base/install-packages.sh");
+const UNPACK_FROM_TESTING: &str = include_str!("../../../../docker/base/unpack-from-testing.sh");
+const INSTALL_NATS: &str = include_str!("../../../../docker/servers/install-nats.sh");
+const SERVE_BUCKET: &str = include_str!("../../../../docker/bucket/serve-bucket.sh");
+const FETCH_PACKAGES: &str = include_str!("../../../../docker/support/fetch-packages.sh");
 const BOOT_NODE: &str = include_str!("../../../../docker/node/boot-node.sh");
 const MAKE_BOOTABLE: &str = include_str!("../../../../docker/node/make-bootable.sh");
 
@@ -52,25 +58,37 @@ async fn base(cache: &Cache) -> Result<String> {
     base_recipe(&[("PARENT", &debian::tag(DEBIAN_RELEASE))]).ensure(cache, contents).await
 }
 
-/// NATS, MongoDB, MinIO, etcd and kube-apiserver. They run as the owner of `/data`.
+/// NATS, MongoDB, SeaweedFS, etcd and kube-apiserver. They run as the owner of `/data`.
 pub async fn servers(cache: &Cache) -> Result<String> {
     let contents = async {
         let (_, kubernetes, storage) =
             tokio::try_join!(base(cache), KUBERNETES.install(cache), STORAGE.install(cache))?;
         let mut contents = Contents::default();
         contents.program("root/usr/local/bin", kubernetes.join("bin/kube-apiserver"));
-        contents.program("root/usr/local/bin", storage.join("bin/minio"));
+        add_object_stores(&mut contents, cache).await?;
         add_mongod(&mut contents, &storage).await?;
         Ok(contents)
     };
     let recipe = Recipe {
         name: "servers",
         dockerfile: include_str!("../../../../docker/servers/Dockerfile"),
-        assets: &[("root/etc/keelson/nats.conf", include_str!("../../../../docker/servers/nats.conf"))],
+        assets: &[
+            ("unpack-from-testing.sh", UNPACK_FROM_TESTING),
+            ("install-nats.sh", INSTALL_NATS),
+            ("root/etc/keelson/nats.conf", include_str!("../../../../docker/servers/nats.conf")),
+            ("root/usr/local/bin/serve-bucket", SERVE_BUCKET),
+        ],
         arguments: &[("PARENT", &base_tag())],
-        inputs: &[&KUBERNETES.id(), &STORAGE.id()],
+        inputs: &[&KUBERNETES.id(), &STORAGE.id(), &OBJECT_STORE.id()],
     };
     recipe.ensure(cache, contents).await
+}
+
+/// SeaweedFS, and MinIO to read what it stored for an earlier release.
+async fn add_object_stores(contents: &mut Contents, cache: &Cache) -> Result<()> {
+    contents.program("root/usr/local/bin", OBJECT_STORE.program(cache, "weed").await?);
+    contents.program("root/usr/local/bin", STORAGE.program(cache, "minio").await?);
+    Ok(())
 }
 
 async fn add_mongod(contents: &mut Contents, storage: &Path) -> Result<()> {

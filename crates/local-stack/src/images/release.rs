@@ -5,10 +5,13 @@ use std::{collections::BTreeMap, path::Path};
 use anyhow::Result;
 
 use super::{
-    Contents, Recipe, add_mongod, base,
+    Contents, INSTALL_NATS, Recipe, SERVE_BUCKET, UNPACK_FROM_TESTING, add_mongod, add_object_stores, base,
     services::{ansible, stripped, with_renderers, with_tofu},
 };
-use crate::{Cache, SERVICES, digest, tools::STORAGE};
+use crate::{
+    Cache, SERVICES, digest,
+    tools::{OBJECT_STORE, STORAGE},
+};
 
 /// The local tag for each of the six services, `nats`, `mongodb` and `minio`. The services that
 /// need no tool share one image. None has an entrypoint, and all run as user and group 10001.
@@ -54,7 +57,7 @@ async fn nats(cache: &Cache, parent: &str) -> Result<String> {
     let recipe = Recipe {
         name: "release-nats",
         dockerfile: include_str!("../../../../docker/release/nats.Dockerfile"),
-        assets: &[],
+        assets: &[("unpack-from-testing.sh", UNPACK_FROM_TESTING), ("install-nats.sh", INSTALL_NATS)],
         arguments: &[("PARENT", parent)],
         inputs: &[],
     };
@@ -80,15 +83,15 @@ async fn mongodb(cache: &Cache, parent: &str) -> Result<String> {
 async fn minio(cache: &Cache, parent: &str) -> Result<String> {
     let contents = async {
         let mut contents = Contents::default();
-        contents.program("root/usr/local/bin", STORAGE.program(cache, "minio").await?);
+        add_object_stores(&mut contents, cache).await?;
         Ok(contents)
     };
     let recipe = Recipe {
         name: "release-minio",
         dockerfile: include_str!("../../../../docker/release/minio.Dockerfile"),
-        assets: &[],
+        assets: &[("root/usr/local/bin/serve-bucket", SERVE_BUCKET)],
         arguments: &[("PARENT", parent)],
-        inputs: &[&STORAGE.id()],
+        inputs: &[&STORAGE.id(), &OBJECT_STORE.id()],
     };
     recipe.ensure(cache, contents).await
 }

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::{Contents, Debian, Recipe, bare_host, base, node};
+use super::{Contents, Debian, FETCH_PACKAGES, Recipe, bare_host, base, node};
 use crate::Cache;
 
 /// It starts no server. `/srv/apt/<codename>` is a flat apt repository, and `/srv/stock` holds the
@@ -18,7 +18,7 @@ pub async fn support(cache: &Cache) -> Result<String> {
         name: "support",
         dockerfile: include_str!("../../../../docker/support/Dockerfile"),
         assets: &[
-            ("fetch-packages.sh", include_str!("../../../../docker/support/fetch-packages.sh")),
+            ("fetch-packages.sh", FETCH_PACKAGES),
             ("pack-releases.sh", include_str!("../../../../docker/support/pack-releases.sh")),
         ],
         arguments: &[("PARENT", &base), ("NODE", &node), ("BOOKWORM", &bookworm), ("TRIXIE", &trixie)],

@@ -30,7 +30,7 @@ use keelson_planner::{
 };
 use keelson_settings::{Mirror, Settings};
 use keelson_terraformer::Terraformer;
-use keelson_testbed::Minio;
+use keelson_testbed::S3Server;
 use keelson_worker::{Handler, Task};
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
@@ -52,7 +52,7 @@ pub struct Rig {
     epoch: u64,
     endpoint: String,
     key: KeyPair,
-    _minio: Minio,
+    _s3: S3Server,
 }
 
 fn cluster(spec: &Value) -> Result<ClusterSpec> {
@@ -63,11 +63,11 @@ fn cluster(spec: &Value) -> Result<ClusterSpec> {
 
 impl Rig {
     pub async fn start(spec: &Value, tofu: Tofu, endpoint: &str) -> Result<Self> {
-        let (minio, spec) = (Minio::start().await?, cluster(spec)?);
+        let (s3, spec) = (S3Server::start().await?, cluster(spec)?);
         let mut settings = keelson_settings::Terraformer::from_pairs(&[
-            ("BUCKET_URL", &*minio.url()),
-            ("AWS_ACCESS_KEY_ID", minio.access_key()),
-            ("AWS_SECRET_ACCESS_KEY", minio.secret_key()),
+            ("BUCKET_URL", &*s3.url()),
+            ("AWS_ACCESS_KEY_ID", s3.access_key()),
+            ("AWS_SECRET_ACCESS_KEY", s3.secret_key()),
         ])?;
         settings.provider_mirror = Some(Mirror::Folder(tofu.mirror));
         Ok(Self {
@@ -82,7 +82,7 @@ impl Rig {
             epoch: 0,
             endpoint: endpoint.to_owned(),
             key: keelson_pki::ssh_key()?,
-            _minio: minio,
+            _s3: s3,
         })
     }
 

@@ -10,7 +10,7 @@ use super::{
 use crate::{
     checks::{contains, eventually, same, step},
     cluster::Cluster,
-    hosts::pool,
+    hosts::{REMAINS, pool},
     installation::Installation,
     manifest::Manifest,
     progress::wait_with,
@@ -20,9 +20,6 @@ const CLAIM: &str = "cat /var/lib/keelson/cluster; pgrep -x kubelet";
 const CHANGE_HOST_KEY: &str = "rm /etc/ssh/ssh_host_ed25519_key*
     ssh-keygen -q -t ed25519 -N '' -f /etc/ssh/ssh_host_ed25519_key; systemctl restart ssh";
 const VOLUME: &str = "/var/lib/kubelet/plugins/volume";
-const REMAINS: &str = "ls -d /etc/kubernetes/*.conf /etc/kubernetes/pki/* /etc/wireguard/* /var/lib/keelson/* \
-    /etc/systemd/system/{kubelet,keelson}* /sys/class/net/{wg0,cni0} 2>/dev/null || true
-    pgrep -l 'kube|haproxy|wireguard' || true";
 
 pub async fn refuse_a_second_manifest(keelson: &Installation, rig: &Rig, manifest: &mut Manifest) -> Result<()> {
     step("a second manifest cannot have one of the hosts");

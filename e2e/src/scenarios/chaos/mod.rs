@@ -50,7 +50,7 @@ pub async fn kills(keelson: &Installation) -> Result<()> {
     live_through(keelson, &growth("init"), &growth("join"), &deletion).await
 }
 
-/// tofu, MongoDB, MinIO and NATS.
+/// tofu, MongoDB, the bucket and NATS.
 pub async fn servers(keelson: &Installation) -> Result<()> {
     let strikes = |[first, second, third]: [Moment; 3]| {
         [

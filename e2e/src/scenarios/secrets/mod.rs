@@ -186,7 +186,7 @@ fn pem_lines(pem: &str) -> impl Iterator<Item = String> {
 /// What Keelson made itself: passwords, the sealing key, and the cluster's keys and token.
 async fn generated_secrets(keelson: &Installation, worker: &Host) -> Result<Vec<String>> {
     let stack = keelson.stack.credentials()?;
-    let passwords = [&stack.mongodb.password, &stack.minio.password, &stack.nats.password, &stack.sealing_key];
+    let passwords = [&stack.mongodb.password, &stack.bucket_secret_key, &stack.nats.password, &stack.sealing_key];
     let mut secrets: Vec<String> = passwords.map(|password| password.expose_secret().to_owned()).into();
     let metadata: Value = serde_json::from_str(&keelson.output("metadata").await?)?;
     for pool in metadata["dynamic_nodepools"].as_object().into_iter().flat_map(|pools| pools.values()) {

@@ -1,4 +1,4 @@
-//! A test's own MongoDB, NATS and MinIO, and what is in them.
+//! A test's own MongoDB, NATS and SeaweedFS, and what is in them.
 
 use std::time::Duration;
 
@@ -10,7 +10,7 @@ use keelson_manager::record::ClusterRecord;
 use keelson_model::{Secret, names::ClusterKey, report::TaskRef, work::Worker};
 use keelson_queue::{Inbox, Queue};
 use keelson_settings::Settings;
-use keelson_testbed::{Authority, EVERY_SERVICE, Minio, Mongo, Nats};
+use keelson_testbed::{Authority, EVERY_SERVICE, Mongo, Nats, S3Server};
 use mongodb::{
     Database,
     bson::{Document, doc},
@@ -32,13 +32,13 @@ pub struct Rig {
     pub jetstream: jetstream::Context,
     pub queue: Queue,
     pub authority: Authority,
-    _servers: (Mongo, Nats, Minio),
+    _servers: (Mongo, Nats, S3Server),
 }
 
 impl Rig {
     pub async fn start() -> Self {
-        let (mongo, nats, minio) =
-            tokio::try_join!(Box::pin(Mongo::start()), Box::pin(Nats::start()), Box::pin(Minio::start())).unwrap();
+        let (mongo, nats, s3) =
+            tokio::try_join!(Box::pin(Mongo::start()), Box::pin(Nats::start()), Box::pin(S3Server::start())).unwrap();
         let authority = Authority::new().unwrap();
         let settings = keelson_settings::Manager::from_pairs(&[
             ("KEELSON_TLS_DIR", authority.folder(&EVERY_SERVICE).unwrap().to_str().unwrap()),
@@ -47,9 +47,9 @@ impl Rig {
             ("KEELSON_SEALING_KEY", stored::SEALING_KEY),
             ("KEELSON_DOCKER_PROVIDER", "true"),
             ("KEELSON_LEASE", "1h"),
-            ("BUCKET_URL", &minio.url()),
-            ("AWS_ACCESS_KEY_ID", minio.access_key()),
-            ("AWS_SECRET_ACCESS_KEY", minio.secret_key()),
+            ("BUCKET_URL", &s3.url()),
+            ("AWS_ACCESS_KEY_ID", s3.access_key()),
+            ("AWS_SECRET_ACCESS_KEY", s3.secret_key()),
         ])
         .unwrap();
         let client = async_nats::connect(&settings.queue.url).await.unwrap();
@@ -62,7 +62,7 @@ impl Rig {
             queue,
             settings,
             authority,
-            _servers: (mongo, nats, minio),
+            _servers: (mongo, nats, s3),
         }
     }
 

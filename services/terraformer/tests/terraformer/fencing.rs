@@ -2,22 +2,22 @@
 
 use keelson_bucket::Bucket;
 use keelson_terraformer::state::{Fenced, State};
-use keelson_testbed::Minio;
+use keelson_testbed::S3Server;
 
 use crate::rig;
 
 const KEY: &str = "stack.json";
 
-async fn bucket() -> (Minio, Bucket) {
-    let minio = Minio::start().await.unwrap();
-    let bucket = Bucket::new(&rig::settings(&minio).bucket);
+async fn bucket() -> (S3Server, Bucket) {
+    let s3 = S3Server::start().await.unwrap();
+    let bucket = Bucket::new(&rig::settings(&s3).bucket);
     bucket.create_if_missing().await.unwrap();
-    (minio, bucket)
+    (s3, bucket)
 }
 
 #[tokio::test]
 async fn a_newer_epoch_fences_the_older_one() {
-    let (_minio, bucket) = bucket().await;
+    let (_s3, bucket) = bucket().await;
     let take_over = async |epoch| State::take_over(bucket.clone(), KEY.into(), epoch).await;
     let old = take_over(1).await.unwrap();
     old.write("by the old one").await.unwrap();
@@ -35,7 +35,7 @@ async fn a_newer_epoch_fences_the_older_one() {
 
 #[tokio::test]
 async fn a_foreign_or_newer_object_is_left_untouched() {
-    let (_minio, bucket) = bucket().await;
+    let (_s3, bucket) = bucket().await;
     for (key, body, complaint) in [
         ("foreign", r#"{"version": 4, "resources": []}"#, "no state of Keelson's"),
         ("newer", r#"{"format": 2, "epoch": 1, "state": null}"#, "newer release"),

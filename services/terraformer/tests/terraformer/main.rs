@@ -1,4 +1,4 @@
-//! Real tofu making containers on an internal network, with its state in real MinIO.
+//! Real tofu making containers on an internal network, with its state in real SeaweedFS.
 #![cfg(test)]
 
 mod faults;

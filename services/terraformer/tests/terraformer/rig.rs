@@ -17,7 +17,7 @@ use keelson_model::{
 };
 use keelson_settings::{Mirror, Settings};
 use keelson_terraformer::Terraformer;
-use keelson_testbed::{Minio, Network, Tofu};
+use keelson_testbed::{Network, S3Server, Tofu};
 use keelson_worker::{Handler, Task};
 use tokio_util::sync::CancellationToken;
 
@@ -31,7 +31,7 @@ pub struct Rig {
     pub epoch: u64,
     image: String,
     pub tofu: Tofu,
-    _minio: Minio,
+    _s3: S3Server,
 }
 
 /// What a run reported of each node.
@@ -42,25 +42,29 @@ pub struct Found {
     pub refusals: BTreeMap<String, String>,
 }
 
-pub fn settings(minio: &Minio) -> keelson_settings::Terraformer {
+pub fn settings(s3: &S3Server) -> keelson_settings::Terraformer {
     let pairs = [
-        ("BUCKET_URL", &*minio.url()),
-        ("AWS_ACCESS_KEY_ID", minio.access_key()),
-        ("AWS_SECRET_ACCESS_KEY", minio.secret_key()),
+        ("BUCKET_URL", &*s3.url()),
+        ("AWS_ACCESS_KEY_ID", s3.access_key()),
+        ("AWS_SECRET_ACCESS_KEY", s3.secret_key()),
     ];
     keelson_settings::Terraformer::from_pairs(&pairs).unwrap()
 }
 
 impl Rig {
     pub async fn start() -> Self {
-        let (minio, network, tofu, image) =
-            tokio::try_join!(Minio::start(), Network::create(), keelson_testbed::tofu(), keelson_testbed::node_image())
-                .unwrap();
+        let (s3, network, tofu, image) = tokio::try_join!(
+            S3Server::start(),
+            Network::create(),
+            keelson_testbed::tofu(),
+            keelson_testbed::node_image()
+        )
+        .unwrap();
         let settings = keelson_settings::Terraformer {
             provider_mirror: Some(Mirror::Folder(tofu.mirror.clone())),
             docker_provider: true,
             docker_network: network.name().into(),
-            ..settings(&minio)
+            ..settings(&s3)
         };
         Self {
             bucket: Bucket::new(&settings.bucket),
@@ -70,7 +74,7 @@ impl Rig {
             epoch: 0,
             image,
             tofu,
-            _minio: minio,
+            _s3: s3,
         }
     }
 

@@ -1,6 +1,7 @@
 # shellcheck shell=bash
 # Every etcd pod has initial-cluster-state=existing, so that a member that loses its data cannot start an empty cluster.
-# The first member's data therefore comes from this one run of etcd, outside any pod.
+# The first member's data therefore comes from this one run of etcd, outside any pod, which spares a restart. It rests on
+# etcd's flags and log, so it is only for containers, whose etcd is the one that the tests run.
 container=keelson-first-etcd
 # With a Raft snapshot in its data, the pod's etcd knows at once that it is alone, and does not wait for an election.
 early_snapshot=ETCD_SNAPSHOT_COUNT=1
