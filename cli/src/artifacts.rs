@@ -113,6 +113,9 @@ fn of_cluster(cluster: &ClusterSpec, architectures: &[Architecture], overrides: 
     for image in Image::VARIANTS {
         add(Kind::Image, image.to_string(), images.pinned(*image), overrides.image(&images.pinned(*image)));
     }
+    if let Some(etcd) = images.etcd_on_the_way() {
+        add(Kind::Image, "etcd-before-3.6".to_owned(), etcd.clone(), overrides.image(&etcd));
+    }
     if cluster.is_autoscaled() {
         add(Kind::Image, "cluster-autoscaler".to_owned(), images.autoscaler(), overrides.image(&images.autoscaler()));
     }

@@ -11,8 +11,10 @@ mkdir -p lists/partial "$folder"
 mirror=$(cat /etc/apt/sources.list /etc/apt/sources.list.d/* 2>/dev/null | grep -oE 'https?://[^ ]+/debian\b' | sed -n 1p)
 echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $mirror testing main" >testing.list
 
+# The index's signature is checked and its age is not, since it expires after a week and a mirror may be a snapshot.
+# A caller that ships a program therefore checks its version.
 from_testing() {
-    apt-get -o Acquire::Retries=3 -o Acquire::Languages=none -o APT::Sandbox::User=root -o "Dir::State::Lists=$PWD/lists" \
+    apt-get -o Acquire::Check-Valid-Until=false -o Acquire::Retries=3 -o Acquire::Languages=none -o APT::Sandbox::User=root -o "Dir::State::Lists=$PWD/lists" \
         -o "Dir::Etc::SourceList=$PWD/testing.list" -o Dir::Etc::SourceParts=- -o Dir::Cache::pkgcache= -o Dir::Cache::srcpkgcache= "$@"
 }
 

@@ -1,81 +1,100 @@
 #!/bin/bash
 # Serves S3 on port 9000 from /data with SeaweedFS, to those who have AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY.
-# The port opens only once all that MinIO had stored in /data is carried over.
 set -euo pipefail
+shopt -s nullglob
 
 data=/data/.seaweedfs
-minio_system=/data/.minio.sys
+# With less free room than this, writes are refused. The rest is for deleting and compacting.
+reserve_mib=256
+seaweedfs='' door=''
+
+# shellcheck source=docker/bucket/carry-over.sh
+source /usr/local/lib/keelson/carry-over.sh
+# shellcheck source=docker/bucket/volume-files.sh
+source /usr/local/lib/keelson/volume-files.sh
+
+say() { echo "serve-bucket: $*" >&2; }
 
 fail() {
-    echo "serve-bucket: $*" >&2
+    say "$*"
     exit 1
 }
 
-# Without keys, SeaweedFS would let everyone in.
-[[ -n ${AWS_ACCESS_KEY_ID:-} && -n ${AWS_SECRET_ACCESS_KEY:-} ]] \
-    || fail "AWS_ACCESS_KEY_ID or AWS_SECRET_ACCESS_KEY is empty; set both in the Secret minio-secret"
+is_full() { (($(stat --file-system --format='%a * %S' /data) < reserve_mib << 20)); }
 
 # await_health PID PORT PATH
 await_health() {
-    until socat -t 5 - "TCP:127.0.0.1:$2,shut-none" <<<"GET $3 HTTP/1.0"$'\r\nHost: localhost\r\n\r' 2>/dev/null | grep '^HTTP/1.0 200' >/dev/null; do
+    local request="GET $3 HTTP/1.0"$'\r\nHost: localhost\r\n\r'
+    until [[ $(socat -t 5 - "TCP:127.0.0.1:$2,shut-none" <<<"$request" 2>/dev/null) == 'HTTP/1.0 200'* ]]; do
         kill -0 "$1" 2>/dev/null || fail "the server for port $2 has ended; the lines above say why"
         sleep 0.2
     done
 }
 
+# It listens on loopback, since its own parts ask each other for no key.
 start_seaweedfs() {
-    mkdir -p "$data"
-    # SeaweedFS answers a write before it is on the disk. With this attribute, which files inherit, the kernel waits for the disk.
-    chattr +S "$data" || echo "serve-bucket: /data is neither ext4 nor XFS, so a power cut can lose the last writes" >&2
-    # It listens on loopback, since its own parts ask each other for no key.
     WEED_MASTER_VOLUME_GROWTH_COPY_1=1 WEED_MASTER_MAINTENANCE_SCRIPTS='fs.log.purge -daysAgo=1' \
         weed -logtostderr=true server -dir="$data" -ip=127.0.0.1 -ip.bind=127.0.0.1 \
-        -master.peers=none -master.telemetry=false -master.volumeSizeLimitMB=128 -volume.max=100000 \
+        -master.peers=none -master.telemetry=false -master.volumeSizeLimitMB=64 \
+        -volume.max=100000 -volume.minFreeSpace="${reserve_mib}MiB" \
         -s3 -s3.port=8333 -s3.iam=false -s3.port.iceberg=0 &
-    await_health $! 8333 /healthz
+    seaweedfs=$!
+    await_health "$seaweedfs" 8333 /healthz
 }
 
-# describe_remote NAME PORT
-describe_remote() {
-    export "RCLONE_CONFIG_$1"_{TYPE=s3,PROVIDER=Minio,ENDPOINT="http://127.0.0.1:$2"}
-    export "RCLONE_CONFIG_$1"_{ACCESS_KEY_ID="$AWS_ACCESS_KEY_ID",SECRET_ACCESS_KEY="$AWS_SECRET_ACCESS_KEY"}
-}
-
-# Each object leaves MinIO once its copy has the same checksum. So this needs little room, and resumes after a crash.
-carry_over() {
-    echo "serve-bucket: carrying MinIO's objects over to SeaweedFS"
-    MINIO_ROOT_USER=$AWS_ACCESS_KEY_ID MINIO_ROOT_PASSWORD=$AWS_SECRET_ACCESS_KEY \
-        MINIO_UPDATE=off MINIO_CALLHOME_ENABLE=off MINIO_BROWSER=off MINIO_API_DELETE_CLEANUP_INTERVAL=1s HOME=/tmp \
-        minio server --quiet --address=127.0.0.1:9001 --certs-dir=/tmp/certs /data &
-    local minio=$! left
-    await_health "$minio" 9001 /minio/health/cluster
-    describe_remote OLD 9001
-    describe_remote NEW 8333
-    rclone --config= move --checksum --create-empty-src-dirs --transfers=2 --stats=10s --stats-one-line --stats-log-level=NOTICE old: new: \
-        || fail "some objects are still MinIO's, and none is lost; if /data is full, enlarge its volume"
-    kill "$minio"
-    wait "$minio" || true
-
-    left=$(find /data \( -path "$minio_system" -o -path "$data" -o -path /data/lost+found \) -prune -o -name xl.meta -print -quit)
-    [[ -z $left ]] || fail "MinIO did not hand out ${left%/xl.meta}; if that object is damaged or not needed, move its folder out of /data"
-    mv "$minio_system" "$minio_system.spent"
-    echo "serve-bucket: all objects are carried over"
-}
-
-serve() {
-    start_seaweedfs
-    [[ ! -d $minio_system ]] || carry_over
-    rm -rf "$minio_system.spent"
-    # This file stops the MinIO of an older release, which would serve an empty bucket.
-    touch "$minio_system"
+open_port() {
     local listen=TCP4-LISTEN:9000
     [[ ! -e /proc/net/if_inet6 ]] || listen=TCP6-LISTEN:9000,ipv6only=0
-    socat "$listen",fork,reuseaddr,backlog=128,nodelay TCP:127.0.0.1:8333,nodelay &
-    wait -n
+    setsid socat "$listen,fork,reuseaddr,backlog=128,nodelay" TCP:127.0.0.1:8333,nodelay &
+    door=$!
 }
 
-# Every answered write is on the disk, so a stop need not wait the half minute that SeaweedFS takes.
-trap exit TERM INT
-serve &
-wait $!
-fail "SeaweedFS has ended; the lines above say why"
+# SeaweedFS's own shutdown takes half a minute. Every answered write is on the disk, so it only gets time for those under way.
+stop() {
+    [[ -z $door ]] || kill -- "-$door" || true
+    sleep 2
+    [[ -z $seaweedfs ]] || kill -KILL "$seaweedfs" || true
+    wait "$seaweedfs" "$door" 2>/dev/null || true
+    seaweedfs='' door=''
+}
+
+# Returns when SeaweedFS needs a restart. It looks at the free room only at its start and each minute,
+# and does not compact while it has too little.
+await_trouble() {
+    local had_room=$1
+    while sleep 2; do
+        [[ -e /proc/$seaweedfs && -e /proc/$door ]] || fail "SeaweedFS has ended; the lines above say why"
+        link_volume_files
+        if has_lost_volume_files; then
+            return
+        elif ! is_full; then
+            had_room=true
+        elif [[ $had_room == true ]]; then
+            say "/data is full, so writes are refused; enlarge its volume, or delete snapshots"
+            return
+        elif has_settled_deletions; then
+            return
+        fi
+    done
+}
+
+# Without keys, SeaweedFS would let everyone in.
+[[ -n ${AWS_ACCESS_KEY_ID:-} && -n ${AWS_SECRET_ACCESS_KEY:-} ]] \
+    || fail "AWS_ACCESS_KEY_ID or AWS_SECRET_ACCESS_KEY is empty; set both in the Secret minio-secret"
+trap 'stop; exit 0' TERM INT
+
+set_minio_aside
+mkdir -p "$data"
+# SeaweedFS answers a write before it is on the disk. With this attribute, which files inherit, the kernel waits for the disk.
+chattr +S "$data" || say "/data is neither ext4 nor XFS, so a power cut can lose the last writes"
+
+while true; do
+    mend_volume_files
+    had_room=true
+    ! is_full || had_room=false
+    start_seaweedfs
+    carry_over
+    open_port
+    await_trouble "$had_room"
+    stop
+done

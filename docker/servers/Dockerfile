@@ -1,6 +1,7 @@
 # The servers that Keelson depends on: NATS, MongoDB, the bucket's, etcd and kube-apiserver.
 ARG PARENT
 FROM ${PARENT}
+ARG OLDEST_NATS
 COPY unpack-from-testing.sh install-nats.sh /input/
 # A new volume takes the owner of the folder that it covers.
 RUN install-packages etcd-server e2fsprogs rclone socat \

@@ -82,7 +82,8 @@ impl<'a> AirGap<'a> {
     async fn fill(&self) -> Result<()> {
         try_join_all(self.of_kind("binary").map(|binary| self.offer(&binary.name))).await?;
         for image in self.of_kind("image") {
-            self.depot.offer_image(&image.name, self.path("image", &image.name)?).await?;
+            let stocked = image.name.strip_suffix("-before-3.6").unwrap_or(&image.name);
+            self.depot.offer_image(stocked, self.path("image", &image.name)?).await?;
         }
         self.depot.offer_image("busybox", BUSYBOX_IMAGE).await?;
         self.depot.offer_image("busybox", &format!("default/{SHORT_IMAGE}")).await

@@ -71,7 +71,8 @@ impl Cluster {
 
     pub async fn apply(&self, objects: &[Value]) -> Result<()> {
         let list = json!({"apiVersion": "v1", "kind": "List", "items": objects});
-        self.kubectl(&["apply", "-f", "-"]).input(list.to_string()).text().await.map(drop)
+        // Validation has the API server build its whole schema, which takes an emulated one longer than kubectl waits.
+        self.kubectl(&["apply", "--validate=false", "-f", "-"]).input(list.to_string()).text().await.map(drop)
     }
 
     /// In the order of their addresses. Fails unless all are ready.

@@ -1,5 +1,7 @@
 use keelson_manifest::{KubernetesVersion, NodeProfile};
-use keelson_versions::{AUTOSCALER_TAGS, COREDNS_TAGS, ETCD_TAGS, LOCAL_COREDNS, LOCAL_ETCD, PAUSE_TAGS};
+use keelson_versions::{
+    AUTOSCALER_TAGS, COREDNS_TAGS, ETCD_TAG_BEFORE_3_6, ETCD_TAGS, LOCAL_COREDNS, LOCAL_ETCD, PAUSE_TAGS,
+};
 
 /// Where kubeadm looks for its images.
 pub const KUBERNETES_REGISTRY: &str = "registry.k8s.io";
@@ -48,6 +50,12 @@ impl Images<'_> {
         format!("{KUBERNETES_REGISTRY}/{folder}{image}:{}", self.tag(image))
     }
 
+    /// The etcd that a cluster may pass through on its upgrade to this version, if this is the first with 3.6.
+    pub fn etcd_on_the_way(self) -> Option<String> {
+        let first = ETCD_TAGS.split(',').find(|tag| tag.starts_with("3.6."))?;
+        (self.tag(Image::Etcd) == first).then(|| format!("{KUBERNETES_REGISTRY}/etcd:{ETCD_TAG_BEFORE_3_6}"))
+    }
+
     /// It runs in the management cluster.
     pub fn autoscaler(self) -> String {
         format!("{KUBERNETES_REGISTRY}/autoscaling/cluster-autoscaler:{}", self.for_minor(AUTOSCALER_TAGS))
@@ -63,6 +71,15 @@ impl Images<'_> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn only_machines_on_1_34_need_an_etcd_on_the_way() {
+        let needs = |profile| {
+            let on_the_way = |version: &KubernetesVersion| Images { version, profile }.etcd_on_the_way().is_some();
+            Vec::from_iter(KubernetesVersion::pinned().filter(on_the_way).map(|version| version.minor()))
+        };
+        assert_eq!((needs(NodeProfile::Machine), needs(NodeProfile::Container)), (vec![34], vec![]));
+    }
 
     #[test]
     fn every_supported_minor_has_its_tags() {

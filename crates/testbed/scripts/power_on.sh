@@ -5,7 +5,7 @@ cd /data || exit
 kernel_arguments=(
     root=/dev/vda ro console=ttyS0 loglevel=4 systemd.show_status=yes
     # What costs an emulated processor much, and a test nothing.
-    mitigations=off tsc=reliable nowatchdog cryptomgr.notests init_on_alloc=0 audit=0 systemd.ssh_auto=no
+    mitigations=off highres=off tsc=reliable nowatchdog cryptomgr.notests init_on_alloc=0 audit=0 systemd.ssh_auto=no
     systemd.mask={apparmor,ldconfig,systemd-journal-catalog-update,e2scrub_reap,getty-static,getty@tty1,serial-getty@ttyS0}.service
     systemd.mask={apt-daily,apt-daily-upgrade,fstrim,e2scrub_all}.timer
     systemd.default_timeout_start_sec=600 systemd.default_device_timeout_sec=600

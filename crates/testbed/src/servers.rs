@@ -73,7 +73,12 @@ pub struct S3Server(Server);
 
 impl S3Server {
     pub async fn start() -> Result<Self> {
-        let server = Self::run(&[], &["serve-bucket"]).await?;
+        Self::start_with(&[]).await
+    }
+
+    /// With more flags of `docker run`.
+    pub async fn start_with(flags: &[&str]) -> Result<Self> {
+        let server = Self::run(flags, &["serve-bucket"]).await?;
         server.await_health().await.map(|()| server)
     }
 

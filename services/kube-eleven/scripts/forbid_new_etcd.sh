@@ -8,7 +8,7 @@ is_done() { ! grep -qe $founding_flag /etc/kubernetes/manifests/etcd.yaml && ! r
 act() {
   local deadline=$((SECONDS + 300))
   rm -f /var/lib/keelson/patches/etcd+json.json
-  configured_kubeadm '' init phase etcd local
+  durable_kubeadm '' init phase etcd local --config /var/lib/keelson/kubeadm.yaml
   while runs_as_founder; do
     ((SECONDS < deadline)) || fail "the kubelet has not replaced etcd's pod after five minutes; see journalctl -u kubelet"
     sleep 1

@@ -27,7 +27,7 @@ pub fn init(target: &Target, setup: &ClusterSetup) -> Result<Procedure> {
     let (before, after) = match setup.profile {
         NodeProfile::Machine => (
             action!("let kubeadm found etcd", "allow_new_etcd.sh"),
-            step!("keep etcd from being founded again", "configured_kubeadm.sh", "forbid_new_etcd.sh"),
+            step!("keep etcd from being founded again", "forbid_new_etcd.sh"),
         ),
         NodeProfile::Container => (
             action!("found etcd", "found_etcd_outside_pod.sh")

@@ -18,7 +18,7 @@ use kube::{
 };
 use serde_json::json;
 
-use crate::{applying, explain, or_absent, readiness, status_code};
+use crate::{applying, drain::has_ended, explain, or_absent, readiness, status_code};
 
 const NAMESPACE: &str = "kube-system";
 const LABEL: (&str, &str) = ("k8s-app", "kube-dns");
@@ -121,9 +121,6 @@ fn crowded(pods: &[Pod]) -> Option<&Pod> {
         let mut conditions = pod.status.iter().flat_map(|status| status.conditions.iter().flatten());
         pod.metadata.deletion_timestamp.is_none()
             && conditions.any(|condition| condition.type_ == "Ready" && condition.status == "True")
-    };
-    let has_ended = |pod: &&Pod| {
-        matches!(pod.status.as_ref().and_then(|status| status.phase.as_deref()), Some("Succeeded" | "Failed"))
     };
     let live: Vec<&Pod> = pods.iter().filter(|pod| !has_ended(pod)).collect();
     let (first, rest) = live.split_first()?;

@@ -191,11 +191,13 @@ fn has_come_back(pod: &Pod, began: Timestamp) -> bool {
 fn must_move(pod: &Pod, node_is_ready: bool, now: Timestamp) -> bool {
     let belongs_to_node = pod.annotations().contains_key("kubernetes.io/config.mirror")
         || pod.owner_references().iter().any(|owner| owner.controller == Some(true) && owner.kind == "DaemonSet");
-    let finished =
-        matches!(pod.status.as_ref().and_then(|status| status.phase.as_deref()), Some("Succeeded" | "Failed"));
     // A silent kubelet never confirms an eviction. The pod's object stays until the machine is gone.
     let unconfirmed = !node_is_ready && pod.metadata.deletion_timestamp.as_ref().is_some_and(|due| due.0 <= now);
-    !(belongs_to_node || finished || unconfirmed)
+    !(belongs_to_node || has_ended(pod) || unconfirmed)
+}
+
+pub fn has_ended(pod: &Pod) -> bool {
+    matches!(pod.status.as_ref().and_then(|status| status.phase.as_deref()), Some("Succeeded" | "Failed"))
 }
 
 fn full_name(pod: &Pod) -> String {

@@ -1,6 +1,6 @@
 //! The bundled server takes over a volume that MinIO wrote.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::collections::BTreeMap;
 
 use keelson_testbed::S3Server;
 
@@ -22,12 +22,14 @@ async fn every_object_is_carried_over_though_the_first_attempt_is_killed() {
     }
 
     let interrupted = minio.succeed().await.unwrap();
-    let count_left = async || interrupted.exec("find /data/* -name xl.meta 2>/dev/null | wc -l || true").await.unwrap();
-    while count_left().await == objects.len().to_string() {
-        tokio::time::sleep(Duration::from_millis(50)).await;
-    }
+    let has_begun = "until [[ -d /data/.minio && $(du --summarize --bytes /data/.seaweedfs/*_*.idx 2>/dev/null) == [1-9]* ]]; do sleep 0.05; done";
+    interrupted.exec(has_begun).await.unwrap();
+    // Going back must fail, since MinIO would say that some states do not exist.
+    let going_back =
+        "MINIO_UPDATE=off timeout 20 minio server --address=127.0.0.1:9002 /data >/dev/null 2>&1 || echo $?";
     let s3 = interrupted.succeed().await.unwrap();
-    assert_eq!(s3.exec("stat --format=%F /data/.minio.sys").await.unwrap(), "directory", "the kill came too late");
+    assert_eq!(s3.exec("ls -d /data/.minio").await.ok().as_deref(), Some("/data/.minio"), "the kill came too late");
+    assert_eq!(s3.exec(going_back).await.unwrap(), "1");
     s3.await_health().await.unwrap();
 
     let bucket = open(&s3, s3.secret_key());
@@ -36,9 +38,4 @@ async fn every_object_is_carried_over_though_the_first_attempt_is_killed() {
         let stored = bucket.get(key).await.unwrap().unwrap();
         assert!(stored.body == *body && stored.etag == etags[key], "{key} has changed");
     }
-
-    // Going back must fail, since MinIO would say that there are no states.
-    let refusal =
-        s3.exec("MINIO_UPDATE=off timeout 20 minio server --address=127.0.0.1:9001 /data 2>&1 || echo ended with $?");
-    assert!(refusal.await.unwrap().ends_with("ended with 1"));
 }

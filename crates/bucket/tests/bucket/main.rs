@@ -2,6 +2,7 @@
 #![cfg(test)]
 
 mod carry_over;
+mod mishaps;
 
 use futures::future::{join_all, try_join_all};
 use keelson_bucket::Bucket;

@@ -13,7 +13,7 @@ mod test_tools;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use keelson_versions::DEBIAN_RELEASE;
+use keelson_versions::{DEBIAN_RELEASE, OLDEST_NATS};
 
 use self::recipe::{Contents, Recipe};
 pub(crate) use self::services::services;
@@ -33,8 +33,15 @@ use crate::{
 const DPKG_CONFIG: &str = include_str!("../../../../docker/base/dpkg.cfg");
 const INSTALL_PACKAGES: &str = include_str!("../../../../docker/base/install-packages.sh");
 const UNPACK_FROM_TESTING: &str = include_str!("../../../../docker/base/unpack-from-testing.sh");
-const INSTALL_NATS: &str = include_str!("../../../../docker/servers/install-nats.sh");
-const SERVE_BUCKET: &str = include_str!("../../../../docker/bucket/serve-bucket.sh");
+const NATS_INSTALLER: [(&str, &str); 2] = [
+    ("unpack-from-testing.sh", UNPACK_FROM_TESTING),
+    ("install-nats.sh", include_str!("../../../../docker/servers/install-nats.sh")),
+];
+const BUCKET_SCRIPTS: [(&str, &str); 3] = [
+    ("root/usr/local/bin/serve-bucket", include_str!("../../../../docker/bucket/serve-bucket.sh")),
+    ("root/usr/local/lib/keelson/carry-over.sh", include_str!("../../../../docker/bucket/carry-over.sh")),
+    ("root/usr/local/lib/keelson/volume-files.sh", include_str!("../../../../docker/bucket/volume-files.sh")),
+];
 const FETCH_PACKAGES: &str = include_str!("../../../../docker/support/fetch-packages.sh");
 const BOOT_NODE: &str = include_str!("../../../../docker/node/boot-node.sh");
 const MAKE_BOOTABLE: &str = include_str!("../../../../docker/node/make-bootable.sh");
@@ -69,16 +76,12 @@ pub async fn servers(cache: &Cache) -> Result<String> {
         add_mongod(&mut contents, &storage).await?;
         Ok(contents)
     };
+    let nats_config = ("root/etc/keelson/nats.conf", include_str!("../../../../docker/servers/nats.conf"));
     let recipe = Recipe {
         name: "servers",
         dockerfile: include_str!("../../../../docker/servers/Dockerfile"),
-        assets: &[
-            ("unpack-from-testing.sh", UNPACK_FROM_TESTING),
-            ("install-nats.sh", INSTALL_NATS),
-            ("root/etc/keelson/nats.conf", include_str!("../../../../docker/servers/nats.conf")),
-            ("root/usr/local/bin/serve-bucket", SERVE_BUCKET),
-        ],
-        arguments: &[("PARENT", &base_tag())],
+        assets: &[&[nats_config][..], &NATS_INSTALLER, &BUCKET_SCRIPTS].concat(),
+        arguments: &[("PARENT", &base_tag()), ("OLDEST_NATS", OLDEST_NATS)],
         inputs: &[&KUBERNETES.id(), &STORAGE.id(), &OBJECT_STORE.id()],
     };
     recipe.ensure(cache, contents).await

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, path::Path};
 use anyhow::Result;
 
 use super::{
-    Contents, INSTALL_NATS, Recipe, SERVE_BUCKET, UNPACK_FROM_TESTING, add_mongod, add_object_stores, base,
+    BUCKET_SCRIPTS, Contents, NATS_INSTALLER, Recipe, add_mongod, add_object_stores, base,
     services::{ansible, stripped, with_renderers, with_tofu},
 };
 use crate::{
@@ -57,8 +57,8 @@ async fn nats(cache: &Cache, parent: &str) -> Result<String> {
     let recipe = Recipe {
         name: "release-nats",
         dockerfile: include_str!("../../../../docker/release/nats.Dockerfile"),
-        assets: &[("unpack-from-testing.sh", UNPACK_FROM_TESTING), ("install-nats.sh", INSTALL_NATS)],
-        arguments: &[("PARENT", parent)],
+        assets: &NATS_INSTALLER,
+        arguments: &[("PARENT", parent), ("OLDEST_NATS", keelson_versions::OLDEST_NATS)],
         inputs: &[],
     };
     recipe.ensure(cache, async { Ok(Contents::default()) }).await
@@ -89,7 +89,7 @@ async fn minio(cache: &Cache, parent: &str) -> Result<String> {
     let recipe = Recipe {
         name: "release-minio",
         dockerfile: include_str!("../../../../docker/release/minio.Dockerfile"),
-        assets: &[("root/usr/local/bin/serve-bucket", SERVE_BUCKET)],
+        assets: &BUCKET_SCRIPTS,
         arguments: &[("PARENT", parent)],
         inputs: &[&STORAGE.id(), &OBJECT_STORE.id()],
     };
