@@ -48,11 +48,12 @@ async fn a_read_that_fails_is_never_taken_for_a_missing_object() {
 #[tokio::test]
 async fn of_writers_that_expect_the_same_exactly_one_wins() {
     let s3 = S3Server::start().await.unwrap();
-    let writers = Vec::from_iter((0..16).map(|_| open(&s3, s3.secret_key())));
+    // SeaweedFS has each loser wait a second for the lock, so more of them only make the test slow.
+    let writers = Vec::from_iter((0..4).map(|_| open(&s3, s3.secret_key())));
     try_join_all(writers.iter().map(Bucket::create_if_missing)).await.unwrap();
 
     let mut expected = None;
-    for round in 0..30 {
+    for round in 0..6 {
         let body = |writer| format!("{round} {writer} ").repeat(1000).into_bytes();
         let writes = writers.iter().enumerate().map(|(at, writer)| writer.put_if("key", body(at), expected.as_ref()));
         let outcomes = join_all(writes).await.into_iter().map(Result::unwrap).enumerate();

@@ -6,8 +6,8 @@ use keelson_testbed::Machine;
 
 use super::rig::Rig;
 use crate::{
-    checks::{contains, same, step},
-    cluster::Cluster,
+    checks::{contains, eventually, same, step},
+    cluster::{Cluster, Node},
     installation::Installation,
     manifest::Manifest,
     procedures,
@@ -61,6 +61,11 @@ pub async fn check_result(cluster: &Cluster, rig: &Rig) -> Result<()> {
     same("etcd's flag", rig.control.exec(flags).await?, "initial-cluster-state=existing")?;
 
     step("pods, Services and DNS work in both directions");
-    cluster.check_traffic(&nodes[0], &nodes[1]).await?;
+    await_traffic(cluster, &nodes[0], &nodes[1]).await?;
     cluster.check_traffic(&nodes[1], &nodes[0]).await
+}
+
+/// An emulated API server that has just started lets some requests time out.
+pub async fn await_traffic(cluster: &Cluster, client: &Node, server: &Node) -> Result<()> {
+    eventually("pods reach each other", async || cluster.check_traffic(client, server).await).await
 }

@@ -4,7 +4,11 @@ use anyhow::Result;
 use keelson_versions::ETCD_TAG_BEFORE_3_6;
 use serde_json::json;
 
-use super::{building::DATA_FILE, internet, rig::Rig};
+use super::{
+    building::{DATA_FILE, await_traffic},
+    internet,
+    rig::Rig,
+};
 use crate::{
     air_gap::AirGap,
     checks::{contains, eventually, same, step},
@@ -53,7 +57,7 @@ pub async fn upgrade(keelson: &Installation, cluster: &Cluster, rig: &Rig, manif
     )?;
     let earlier = "grep --no-filename -oP '/etcd:\\K.*' /etc/kubernetes/tmp/kubeadm-backup-manifests-*/etcd.yaml";
     same("etcd's earlier tags", rig.control.exec(earlier).await?, format!("{RELEASED_ETCD}\n{ETCD_TAG_BEFORE_3_6}"))?;
-    cluster.check_traffic(&nodes[0], &nodes[1]).await
+    await_traffic(cluster, &nodes[0], &nodes[1]).await
 }
 
 pub async fn leave_and_join_again(

@@ -3,7 +3,10 @@
 use anyhow::Result;
 use serde_json::json;
 
-use super::{building::DATA_FILE, rig::Rig};
+use super::{
+    building::{DATA_FILE, await_traffic},
+    rig::Rig,
+};
 use crate::{
     checks::{contains, eventually, same, step},
     cluster::{Cluster, pod_spec},
@@ -60,8 +63,8 @@ async fn check_recovery(keelson: &Installation, cluster: &Cluster, rig: &Rig) ->
         same("the boots", reported, boots.each_ref()).map(|()| nodes.clone())
     })
     .await?;
-    cluster.check_traffic(&control, &worker).await?;
     follow(keelson, |cluster| cluster["state"] == "DONE").await?;
+    await_traffic(cluster, &control, &worker).await?;
     same("the data disk's file", rig.worker.exec(&format!("cat {DATA_FILE}")).await?, "precious")?;
     contains(&rig.control.exec("ufw status verbose").await?, &["Status: active", "deny (incoming)"])?;
     same("the failed units", rig.on_both("systemctl --failed --no-legend --plain").await?, [""; 2])
