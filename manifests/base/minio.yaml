@@ -69,7 +69,7 @@ spec:
       containers:
         - name: minio
           image: "registry.invalid/keelson/minio:0.1.0"
-          resources: {"requests":{"cpu":"10m","memory":"128Mi"}}
+          resources: {"requests":{"cpu":"10m","memory":"192Mi"}}
           terminationMessagePolicy: FallbackToLogsOnError
           securityContext:
             allowPrivilegeEscalation: false
@@ -77,25 +77,24 @@ spec:
             capabilities: { drop: [ALL] }
           ports:
             - { name: client, containerPort: 9000 }
-          command: [minio, server, --quiet, --certs-dir=/tmp/certs, /data]
+          command: [serve-bucket]
           startupProbe:
-            httpGet: { port: client, path: /minio/health/live }
+            httpGet: { port: client, path: /healthz }
             periodSeconds: 2
             timeoutSeconds: 5
-            failureThreshold: 150
+            # An hour, in which MinIO's objects are carried over.
+            failureThreshold: 1800
           readinessProbe:
-            httpGet: { port: client, path: /minio/health/ready }
+            httpGet: { port: client, path: /healthz }
             periodSeconds: 5
             timeoutSeconds: 5
           livenessProbe:
-            httpGet: { port: client, path: /minio/health/live }
+            httpGet: { port: client, path: /healthz }
             periodSeconds: 20
             timeoutSeconds: 10
           env:
-            - { name: MINIO_UPDATE, value: "off" }
-            - { name: MINIO_BROWSER, value: "off" }
-            - { name: MINIO_ROOT_USER, valueFrom: { secretKeyRef: { name: minio-secret, key: AWS_ACCESS_KEY_ID } } }
-            - { name: MINIO_ROOT_PASSWORD, valueFrom: { secretKeyRef: { name: minio-secret, key: AWS_SECRET_ACCESS_KEY } } }
+            - { name: AWS_ACCESS_KEY_ID, valueFrom: { secretKeyRef: { name: minio-secret, key: AWS_ACCESS_KEY_ID } } }
+            - { name: AWS_SECRET_ACCESS_KEY, valueFrom: { secretKeyRef: { name: minio-secret, key: AWS_SECRET_ACCESS_KEY } } }
           volumeMounts:
             - { name: data, mountPath: /data }
             - { name: tmp, mountPath: /tmp }

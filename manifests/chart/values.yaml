@@ -34,7 +34,7 @@ resources:
   kuber: { requests: { cpu: 10m, memory: 32Mi } }
   nats: { requests: { cpu: 20m, memory: 32Mi } }
   mongodb: { requests: { cpu: 20m, memory: 256Mi } }
-  minio: { requests: { cpu: 10m, memory: 128Mi } }
+  minio: { requests: { cpu: 10m, memory: 192Mi } }
 
 # Empty means the cluster's default.
 storageClass: ""
