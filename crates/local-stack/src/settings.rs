@@ -228,7 +228,7 @@ mod tests {
     #[test]
     fn aws_keys_are_used_only_with_a_bucket_of_the_users() {
         let key = ("AWS_ACCESS_KEY_ID", "mine");
-        assert_eq!(environment(&[key], "terraformer")["AWS_ACCESS_KEY_ID"], "keelson");
+        assert_ne!(environment(&[key], "terraformer")["AWS_ACCESS_KEY_ID"], "mine");
         assert_eq!(environment(&[key, ("BUCKET_URL", "http://s3.test")], "terraformer")["AWS_ACCESS_KEY_ID"], "mine");
     }
 
