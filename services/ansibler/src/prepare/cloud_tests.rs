@@ -50,7 +50,8 @@ async fn prepare(target: &Target, node_config: &NodeConfig) -> Result<()> {
 async fn the_hosts_firewall_admits_only_its_ports_follows_changes_and_outlasts_a_reboot() {
     let network = Network::create().await.unwrap();
     let ((node, target, mut node_config), (client, ..)) = tokio::join!(machine(&network), machine(&network));
-    let listen = "for port in 80 81 6443; do systemd-run systemd-socket-activate --accept --listen $port true; done";
+    let listen = "for port in 80 81 6443; do systemd-run systemd-socket-activate --accept --listen $port true
+        until ss -Hltn sport = :$port | grep -q .; do sleep 0.1; done; done";
     let add_route = format!("ip route replace default via {}", client.address());
     node.exec(&format!("{add_route}; {listen}")).await.unwrap();
     let probe = format!(
