@@ -101,7 +101,7 @@ fn of_cluster(cluster: &ClusterSpec, architectures: &[Architecture], overrides: 
         }
     }
     let Some(own) = cluster.kubeadm() else { return artifacts };
-    for binary in Binary::VARIANTS.iter().filter(|binary| **binary != Binary::Cni || own.cni == Cni::Mesh) {
+    for binary in Binary::VARIANTS.iter().filter(|binary| **binary != Binary::Cni || own.cni != Cni::Cilium) {
         for architecture in architectures {
             let pinned = binary.pinned(&own.version, *architecture);
             let source = overrides.download(&pinned);

@@ -37,7 +37,8 @@ pub fn run(options: &Options, namespace: Option<&str>) -> Result<()> {
     Ok(())
 }
 
-fn starter(provider: &str, name: &str, namespace: &str) -> Result<String> {
+/// The values of `--name` and `-n`.
+pub fn check_names(name: &str, namespace: &str) -> Result<()> {
     for (flag, value, longest) in [("--name", name, 28), ("-n", namespace, 63)] {
         let is_label =
             value.chars().all(|c| matches!(c, 'a'..='z' | '0'..='9' | '-')) && value.trim_matches('-') == value;
@@ -46,6 +47,11 @@ fn starter(provider: &str, name: &str, namespace: &str) -> Result<String> {
             "{flag} {value:?} is no name; use up to {longest} lower-case letters, digits and inner hyphens"
         );
     }
+    Ok(())
+}
+
+fn starter(provider: &str, name: &str, namespace: &str) -> Result<String> {
+    check_names(name, namespace)?;
     let kind = ProviderType::all().find(|kind| kind.to_string() == provider);
     let descriptor = kind.map(ProviderType::descriptor);
     let starter = descriptor.and_then(|descriptor| descriptor.starter);

@@ -1,6 +1,7 @@
 //! The one binary: the commands that users run, and `keelson serve` for the six services.
 
 mod access;
+mod adopt;
 mod artifacts;
 mod backup;
 mod cluster_request;
@@ -82,6 +83,9 @@ enum Command {
     Node(node::Command),
     /// Set the target size of an autoscaled pool
     Scale(requests::Scale),
+    /// Take over a running kubeadm cluster, with a way back
+    #[command(subcommand)]
+    Adopt(adopt::Command),
     /// Let go of a cluster, which keeps running, and save its keys and OpenTofu states
     Release(release::Options),
     /// Write all manifests, their Secrets and Keelson's own state to an encrypted file, or list the scheduled backups
@@ -136,6 +140,7 @@ async fn run(Cli { command, connection }: Cli) -> Result<ExitCode> {
         Command::Credentials(command) => credentials::run(&connection.open().await?, &command).await?,
         Command::Node(command) => node::run(&connection.open().await?, command).await?,
         Command::Scale(options) => requests::scale(&connection.open().await?, &options).await?,
+        Command::Adopt(command) => return adopt::run(&connection, command).await,
         Command::Release(options) => release::run(&connection.open().await?, &options).await?,
         Command::Backup(options) => backup::save(&connection, &options).await?,
         Command::Restore(options) => backup::restore(&connection, &options).await?,

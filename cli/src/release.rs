@@ -7,7 +7,6 @@ use std::{
 
 use anyhow::{Context, Result, anyhow, ensure};
 use clap::Args;
-use jiff::Timestamp;
 use keelson_crds::{
     report::ClusterReport,
     requests::{KEYS_SAVED, RELEASE},
@@ -82,13 +81,13 @@ async fn release(asking: &Asking<'_>, options: &Options, has_begun: bool) -> Res
     if !has_begun {
         // Whatever would keep the files from being saved shows now, while nothing has changed.
         drop(draft().await?);
-        annotate(asking, RELEASE).await?;
+        asking.give_word(RELEASE).await?;
     }
     let report = await_last_task(asking).await?;
     let saved = draft().await.and_then(|(folder, belongings)| folder.finish().map(|()| belongings));
     let belongings =
         saved.with_context(|| format!("{id} is released, and Keelson keeps its keys until you run this again"))?;
-    annotate(asking, KEYS_SAVED).await?;
+    asking.give_word(KEYS_SAVED).await?;
 
     what_is_left(&report, &belongings).iter().for_each(|line| eprintln!("Left to you: {line}"));
     let first = if report.spec.deletion_protection { "set its deletionProtection to false, and " } else { "" };
@@ -114,11 +113,6 @@ fn check_is_whole(report: &ClusterReport, cluster: &ClusterStatus, is_forced: bo
         "{id} would accept its old keys for {rotating} for good; run `keelson credentials finish {id}`, or add --force"
     );
     Ok(())
-}
-
-async fn annotate(asking: &Asking<'_>, kind: &str) -> Result<()> {
-    let (key, now) = (format!("{kind}.keelson.io/{}", asking.cluster.id), Timestamp::now().to_string());
-    asking.annotate(&key, &now).await.with_context(|| format!("cannot annotate {}", asking.manifest))
 }
 
 async fn await_last_task(asking: &Asking<'_>) -> Result<ClusterReport> {

@@ -162,6 +162,11 @@ impl Asking<'_> {
             cluster.id
         );
         ensure!(!report.blueprint.is_released(), "{} is released, so Keelson does nothing for it", cluster.id);
+        ensure!(
+            report.blueprint.adoption().is_none() || request == Request::Snapshot,
+            "{0} is being adopted; run `keelson adopt commit {0}` first",
+            cluster.id
+        );
         ensure!(!report.spec.paused, "{} is paused; set `paused: false` first", cluster.id);
         let at = requests::next_time(&report, Timestamp::now())?;
         self.leave(request, at).await?;
@@ -193,6 +198,12 @@ impl Asking<'_> {
         let patch = Patch::Merge(json!({"metadata": {"annotations": {key: value}}}));
         let manifests = self.management.manifests(Some(&self.management.namespace));
         call(manifests.patch(&self.manifest, &Default::default(), &patch)).await.map(drop)
+    }
+
+    /// For what is asked once and for good, with an annotation that no ClusterRequest can write.
+    pub async fn give_word(&self, kind: &str) -> Result<()> {
+        let (key, now) = (format!("{kind}.keelson.io/{}", self.cluster.id), Timestamp::now().to_string());
+        self.annotate(&key, &now).await.with_context(|| format!("cannot annotate {}", self.manifest))
     }
 
     async fn leave(&self, request: Request<'_>, at: Timestamp) -> Result<()> {

@@ -72,7 +72,7 @@ groups:
       - alert: KeelsonWaitTooLong
         expr: >-
           max by (namespace, reason)
-          (keelson_wait_age_seconds{job="keelson", reason!~"Paused|DeletionProtected|ControlPlaneLost|Drifted|OutsideWindow|Released"}) > 3600
+          (keelson_wait_age_seconds{job="keelson", reason!~"Paused|DeletionProtected|ControlPlaneLost|Drifted|OutsideWindow|Released|OnTrial"}) > 3600
         labels: { severity: warning }
         annotations:
           summary: A cluster has waited over an hour ({{ $labels.reason }}). `keelson status -A` names the way out.

@@ -59,7 +59,7 @@ fn irreplaceable(NodeFacts { machine, host, member, balancer, removal, .. }: &No
     let serves = (member.labelled().is_some(), balancer.configured.is_some());
     // A setting that is reverted must not seem never to have been applied.
     let keys = (&host.next_wireguard_key, &host.authorized, &member.configured, &member.kubelet_trust);
-    (machine, &host.key, host.may_be_touched(), membership, serves, keys, removal)
+    (machine, &host.key, host.may_be_touched(), membership, serves, keys, removal, host.adoption)
 }
 
 impl<Keys> ClusterRecord<Keys> {

@@ -13,6 +13,9 @@ use crate::report::ClusterReport;
 /// The two annotations of `keelson release`. No ClusterRequest can ask for them.
 pub const RELEASE: &str = "release";
 pub const KEYS_SAVED: &str = "keys-saved";
+/// The two ends of an adoption. No ClusterRequest can ask for them either.
+pub const COMMIT: &str = "commit";
+pub const ABORT: &str = "abort";
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Request<'a> {
@@ -71,7 +74,8 @@ pub fn read(annotations: &BTreeMap<String, String>) -> BTreeMap<ClusterId, Reque
     for (key, value) in annotations {
         let Some((kind, cluster)) = key.split_once(".keelson.io/") else { continue };
         // Whoever writes a release by hand, as they would a consent, may delete the manifest next.
-        let by_hand = (kind == RELEASE && !value.eq_ignore_ascii_case("false")).then_some((Timestamp::UNIX_EPOCH, ""));
+        let is_word = [RELEASE, ABORT].contains(&kind) && !value.eq_ignore_ascii_case("false");
+        let by_hand = is_word.then_some((Timestamp::UNIX_EPOCH, ""));
         let Some((at, detail)) = time_and_detail(value).or(by_hand) else { continue };
         let asked = requests.entry(cluster.into()).or_default();
         let kinds = || {
@@ -85,6 +89,8 @@ pub fn read(annotations: &BTreeMap<String, String>) -> BTreeMap<ClusterId, Reque
             "give-up" => asked.give_up = Some(at),
             RELEASE => asked.release = Some(at),
             KEYS_SAVED => asked.keys_saved = Some(at),
+            COMMIT => asked.commit = Some(at),
+            ABORT => asked.abort = Some(at),
             "checked" => asked.checked = Some(at),
             "snapshot" => asked.snapshot = Some(at),
             "restore" => asked.restore = Some(Dated { value: detail.to_owned(), at }),

@@ -39,7 +39,9 @@ pub(crate) fn overflows<'a>(
             "use a larger range, fewer nodes, or a lower maxPodsPerNode",
         ));
     }
-    if let Ok(network) = cluster.network.parse::<Ipv4Net>() {
+    if let Ok(network) = cluster.network.parse::<Ipv4Net>()
+        && cluster.has_wireguard()
+    {
         let (free, needed) = (node_addresses(network), nodes + balancer_nodes);
         if needed > free {
             problems.push(

@@ -77,6 +77,24 @@ pub fn host_identity(endpoint: &str) -> Option<String> {
     (is_dns_subdomain(&name.replace('_', "-")) && !is_mistyped_address).then_some(name)
 }
 
+/// The host and the port of `HOST` or `HOST:PORT`. An IPv6 address with a port has brackets.
+pub fn api_endpoint(text: &str) -> Option<(String, Option<u16>)> {
+    if let Some(host) = host_identity(text) {
+        return Some((host, None));
+    }
+    let (host, port) = text.rsplit_once(':')?;
+    let host = host.strip_prefix('[').and_then(|host| host.strip_suffix(']')).unwrap_or(host);
+    Some((host_identity(host)?, Some(port.parse().ok().filter(|port| *port > 0)?)))
+}
+
+/// The one spelling of a name in a certificate, which may start with `*.`.
+pub fn certificate_name(text: &str) -> Option<String> {
+    match text.strip_prefix("*.") {
+        Some(domain) => is_dns_subdomain(&dns_spelling(domain)).then(|| dns_spelling(text)),
+        None => host_identity(text).filter(|name| !name.contains('_')),
+    }
+}
+
 /// A range in CIDR form, or one address.
 pub fn address_range(text: &str) -> Option<IpNet> {
     text.parse().or_else(|_| text.parse::<IpAddr>().map(IpNet::from)).ok().map(|range| range.trunc())

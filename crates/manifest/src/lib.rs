@@ -32,7 +32,9 @@ pub use check::{Checked, check, check_after, check_bundle, check_stored, check_s
 pub use cycles::check_dependencies;
 pub use field_path::FieldPath;
 use gke_version::GkeVersion;
-pub use grammar::{address_range, dns_spelling, host_identity, host_key, is_chart_version};
+pub use grammar::{
+    address_range, api_endpoint, certificate_name, dns_spelling, host_identity, host_key, is_chart_version,
+};
 pub use keelson_providers::{MachineSize, MachineSpec, ProviderType};
 pub use problem::{Problem, Severity};
 pub use ranges::Ranges;

@@ -1,6 +1,6 @@
 //! The Secrets that a spec refers to.
 
-use crate::{BundleSpec, Cluster, Component, FieldPath, SecretFile, SecretRef, Spec, TemplateSpec};
+use crate::{Adopt, BundleSpec, Cluster, Component, FieldPath, SecretFile, SecretRef, Spec, TemplateSpec};
 
 /// One reference to a Secret, with the keys that are read from it.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -54,6 +54,12 @@ impl Spec {
             uses.extend(
                 logins.map(|secret| of_key(path.field("registryLogins"), secret, Cluster::REGISTRY_LOGINS_KEY)),
             );
+            uses.extend(cluster.adopt.iter().map(|adopt| SecretUse {
+                path: path.field("adopt").field("secretRef"),
+                secret_ref: adopt.secret_ref.clone(),
+                required_keys: Adopt::PKI_KEYS.map(|(key, _)| key.to_owned()).into(),
+                optional_keys: vec![Adopt::ENCRYPTION_KEY],
+            }));
         }
         uses
     }

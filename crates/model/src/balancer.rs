@@ -48,9 +48,18 @@ pub struct Balancer {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Endpoint {
     pub host: String,
+    /// Only where the user's own endpoint names one.
+    pub port: Option<u16>,
     pub balancer: Option<String>,
     /// Where `host` is the address of one.
     pub node: Option<NodeName>,
+}
+
+impl Endpoint {
+    /// Whether it is the manifest's `apiEndpoint`, or was.
+    pub fn is_users(&self) -> bool {
+        self.balancer.is_none() && self.node.is_none()
+    }
 }
 
 /// One port that a load balancer forwards.

@@ -69,6 +69,9 @@ pub struct Target {
     pub role: Role,
     pub profile: NodeProfile,
     pub mesh_address: Ipv4Addr,
+    pub provider_id: Option<String>,
+    /// Its host has a kubelet unit and a containerd from before the cluster was adopted.
+    pub is_inherited: bool,
     /// Where the device of its data disk may be, as shell patterns.
     pub data_disk: Vec<String>,
 }
@@ -120,6 +123,18 @@ pub enum HostAction {
     Release,
     /// Leaves the host running, and lets its own updates work again.
     HandOver,
+    /// Claims a member of a running cluster, if it is what the record says. On a host that is enrolled, it only checks.
+    Enrol(Box<Enrolment>),
+    /// Undoes all that an adoption has done to the host.
+    GiveBack,
+}
+
+/// What the hosts of an adopted cluster must have.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Enrolment {
+    pub trust: Trust,
+    /// The API server's EncryptionConfiguration, as it was imported.
+    pub encryption: Option<Secret>,
 }
 
 /// What a load balancer's node is configured with.
@@ -208,11 +223,20 @@ pub enum KubeadmAction {
     },
     StopControlPlane(Timestamp),
     RestoreEtcd(Timestamp),
+    /// Adds the names that Keelson needs to an inherited API server's certificate. Nothing restarts.
+    ExtendCertificate {
+        /// As in `Join`. etcd must have these and no others.
+        members: BTreeSet<Ipv4Addr>,
+    },
+    /// Ends the way back on a host, and makes kubeadm's objects in the cluster Keelson's.
+    CommitAdoption,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct ClusterSetup {
     pub id: ClusterId,
+    /// It was adopted.
+    pub is_inherited: bool,
     pub version: KubernetesVersion,
     pub cni: Cni,
     pub profile: NodeProfile,
@@ -280,6 +304,10 @@ pub enum KuberAction {
         labelled: BTreeSet<NodeName>,
         /// Their kubelets were just restarted. Kubernetes goes on calling a dead one ready for most of a minute.
         restarted: BTreeSet<NodeName>,
+        /// The cluster is being adopted, so nothing in it may change, and it may have no other nodes than the known.
+        is_read_only: bool,
+        /// Not all of Keelson's Nodes have its provider id, so the pool's label tells them too.
+        has_foreign_ids: bool,
     },
     /// The targets for Prometheus: each load balancer node's full name and mesh address.
     PublishScrapeConfig(WithDigest<Vec<(String, Ipv4Addr)>>),
@@ -339,6 +367,9 @@ impl Job for HostJob {
         }
         if let HostAction::Prepare { registry_logins, .. } = &self.action {
             secrets.extend(registry_logins);
+        }
+        if let HostAction::Enrol(enrolment) = &self.action {
+            secrets.extend(&enrolment.encryption);
         }
         secrets
     }

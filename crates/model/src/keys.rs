@@ -43,7 +43,9 @@ pub struct Trust {
     pub bridges: String,
 }
 
-/// The keys of Secrets in etcd, in base64, by generation. The first encrypts. Generation 0 has no key.
+/// The keys of Secrets in etcd, in base64, by generation. The first encrypts.
+///
+/// Generation 0 is what the cluster came with: no key, or the whole EncryptionConfiguration of an adopted one, in JSON.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct EncryptionKeys(pub Vec<(u32, Option<Secret>)>);
 
@@ -93,6 +95,16 @@ impl EncryptionKeys {
         Self(generations.into_iter().map(|generation| (generation, encoded(generation))).collect())
     }
 
+    /// For an adopted cluster that encrypted its Secrets before. Those keys are accepted for good, as snapshots need them.
+    pub fn inheriting(mut self, configuration: Option<&Secret>) -> Self {
+        if let Some(configuration) = configuration {
+            self.0.extend(self.0.is_empty().then_some((0, None)));
+            let first = self.0.iter_mut().filter(|(generation, _)| *generation == 0);
+            first.for_each(|(_, key)| *key = Some(configuration.clone()));
+        }
+        self
+    }
+
     /// How far a node with keys of these names has come, if that is beyond these keys.
     pub fn overtaken_by(&self, names: &[String]) -> Option<KeyState> {
         let generation = |name: &String| name.split('-').nth(1).and_then(|number| number.parse().ok()).unwrap_or(0);
@@ -115,7 +127,8 @@ impl EncryptionKeys {
     /// etcd has a key's name beside each Secret, so names never change. The digest tells one cluster's from another's.
     pub fn names(&self) -> impl Iterator<Item = String> {
         let name = |(generation, key): &(u32, Option<Secret>)| {
-            Some(format!("keelson-{generation}-{}", Digest::of(key.as_ref()?.expose()).short()))
+            let key = key.as_ref().filter(|_| *generation > 0)?;
+            Some(format!("keelson-{generation}-{}", Digest::of(key.expose()).short()))
         };
         self.0.iter().map(move |entry| name(entry).unwrap_or_else(|| "identity".to_owned()))
     }
@@ -123,18 +136,44 @@ impl EncryptionKeys {
     /// The API server's EncryptionConfiguration. `None` if there is no key.
     pub fn configuration(&self) -> Option<Secret> {
         self.secrets().next()?;
-        let provider = |((_, key), name): (&(u32, Option<Secret>), String)| match key {
-            Some(key) => json!({"secretbox": {"keys": [{"name": name, "secret": key}]}}),
-            None => json!({"identity": {}}),
+        let inherited = self.0.iter().find(|(generation, _)| *generation == 0).and_then(|(_, text)| text.as_ref());
+        let (of_secrets, others) = split_off_secrets(inherited);
+        let providers = |((generation, key), name): (&(u32, Option<Secret>), String)| match key {
+            Some(key) if *generation > 0 => vec![json!({"secretbox": {"keys": [{"name": name, "secret": key}]}})],
+            _ => of_secrets.clone(),
         };
-        let providers: Vec<Value> = self.0.iter().zip(self.names()).map(provider).collect();
+        let providers: Vec<Value> = self.0.iter().zip(self.names()).flat_map(providers).collect();
         let configuration = json!({
             "apiVersion": "apiserver.config.k8s.io/v1",
             "kind": "EncryptionConfiguration",
-            "resources": [{"resources": ["secrets"], "providers": providers}],
+            "resources": Value::from_iter([json!({"resources": ["secrets"], "providers": providers})].into_iter().chain(others)),
         });
         Some(Secret::new(format!("{configuration:#}")))
     }
+}
+
+/// Of an EncryptionConfiguration: the providers that apply to Secrets, and its entries without them.
+///
+/// The providers always include `identity`, since a snapshot may be from before the encryption.
+fn split_off_secrets(configuration: Option<&Secret>) -> (Vec<Value>, Vec<Value>) {
+    let configuration = configuration.and_then(|text| serde_json::from_str::<Value>(text.expose()).ok());
+    let mut entries = configuration.and_then(|all| all["resources"].as_array().cloned()).unwrap_or_default();
+    let providers_of = |name: &str| -> Vec<Value> {
+        let lists_it = |entry: &&Value| entry["resources"].as_array().is_some_and(|all| all.contains(&json!(name)));
+        entries.iter().filter(lists_it).filter_map(|entry| entry["providers"].as_array()).flatten().cloned().collect()
+    };
+    // The API server goes by the most exact name.
+    let mut providers = ["secrets", "*.", "*.*"].map(providers_of).into_iter().find(|found| !found.is_empty());
+    let providers = providers.get_or_insert_default();
+    if !providers.iter().any(|provider| provider.get("identity").is_some()) {
+        providers.push(json!({"identity": {}}));
+    }
+    entries.retain_mut(|entry| {
+        let Some(names) = entry.get_mut("resources").and_then(Value::as_array_mut) else { return false };
+        names.retain(|name| name != "secrets");
+        !names.is_empty()
+    });
+    (std::mem::take(providers), entries)
 }
 
 #[cfg(test)]
@@ -146,6 +185,24 @@ mod tests {
     fn the_name_of_a_key_never_changes() {
         let keys = EncryptionKeys::of([2, 0], |_| b"key".to_vec());
         assert_eq!(Vec::from_iter(keys.names()), ["keelson-2-93df23", "identity"]);
+    }
+
+    #[test]
+    fn inherited_keys_stay_behind_keelsons_own_and_keep_their_other_resources() {
+        let (old, clear) = (json!({"aescbc": {"keys": [{"name": "one", "secret": "b2xk"}]}}), json!({"identity": {}}));
+        let merged = |generations: &[u32], resources: &[&str]| {
+            let inherited = json!({"resources": [{"resources": resources, "providers": [old]}]}).to_string();
+            let keys = EncryptionKeys::of(generations.to_vec(), |_| b"key".to_vec());
+            let text = keys.inheriting(Some(&Secret::new(inherited))).configuration().unwrap();
+            serde_json::from_str::<Value>(text.expose()).unwrap()["resources"].take()
+        };
+        let own = json!({"secretbox": {"keys": [{"name": "keelson-2-93df23", "secret": "a2V5"}]}});
+        assert_eq!(merged(&[], &["secrets"]), json!([{"resources": ["secrets"], "providers": [old, clear]}]));
+        let of_secrets = json!({"resources": ["secrets"], "providers": [own, old, clear]});
+        for (resources, others) in [(&["secrets", "configmaps"][..], "configmaps"), (&["*.*"], "*.*")] {
+            assert_eq!(merged(&[2, 0], resources), json!([of_secrets, {"resources": [others], "providers": [old]}]));
+        }
+        assert_eq!(merged(&[0, 2], &["configmaps"])[0]["providers"], json!([clear, own]));
     }
 
     #[test]

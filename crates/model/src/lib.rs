@@ -8,6 +8,7 @@
 
 pub mod access;
 pub mod addon;
+pub mod api_front;
 pub mod backoff;
 pub mod balancer;
 pub mod blueprint;

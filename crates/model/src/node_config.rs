@@ -67,6 +67,8 @@ pub struct Decided {
     pub is_hardened: bool,
     pub is_patched: bool,
     pub ingress: Option<Vec<Ingress>>,
+    pub lacks_wireguard: bool,
+    pub is_on_trial: bool,
 }
 
 /// The same for all nodes of a pool. A node is prepared again when its digest changes.
@@ -103,6 +105,9 @@ pub struct NodeConfig {
     pub kubelet: Option<Values>,
     pub sysctls: BTreeMap<String, String>,
     pub registry_logins: Option<RegistryLogins>,
+    pub lacks_wireguard: bool,
+    /// The cluster is being adopted. The host gets Keelson's kubelet, and none of the other settings yet.
+    pub is_on_trial: bool,
 }
 
 digested!(Proxy { v1 { "url": url, "exceptions": exceptions } });
@@ -117,6 +122,7 @@ digested!(NodeConfig {
     added {
         "exposes_node_ports": exposes_node_ports, "ssh_sources": ssh_sources, "hardened": is_hardened,
         "kubelet": kubelet, "sysctls": sysctls, "registry_logins": registry_logins, "patched": is_patched,
+        "lacks_wireguard": lacks_wireguard, "on_trial": is_on_trial,
     }
 });
 
@@ -200,6 +206,8 @@ impl NodeConfig {
             kubelet: bootstrap.kubelet.clone().filter(|_| role != Role::Balancer),
             sysctls: bootstrap.sysctls.clone(),
             registry_logins: settings.registry_logins.clone().filter(|_| role != Role::Balancer),
+            lacks_wireguard: decided.lacks_wireguard,
+            is_on_trial: decided.is_on_trial,
         }
     }
 
@@ -218,6 +226,7 @@ impl NodeConfig {
             runs_playbooks: new.runs_playbooks,
             is_hardened: new.is_hardened,
             is_patched: new.is_patched,
+            is_on_trial: new.is_on_trial,
             ..self.clone()
         };
         if self.version != new.version {

@@ -53,6 +53,10 @@ pub struct Requests {
     pub release: Option<Timestamp>,
     /// The keys and states of the released cluster are on the user's disk.
     pub keys_saved: Option<Timestamp>,
+    /// To end an adoption for good.
+    pub commit: Option<Timestamp>,
+    /// To undo an adoption.
+    pub abort: Option<Timestamp>,
 }
 
 pub fn duration(written: Option<&String>) -> Option<SignedDuration> {

@@ -57,6 +57,8 @@ pub enum WaitReason {
     NodeRemoved,
     Releasing,
     Released,
+    Adopting,
+    OnTrial,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -87,6 +89,7 @@ impl WaitReason {
             | Self::RebootPutOff
             | Self::UpdatesUnknown
             | Self::NodeRemoved
+            | Self::OnTrial
             | Self::Released => Severity::Notice,
             Self::StepBlocked
             | Self::NodeNotReady
@@ -103,6 +106,7 @@ impl WaitReason {
             | Self::Restoring
             | Self::Rotating
             | Self::Releasing
+            | Self::Adopting
             | Self::Paused
             | Self::DeletionProtected
             | Self::VolumesHeld

@@ -90,6 +90,10 @@ steps! {
     Release = "release", "release";
     DeleteNode = "forget", "forget";
     HandOverHost = "hand_over_host", "hand over";
+    Enrol = "enrol", "enrol";
+    ExtendCertificate = "extend_certificate", "extend the API's certificate", "on";
+    CommitAdoption = "commit_adoption", "commit the adoption", "of";
+    GiveBack = "give_back", "give back";
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]

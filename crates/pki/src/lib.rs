@@ -1,6 +1,7 @@
 //! Makes the keys of a cluster: its certificate authorities, client certificates and SSH keys.
 
 mod cipher;
+mod import;
 mod kubeconfig;
 
 use std::{io::Write, net::Ipv4Addr, path::Path};
@@ -24,6 +25,7 @@ use rsa::{
 use time::OffsetDateTime;
 
 pub use cipher::{Cipher, passphrase_id};
+pub use import::{import_authorities, import_encryption};
 pub use kubeconfig::{API_SERVER_NAME, Client, Kubeconfig, kubeconfig};
 
 pub const AUTHORITY_LIFETIME: SignedDuration = SignedDuration::from_hours(10 * 365 * 24);

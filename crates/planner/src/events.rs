@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use keelson_model::{
-    blueprint::{Blueprint, Handover, Pool, Retirement},
+    blueprint::{Adoption, Blueprint, Handover, Pool, Retirement},
     inventory::Inventory,
     names::NodeName,
     rotation::KeyState,
@@ -20,6 +20,9 @@ use crate::input::Input;
 pub fn between(input: &Input, after: &Blueprint) -> Vec<Event> {
     let before = input.blueprint;
     let event = |reason, message| Event { at: input.now, reason, message };
+    if let Some(news) = of_adoption(input, after) {
+        return vec![news];
+    }
     if after.is_released() {
         let begins =
             (!before.is_released()).then_some((EventReason::ReleasingCluster, "nothing new is started for it"));
@@ -63,6 +66,17 @@ pub fn between(input: &Input, after: &Blueprint) -> Vec<Event> {
         }
     }
     events
+}
+
+fn of_adoption(input: &Input, after: &Blueprint) -> Option<Event> {
+    let has_let_go = after.handover == Some(Handover::Done) && !input.blueprint.is_released();
+    let (reason, state) = match (input.blueprint.adoption()?, after.adoption()) {
+        (Adoption::Converting, Some(Adoption::Trial)) => (EventReason::AdoptionOnTrial, "waits for commit or abort"),
+        (Adoption::Committing, None) => (EventReason::AdoptionCommitted, "is committed"),
+        (Adoption::Aborting, _) if has_let_go => (EventReason::AdoptionAborted, "is undone"),
+        _ => return None,
+    };
+    Some(Event { at: input.now, reason, message: format!("the adoption of {} {state}", after.id) })
 }
 
 fn of_keys(input: &Input, after: &Blueprint) -> Vec<Event> {

@@ -6,15 +6,24 @@ use keelson_model::{
     work::Subject,
 };
 
-use crate::{input::Input, output::Phase, schedule::Schedule, tasks::hand_over};
+use crate::{
+    input::Input,
+    output::Phase,
+    schedule::Schedule,
+    tasks::{give_back, hand_over},
+};
 
 /// It comes before a pause and before a deletion that has destroyed nothing yet.
 pub fn is_due(input: &Input) -> bool {
-    input.blueprint.is_released() || (input.spec.requests.release.is_some() && !input.blueprint.is_destroying())
+    input.blueprint.is_released()
+        || (input.spec.requests.release.is_some() && !input.blueprint.is_destroying())
+        || give_back::has_ended(input)
 }
 
 pub fn plan(blueprint: &mut Blueprint, input: &Input, schedule: &mut Schedule) -> Phase {
-    let mut handover = blueprint.handover.unwrap_or(Handover::Tidying);
+    // After an adoption that was undone, the hosts have all the keys, and Keelson has made nothing.
+    let first = if give_back::has_ended(input) { Handover::Done } else { Handover::Tidying };
+    let mut handover = blueprint.handover.unwrap_or(first);
     if handover == Handover::Tidying && !hand_over::is_left(input, schedule) {
         handover = Handover::Stopped;
     }

@@ -10,11 +10,13 @@
 //! | `operations` | how far an upgrade, a restore or a deletion has come |
 //! | `rollout` | whose turn it is to be restarted, drained or replaced |
 //! | `lifecycle` | in which order a node goes through its steps |
+//! | `adoption` | how far the takeover of a running cluster has come, and its next steps |
 //! | `handover` | what is left to do for a cluster that Keelson lets go of |
 //! | [`tasks`] | all about one kind of task: when it is due, its job, and what it finds |
 //! | [`check`] | whether a plan keeps the invariants |
 //! | [`preview`] | where a spec leads |
 
+mod adoption;
 pub mod autoscaler;
 pub mod bundles;
 pub mod check;

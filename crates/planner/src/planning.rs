@@ -9,6 +9,7 @@ use keelson_model::{
 };
 
 use crate::{
+    adoption,
     check::check,
     decide::{self, built_in, edits, mesh, orders, repair, setbacks},
     desired::{
@@ -64,6 +65,8 @@ fn look_after(blueprint: &mut Blueprint, input: &Input, schedule: &mut Schedule)
         pause(blueprint, input, schedule)?
     } else if blueprint.managed().is_some() {
         managed::plan(blueprint, input, schedule)
+    } else if blueprint.adoption().is_some() && adoption::follow(blueprint, input, schedule)? {
+        adoption::plan(blueprint, input, schedule)?
     } else {
         plan_kubeadm(blueprint, input, schedule)?
     };

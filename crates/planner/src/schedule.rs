@@ -23,7 +23,7 @@ const QUICKEST_RETRY_WHEN_THROTTLED: SignedDuration = SignedDuration::from_mins(
 const LARGEST_TASK: usize = 250;
 
 /// The kinds of the unfinished tasks of each subject.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Locks(BTreeMap<Subject, Vec<&'static TaskKind>>);
 
 impl Locks {
@@ -105,7 +105,7 @@ impl<'a> Schedule<'a> {
         self.ask(kind, subject, |_| None);
     }
 
-    /// As `want`, for a deletion at a provider whose account may be gone for good.
+    /// As `want`, for a deletion at a provider, or on a host, that may be gone for good.
     pub fn want_deletion(&mut self, kind: &'static TaskKind, subject: Subject) {
         let remedy = self.input.inventory.failure(kind.step, &subject).map(|failure| {
             let request = format!("give-up.keelson.io/{}={}", self.input.blueprint.id, failure.since);

@@ -13,7 +13,7 @@ is_noted() {
 # note_cleanup KIND NAME...
 note_cleanup() {
   local name
-  # Only claim_host.sh and upgrade_ledger.sh create the list, since its absence marks a host that needs the latter.
+  # Only a claim and upgrade_ledger.sh create the list, since its absence marks a host that needs the latter.
   [[ -e $cleanup_list ]] || return 0
   for name in "${@:2}"; do
     is_noted "$1" "$name" || printf '%s %s\n' "$1" "$name" >>$cleanup_list
@@ -35,3 +35,6 @@ remove_paths() {
   mapfile -t paths < <(compgen -G "$1")
   rm -rf --one-file-system "${paths[@]}"
 }
+
+# The user may have put a program of their own in its place.
+remove_link() { [[ $(readlink "$1") != /opt/keelson/* ]] || rm "$1"; }

@@ -14,6 +14,7 @@ use keelson_worker::Task;
 use crate::{Host, Step, inputs::Inputs, scripts};
 
 const DEADLINE: Duration = Duration::from_mins(20);
+const QUERY_DEADLINE: Duration = Duration::from_mins(2);
 const KEPT_LINES: usize = 200;
 const QUOTED_LINES: usize = 4;
 
@@ -97,7 +98,26 @@ impl Procedure {
     }
 }
 
+fn fact_in(line: &str) -> Option<(&str, &str)> {
+    line.strip_prefix("::fact ")?.split_once(' ')
+}
+
 impl Host {
+    /// Runs a query for a command of the CLI, which has no task and takes no lock.
+    pub async fn ask(&self, query: &Step) -> Result<Facts> {
+        let script = format!("main() {{\n{}{}}}\nmain </dev/null 2>&1\n", scripts!("prelude.sh"), query.to_shell()?);
+        let (mut facts, mut last_words) = (Facts::default(), String::new());
+        let running = self.run_script(&script, |line| match fact_in(line) {
+            Some((name, value)) => drop(facts.0.insert(name.to_owned(), value.to_owned())),
+            None if line.trim().is_empty() => {}
+            None => line.clone_into(&mut last_words),
+        });
+        let status = tokio::time::timeout(QUERY_DEADLINE, running).await.context("it took over two minutes").flatten();
+        let status = status.with_context(|| format!("cannot {}", query.verb))?;
+        ensure!(status == 0, "cannot {}: {last_words}", query.verb);
+        Ok(facts)
+    }
+
     /// Runs a procedure on behalf of `subject`, and reports its progress and output to the task.
     pub async fn run(&self, task: &Task, subject: &Subject, procedure: &Procedure) -> Result<Facts> {
         self.run_noting(task, subject, procedure, |_, _| {}).await
@@ -116,7 +136,7 @@ impl Host {
         let (mut facts, mut verb) = (Facts::default(), String::from("start a root shell"));
         let (mut output, mut lines_of_step) = (VecDeque::new(), 0);
         let running = self.run_script(&script, |line| {
-            if let Some((name, value)) = line.strip_prefix("::fact ").and_then(|fact| fact.split_once(' ')) {
+            if let Some((name, value)) = fact_in(line) {
                 on_fact(name, value);
                 facts.0.insert(name.to_owned(), value.to_owned());
             } else if let Some(next) = line.strip_prefix("::step ") {

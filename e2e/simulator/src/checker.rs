@@ -126,6 +126,10 @@ impl Checker {
         }
     }
 
+    pub fn has_seen_a_host_down(&self) -> bool {
+        !self.silences.is_empty()
+    }
+
     pub fn note_outage<'a>(&mut self, tenants: impl Iterator<Item = &'a Tenant>) {
         self.cut_off = tenants.map(|tenant| tenant.tenancy).collect();
     }

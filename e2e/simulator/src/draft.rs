@@ -32,6 +32,15 @@ pub struct Draft {
     /// Disruptions may start in the first 40 minutes of each hour.
     pub has_windows: bool,
     pub is_deleted: bool,
+    pub provenance: Provenance,
+}
+
+/// An adopted cluster has no WireGuard, so only the rack can be part of it.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Provenance {
+    Founded,
+    BeingAdopted,
+    Adopted,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -74,6 +83,10 @@ pub fn endpoint(host: u8) -> String {
     format!("192.0.2.{host}")
 }
 
+pub fn node_name(host: u8) -> String {
+    format!("node{host}.example.com")
+}
+
 impl Pool {
     pub fn is_autoscaled(&self) -> bool {
         matches!(self.machines, Machines::Dynamic { most: Some(_), .. })
@@ -87,7 +100,7 @@ impl Pool {
         }
     }
 
-    fn entry(&self, name: &str, is_patched: bool) -> Value {
+    fn entry(&self, name: &str, draft: &Draft) -> Value {
         let secret = json!({"name": "ssh", "namespace": "team"});
         let mut entry = match &self.machines {
             Machines::Dynamic { count, most, image, region } => json!({
@@ -96,11 +109,16 @@ impl Pool {
                 "autoscaler": most.map(|most| json!({"min": count, "max": most})),
             }),
             Machines::Static(hosts) => {
-                json!({"nodes": Value::from_iter(hosts.iter().map(|host| json!({"endpoint": endpoint(*host), "secretRef": secret})))})
+                // The last host is never inherited, and gets a name from Keelson.
+                let name = |host: u8| {
+                    (draft.provenance != Provenance::Founded && host + 1 < RACK.end).then(|| node_name(host))
+                };
+                let node = |host: &u8| json!({"endpoint": endpoint(*host), "secretRef": secret, "name": name(*host)});
+                json!({"nodes": Value::from_iter(hosts.iter().map(node))})
             }
         };
         (entry["name"], entry["labels"]) = (json!(name), json!({"edition": self.label.to_string()}));
-        entry["patching"] = json!(is_patched.then_some(true));
+        entry["patching"] = json!(draft.is_patched.then_some(true));
         if self.has_hooks {
             let playbooks = ["play.yaml"];
             entry["hooks"] = json!({
@@ -135,6 +153,7 @@ impl Draft {
             is_patched: false,
             has_windows: false,
             is_deleted: false,
+            provenance: Provenance::Founded,
         };
         let founders = if dice.u8(..5) == 0 { "metal" } else { "control" };
         for (name, percent) in [(founders, 100), ("blue", 80), ("green", 20), ("rack", 40), ("edge", 30)] {
@@ -206,7 +225,7 @@ impl Draft {
         self.pools.entry(name).or_insert(Pool { strategy, machines, label: 0, has_hooks });
     }
 
-    fn free_hosts(&self) -> Vec<u8> {
+    pub fn free_hosts(&self) -> Vec<u8> {
         let is_listed = |host: &u8| {
             self.pools.values().any(|pool| matches!(&pool.machines, Machines::Static(hosts) if hosts.contains(host)))
         };
@@ -218,7 +237,7 @@ impl Draft {
         let names = |role| Vec::from_iter(self.pools.keys().filter(|name| role_of(name) == role));
         let entries = |is_static| {
             let pools = self.pools.iter().filter(|(_, pool)| matches!(pool.machines, Machines::Static(_)) == is_static);
-            Value::from_iter(pools.map(|(name, pool)| pool.entry(name, self.is_patched)))
+            Value::from_iter(pools.map(|(name, pool)| pool.entry(name, self)))
         };
         let mut spec = json!({
             "providers": [{"name": "cloud", "providerType": "hetzner", "secretRef": {"name": "cloud", "namespace": "team"}}],
@@ -232,6 +251,13 @@ impl Draft {
         });
         let cluster = &mut spec["kubernetes"]["clusters"][0];
         cluster["deferHardening"] = json!(self.defers_hardening);
+        if self.provenance != Provenance::Founded {
+            (cluster["cni"], cluster["wireguard"]) = (json!("external"), json!(false));
+            (cluster["network"], cluster["apiEndpoint"]) = (json!("192.0.2.0/24"), json!("api.example.com"));
+        }
+        if self.provenance == Provenance::BeingAdopted {
+            cluster["adopt"] = json!({"secretRef": {"name": "keys", "namespace": "team"}});
+        }
         if self.is_patched {
             let window = |hour| json!({"start": format!("{hour}:00"), "duration": "40m"});
             let windows = Value::from_iter((0..24).filter(|_| self.has_windows).map(window));

@@ -6,7 +6,7 @@ use keelson_model::spec::Role;
 
 use crate::{
     Event, Record, Simulation,
-    draft::{Machines, endpoint, role_of},
+    draft::{Machines, Provenance, endpoint, role_of},
     world::{HostId, Place},
 };
 
@@ -67,7 +67,9 @@ impl Simulation {
             .filter(|(_, host)| host.tenant.is_some() || matches!(host.place, Place::Cloud { .. }));
         let host = self.dice.choice(Vec::from_iter(used.map(|(id, _)| *id)));
         let until = self.now + SignedDuration::from_secs(self.dice.i64(2..120));
-        match (self.dice.u8(..17), run, host) {
+        // An adoption waits for every host, so none dies during it, and the user asks for nothing else.
+        let kinds = if self.draft.provenance == Provenance::BeingAdopted { 10 } else { 17 };
+        match (self.dice.u8(..kinds), run, host) {
             (0..2, Some(run), _) => self.runs.remove(&run).map(|run| format!("the worker of {} is killed", run.epoch)),
             (2..4, Some(run), _) => self.runs.get_mut(&run).map(|run| {
                 run.frozen_until = until;
@@ -163,7 +165,14 @@ impl Simulation {
             }
         });
         if !draft.pools.keys().any(|name| role_of(name) == Role::Control) {
-            draft.add_pool("control", &mut self.dice);
+            match draft.provenance {
+                Provenance::Founded => draft.add_pool("control", &mut self.dice),
+                _ => {
+                    let hosts = draft.free_hosts().into_iter().filter(is_alive).take(1).collect();
+                    draft.add_pool("metal", &mut self.dice);
+                    draft.pools.entry("metal").and_modify(|pool| pool.machines = Machines::Static(hosts));
+                }
+            }
         }
         if draft != self.draft {
             self.submit(draft);

@@ -1,6 +1,6 @@
 //! The real planner and the manager's real record, against a simulated world. A seed decides everything.
 //!
-//! A user edits a manifest while faults strike. Then the faults stop, the cluster must come to match the manifest,
+//! One cluster in ten is adopted first. A user edits a manifest while faults strike. Then the faults stop, the cluster must come to match the manifest,
 //! an outage must cost no machine, and its deletion must leave nothing. The checker looks at the world after every step.
 
 mod checker;
@@ -12,6 +12,7 @@ mod outage;
 mod requests;
 #[cfg(test)]
 mod stories;
+mod takeover;
 mod workers;
 mod world;
 
@@ -24,7 +25,7 @@ use keelson_model::{report::TaskResult, wait::WaitReason, work::Worker};
 
 use crate::{
     checker::Checker,
-    draft::Draft,
+    draft::{Draft, Provenance},
     faults::Rates,
     workers::Run,
     world::{HostId, World},
@@ -54,6 +55,7 @@ pub struct Tally {
     /// The requests to drop old keys that found some to drop.
     pub rotations: u64,
     pub reboots: u64,
+    pub adoptions: u64,
 }
 
 #[derive(Clone)]
@@ -106,6 +108,7 @@ impl Simulation {
             has_windows: seed % 8 == 5,
             ..Draft::random(&mut dice)
         };
+        let draft = if seed % 10 == 9 { draft.inherited(&mut dice) } else { draft };
         Self {
             options,
             rates: Rates::random(seed, &mut dice),
@@ -125,7 +128,12 @@ impl Simulation {
     }
 
     fn play(&mut self) -> Result<()> {
-        ensure!(self.submit(self.draft.clone()), "the first manifest is refused: {:?}", self.draft);
+        match self.draft.provenance {
+            Provenance::Founded => {
+                ensure!(self.submit(self.draft.clone()), "the first manifest is refused: {:?}", self.draft)
+            }
+            _ => self.take_over()?,
+        }
         self.after(0..60, Event::Edit);
         self.after(0..200, Event::Fault);
         self.after(0..200, Event::Autoscale);

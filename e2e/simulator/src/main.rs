@@ -29,8 +29,8 @@ fn main() -> Result<ExitCode> {
 
 fn run(count: u64, first: u64) -> Result<bool> {
     let (started, end) = (Instant::now(), first.saturating_add(count));
-    let [next, failed, steps, tasks, edits, faults, restores, resizes, rotations, reboots] =
-        [first, 0, 0, 0, 0, 0, 0, 0, 0, 0].map(AtomicU64::new);
+    let [next, failed, steps, tasks, edits, faults, restores, resizes, rotations, reboots, adoptions] =
+        [first, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0].map(AtomicU64::new);
     let work = || {
         for seed in std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed)).take_while(|seed| *seed < end) {
             let outcome = std::panic::catch_unwind(|| simulate(seed, Options::default()));
@@ -45,6 +45,7 @@ fn run(count: u64, first: u64) -> Result<bool> {
                         (&resizes, tally.resizes),
                         (&rotations, tally.rotations),
                         (&reboots, tally.reboots),
+                        (&adoptions, tally.adoptions),
                     ] {
                         sum.fetch_add(part, Ordering::Relaxed);
                     }
@@ -58,12 +59,13 @@ fn run(count: u64, first: u64) -> Result<bool> {
     };
     let threads = thread::available_parallelism()?.get();
     thread::scope(|scope| (0..threads).for_each(|_| drop(scope.spawn(work))));
-    let [failed, steps, tasks, edits, faults, restores, resizes, rotations, reboots] =
-        [failed, steps, tasks, edits, faults, restores, resizes, rotations, reboots].map(AtomicU64::into_inner);
+    let [failed, steps, tasks, edits, faults, restores, resizes, rotations, reboots, adoptions] =
+        [failed, steps, tasks, edits, faults, restores, resizes, rotations, reboots, adoptions]
+            .map(AtomicU64::into_inner);
     let seconds = started.elapsed().as_secs();
     println!(
         "{count} seeds in {seconds} s, {failed} failed: {edits} edits, {restores} restores, {resizes} resizes, \
-         {rotations} rotations, {reboots} reboots, {faults} faults, {tasks} tasks, {steps} steps"
+         {rotations} rotations, {reboots} reboots, {adoptions} adoptions, {faults} faults, {tasks} tasks, {steps} steps"
     );
     Ok(failed == 0)
 }

@@ -7,7 +7,7 @@ use jiff::SignedDuration;
 use crate::{
     Options, Simulation,
     checker::Checker,
-    draft::{Draft, Machines, Pool, Strategy},
+    draft::{Draft, Machines, Pool, Provenance, Strategy},
     faults::Rates,
 };
 
@@ -37,6 +37,7 @@ fn with_control(machines: Machines) -> Draft {
         is_patched: false,
         has_windows: false,
         is_deleted: false,
+        provenance: Provenance::Founded,
     }
 }
 

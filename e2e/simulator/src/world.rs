@@ -26,6 +26,8 @@ pub type Tenancy = usize;
 pub struct World {
     pub now: Timestamp,
     pub hosts: BTreeMap<HostId, Host>,
+    /// Every host reaches every other at its own address.
+    pub lacks_wireguard: bool,
     pub etcd: Vec<Member>,
     pub kubernetes: BTreeMap<NodeName, NodeObject>,
     pub api_is_down_until: Timestamp,
@@ -77,6 +79,7 @@ pub enum Place {
 #[derive(Clone)]
 pub struct Tenant {
     pub tenancy: Tenancy,
+    /// Empty while Keelson has no claim on the host.
     pub incarnation: String,
     pub node: NodeName,
     pub pool: String,
@@ -85,7 +88,9 @@ pub struct Tenant {
     pub version: KubernetesVersion,
     pub peers: BTreeSet<Tenancy>,
     /// The backends of its proxy for the API.
-    pub api_servers: BTreeSet<Tenancy>,
+    pub api_servers: BTreeSet<Ipv4Addr>,
+    /// Its kubelet is from before an adoption, and reaches the API through the user's load balancer.
+    pub has_foreign_kubelet: bool,
     /// Its kubelet and etcd run, or its load balancer does.
     pub is_running: bool,
     pub has_joined: bool,
@@ -200,7 +205,9 @@ impl World {
 
     pub fn are_linked(&self, one: HostId, other: HostId) -> bool {
         let both = self.tenant(one).zip(self.tenant(other));
-        both.is_some_and(|(a, b)| one == other || (a.peers.contains(&b.tenancy) && b.peers.contains(&a.tenancy)))
+        both.is_some_and(|(a, b)| {
+            one == other || self.lacks_wireguard || (a.peers.contains(&b.tenancy) && b.peers.contains(&a.tenancy))
+        })
     }
 
     pub fn voters(&self) -> impl Iterator<Item = &Member> {
@@ -225,8 +232,10 @@ impl World {
     }
 
     pub fn reaches_api(&self, host: HostId) -> bool {
-        let is_backend =
-            |member: &Member| self.tenant(host).is_some_and(|tenant| tenant.api_servers.contains(&member.tenancy));
+        let is_backend = |member: &Member| {
+            self.tenant(host)
+                .is_some_and(|tenant| tenant.has_foreign_kubelet || tenant.api_servers.contains(&member.address))
+        };
         self.etcd
             .iter()
             .any(|member| is_backend(member) && self.are_linked(host, member.host) && self.is_healthy(member))
@@ -277,6 +286,10 @@ impl World {
         let Some(tenant) = self.tenant(id).filter(|tenant| tenant.is_running && tenant.role != Role::Balancer) else {
             return;
         };
+        // With no mesh to shut it out, a host that was given up is the user's to keep down, as the manual says.
+        if self.lacks_wireguard && self.hosts.get(&id).is_some_and(Host::may_be_given_up) {
+            return;
+        }
         if self.reaches_api(id) {
             let object =
                 NodeObject { tenancy: tenant.tenancy, is_cordoned: false, is_drained: true, is_labelled: false };

@@ -214,3 +214,12 @@ fn dropping_the_key_of_stored_secrets_is_caught() {
         "cannot read the Secrets",
     );
 }
+
+#[test]
+fn setting_an_inherited_host_up_as_a_new_one_is_caught() {
+    let sabotage = |record: &mut Record| {
+        let is_on_trial = record.blueprint.adoption().is_some() && record.inventory.is_initialised();
+        nodes(record, Role::Control).filter(|_| is_on_trial).for_each(|node| node.incarnation = "another".into());
+    };
+    is_caught(sabotage, "the wanted node");
+}

@@ -103,6 +103,43 @@ spec:
                                   type: string
                               type: object
                           type: object
+                        adopt:
+                          description: >-
+                            Take over the kubeadm cluster that runs on these hosts, and build none.
+                            `keelson adopt inspect` writes it. Remove it after the commit.
+                          nullable: true
+                          properties:
+                            secretRef:
+                              description: >-
+                                The Secret with the cluster's authorities and keys, which `keelson adopt start`
+                                makes.
+                              properties:
+                                name:
+                                  description: The name of the Secret.
+                                  type: string
+                                namespace:
+                                  description: The namespace of the Secret.
+                                  type: string
+                              required:
+                              - name
+                              - namespace
+                              type: object
+                              x-kubernetes-map-type: atomic
+                          required:
+                          - secretRef
+                          type: object
+                        apiEndpoint:
+                          description: >-
+                            A load balancer or a virtual address that you run in front of the API, as
+                            `HOST` or `HOST:PORT`. Kubeconfigs name it.
+                          nullable: true
+                          type: string
+                        apiNames:
+                          description: More host names and IP addresses for the API server's certificate.
+                          items:
+                            type: string
+                          maxItems: 100
+                          type: array
                         audit:
                           description: Another policy for the audit log, or a webhook beside it.
                           properties:
@@ -194,10 +231,11 @@ spec:
                           nullable: true
                           type: string
                         cni:
-                          description: "The pod network: `cilium`, or `mesh`, which enforces no NetworkPolicy. The default is `mesh` with a `docker` pool, else `cilium`. It cannot change."
+                          description: "The pod network: `cilium`, `mesh`, which enforces no NetworkPolicy, or `external`, which you install and run. The default is `mesh` with a `docker` pool, else `cilium`. It cannot change."
                           enum:
                           - cilium
                           - mesh
+                          - external
                           - null
                           nullable: true
                           type: string
@@ -533,9 +571,7 @@ spec:
                             the cluster and builds a new one.
                           type: string
                         network:
-                          description: >-
-                            The IPv4 range of the WireGuard mesh, such as `192.168.2.0/24`. Nodes get the
-                            addresses after the one written. It cannot change.
+                          description: "The IPv4 range of the WireGuard mesh, such as `192.168.2.0/24`. Nodes get the addresses after the one written. With `wireguard: false`, it is the nodes' own network. It cannot change."
                           maxLength: 50
                           type: string
                           x-kubernetes-validations:
@@ -688,6 +724,10 @@ spec:
                             The Kubernetes version, such as `v1.34.3`. A quoted `"1.34"` means the patch
                             that Keelson pins. A change upgrades the cluster.
                           type: string
+                        wireguard:
+                          description: "Set it to false for hosts that reach each other already. They keep their own addresses, and their firewalls stay yours. It needs `cni: external` and static pools, and cannot change."
+                          nullable: true
+                          type: boolean
                       required:
                       - name
                       - network
@@ -1745,6 +1785,10 @@ spec:
                           items:
                             description: One machine of a static pool.
                             properties:
+                              address:
+                                description: "With `wireguard: false`, the IPv4 address at which the other nodes reach it. The default is `endpoint`. It cannot change while the host is in use."
+                                nullable: true
+                                type: string
                               endpoint:
                                 description: "The machine's IP address or host name. It is the node's identity: a new endpoint is a new node."
                                 type: string
@@ -1752,6 +1796,18 @@ spec:
                                 description: >-
                                   The machine's public host key, such as `ssh-ed25519 AAAA...`. The default is
                                   the one that it shows at first contact.
+                                nullable: true
+                                type: string
+                              name:
+                                description: >-
+                                  The name of its Node. The default is the pool's name and a number. It cannot
+                                  change while the host is in use.
+                                nullable: true
+                                type: string
+                              providerId:
+                                description: >-
+                                  The `providerID` of its Node. The default is `claudie://` and its name, and
+                                  none on an adopted node. It cannot change while the host is in use.
                                 nullable: true
                                 type: string
                               secretRef:

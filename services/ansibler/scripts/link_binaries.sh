@@ -4,7 +4,7 @@ current=/opt/keelson/kubernetes/current
 # A member's version changes only with an upgrade.
 version_is_linked() { [[ $current -ef /opt/keelson/kubernetes/$VERSION ]] || { has_joined && [[ -e $current ]]; }; }
 
-plugins_are_linked() { [[ $CNI != mesh || -x /opt/cni/bin/bridge ]]; }
+plugins_are_linked() { [[ $NEEDS_PLUGINS == false || -x /opt/cni/bin/bridge ]]; }
 
 is_done() { version_is_linked && plugins_are_linked && [[ -e /usr/local/bin/kubeadm ]]; }
 

@@ -11,9 +11,6 @@ each_ledger() {
 
 remove_interface() { [[ ! -e /sys/class/net/$1 ]] || ip link delete "$1"; }
 
-# The user may have put a program of their own in its place.
-remove_link() { [[ $(readlink "$1") != /opt/keelson/* ]] || rm "$1"; }
-
 # A unit that goes on running must read the files that were put back.
 restart_if_pending() { ! is_pending "$1" || ! is_active "$1" || systemctl restart "$1"; }
 

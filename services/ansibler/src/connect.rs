@@ -27,21 +27,25 @@ const API_PROXY: Unit = Unit::reloaded("keelson-api-proxy");
 pub async fn connect(task: &Task, host: &Host, target: &Target, mesh: &Mesh) -> Result<()> {
     let node = &target.login.node;
     let facts = host.run(task, &node.into(), &procedure(target, mesh)?).await?;
-    task.found_on(node, NodeFinding::WireguardKey(public_key(&facts, "wireguard_key")?));
+    if !mesh.lacks_wireguard {
+        task.found_on(node, NodeFinding::WireguardKey(public_key(&facts, "wireguard_key")?));
+    }
     task.found_on(node, NodeFinding::Connected(mesh.revision));
     Ok(())
 }
 
 pub fn procedure(target: &Target, mesh: &Mesh) -> Result<Procedure> {
     let own = mesh.peer(&target.login.node).context("the node is not on the mesh")?;
-    let services = own.pod_range.map(|_| mesh.ranges.services.to_string()).unwrap_or_default();
-    let configure = wireguard(own, mesh)?.apply("configure WireGuard");
-    let mut steps = vec![
-        CONFIRM_OWNER,
-        step!("switch to the next WireGuard key", "switch_wireguard_key.sh").with("LISTED_KEY", &own.public_key),
-        configure.with("MTU", mesh.mtu).with("SERVICE_RANGE", services),
-        query!("read the WireGuard key in use", "switch_wireguard_key.sh"),
-    ];
+    let mut steps = vec![CONFIRM_OWNER];
+    if !mesh.lacks_wireguard {
+        let services = own.pod_range.map(|_| mesh.ranges.services.to_string()).unwrap_or_default();
+        let configure = wireguard(own, mesh)?.apply("configure WireGuard");
+        steps.extend([
+            step!("switch to the next WireGuard key", "switch_wireguard_key.sh").with("LISTED_KEY", &own.public_key),
+            configure.with("MTU", mesh.mtu).with("SERVICE_RANGE", services),
+            query!("read the WireGuard key in use", "switch_wireguard_key.sh"),
+        ]);
+    }
     if let Some(range) = own.pod_range {
         steps.push(pod_network(range, mesh.mtu).apply("configure the pod network"));
     }
@@ -175,6 +179,7 @@ mod tests {
             peer(4, "rack.example", true),
         ];
         Mesh {
+            lacks_wireguard: false,
             revision: 1,
             network: "192.168.0.0/20".parse().unwrap(),
             ranges: Default::default(),

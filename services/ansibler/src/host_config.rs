@@ -138,7 +138,7 @@ impl HostConfig {
         self.with_inputs(Step::checked(verb, APPLY), &phases)
     }
 
-    /// For a procedure that has other steps between the phases. It must apply all three, in their order.
+    /// For a procedure that has other steps between the phases. It must apply all three, and the units last.
     pub fn apply_phase(&self, verb: &'static str, phase: Phase) -> Step {
         self.with_inputs(Step::checked(verb, APPLY), &[phase])
     }

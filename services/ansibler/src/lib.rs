@@ -1,5 +1,6 @@
 //! Sets up hosts and their WireGuard mesh, over SSH.
 
+mod adopt;
 mod balance;
 mod connect;
 mod host_config;
@@ -27,8 +28,9 @@ use keelson_worker::{Handler, Task};
 
 use crate::updates::Fetch;
 pub use crate::{
+    adopt::PACKAGED_KUBELET_ARGUMENTS,
     connect::procedure as connection,
-    prepare::{CLAIM_HOST, MAKE_WIREGUARD_KEY, READ_WIREGUARD_KEY},
+    prepare::{CLAIM_HOST, MAKE_WIREGUARD_KEY, READ_WIREGUARD_KEY, is_supported_system},
 };
 
 /// How long a machine that was never reached may take to open its SSH port.
@@ -87,7 +89,10 @@ impl Ansibler {
         let host = self.log_in(task, target).await?;
         self.act_on(&host, target, action, task).await?;
         // After a change of keys, the key that opened this connection may be one that the host now refuses.
-        if !matches!(action, HostAction::Release | HostAction::HandOver | HostAction::Rekey { .. }) {
+        if !matches!(
+            action,
+            HostAction::Release | HostAction::HandOver | HostAction::GiveBack | HostAction::Rekey { .. }
+        ) {
             self.connections.keep(&target.login, host);
         }
         Ok(())
@@ -127,6 +132,8 @@ impl Ansibler {
             }
             HostAction::Release => (Procedure::on(target, [RELEASE]), NodeFinding::Released),
             HostAction::HandOver => (updates::hand_over(target), NodeFinding::HandedOver),
+            HostAction::Enrol(enrolment) => return adopt::enrol(task, host, target, enrolment).await,
+            HostAction::GiveBack => (adopt::give_back(target), NodeFinding::GivenBack),
         };
         host.run(task, &node.into(), &procedure).await?;
         task.found_on(node, finding);

@@ -1,5 +1,6 @@
 # shellcheck shell=bash
-is_done() { [[ ! -e /var/lib/keelson/kubeadm.yaml ]]; }
+# An inherited node has no kubeadm.yaml, and loses the mark of its join before its etcd is put aside.
+is_done() { [[ ! -e /var/lib/keelson/kubeadm.yaml && ! -e /var/lib/etcd/member ]] && ! has_joined; }
 
 act() {
   reset_kubeadm
@@ -10,5 +11,5 @@ act() {
     rm -rf --one-file-system /var/lib/keelson/etcd-before-restore
     mv /var/lib/etcd/member /var/lib/keelson/etcd-before-restore
   fi
-  rm /var/lib/keelson/kubeadm.yaml
+  rm -f /var/lib/keelson/kubeadm.yaml
 }

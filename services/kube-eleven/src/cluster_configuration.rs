@@ -11,9 +11,9 @@ use keelson_model::{
     Secret,
     job::{ClusterSetup, Identity, Target},
 };
-use keelson_ssh::{CONFIRM_OWNER, Host, Procedure};
+use keelson_ssh::{CONFIRM_OWNER, Host, Procedure, Tunnel};
 use keelson_worker::Task;
-use kube::Api;
+use kube::{Api, Client};
 use serde_json::Value;
 
 const CONFIG_MAP: &str = "kubeadm-config";
@@ -22,13 +22,29 @@ const ADMIN_KUBECONFIG: &str = "/etc/kubernetes/admin.conf";
 const LONGEST_KUBECONFIG: usize = 1 << 16;
 
 pub enum Edit {
-    ImageTags { etcd: String, coredns: String },
+    ImageTags {
+        etcd: String,
+        coredns: String,
+    },
     EtcdTag(&'static str),
     CertificateLifetime(SignedDuration),
+    /// Gives an adopted cluster the endpoint and the components' settings of this ClusterConfiguration, once.
+    TakeOver(Value),
 }
 
-/// Acts as the administrator of `target`, a control node. It writes nothing if the values are there already.
+/// It writes nothing if the values are there already.
 pub async fn edit(task: &Task, target: &Target, setup: &ClusterSetup, edit: &Edit) -> Result<()> {
+    let (client, _tunnel) = administer(task, target, setup).await?;
+    edit_with(client, edit).await
+}
+
+pub async fn edit_with(client: Client, edit: &Edit) -> Result<()> {
+    let outcome = update(&Api::namespaced(client, "kube-system"), edit).await;
+    outcome.with_context(|| format!("cannot edit the ConfigMap kube-system/{CONFIG_MAP}"))
+}
+
+/// Acts as the administrator of `target`, a control node, for as long as the tunnel is kept.
+pub async fn administer(task: &Task, target: &Target, setup: &ClusterSetup) -> Result<(Client, Tunnel)> {
     let host = Host::connect(&target.login).await?;
     // The fence turns away a worker that has lost its task.
     host.run(task, &(&target.login.node).into(), &Procedure::on(target, [CONFIRM_OWNER])).await?;
@@ -38,9 +54,8 @@ pub async fn edit(task: &Task, target: &Target, setup: &ClusterSetup, edit: &Edi
         })?;
     task.keep_secret(&administrator.key);
     let gateway = std::slice::from_ref(&target.login);
-    let (config, _tunnel) = keelson_kube_access::connect(gateway, &setup.trust.kubernetes, &administrator).await?;
-    let outcome = update(&Api::namespaced(config.try_into()?, "kube-system"), edit).await;
-    outcome.with_context(|| format!("cannot edit the ConfigMap kube-system/{CONFIG_MAP}"))
+    let (config, tunnel) = keelson_kube_access::connect(gateway, &setup.trust.kubernetes, &administrator).await?;
+    Ok((config.try_into()?, tunnel))
 }
 
 /// The replacement carries the resource version, so another's change in between fails it and is not lost.
@@ -74,6 +89,21 @@ impl Edit {
                 set(&mut after, &["dns", "imageTag"], coredns)?;
             }
             Self::EtcdTag(tag) => set(&mut after, &["etcd", "local", "imageTag"], tag)?,
+            Self::TakeOver(own) if before["controlPlaneEndpoint"] == own["controlPlaneEndpoint"] => {}
+            Self::TakeOver(own) => {
+                let paths: [&[&str]; 7] = [
+                    &["controlPlaneEndpoint"],
+                    &["certificateValidityPeriod"],
+                    &["apiServer"],
+                    &["controllerManager"],
+                    &["scheduler"],
+                    &["etcd", "local", "extraArgs"],
+                    &["etcd", "local", "extraEnvs"],
+                ];
+                for path in paths {
+                    *place_of(&mut after, path)? = path.iter().fold(own, |parent, key| &parent[key]).clone();
+                }
+            }
             Self::CertificateLifetime(lifetime) => {
                 // kubeadm spells it in hours, minutes and seconds.
                 let present = before["certificateValidityPeriod"].as_str().and_then(|period| period.parse().ok());
@@ -87,6 +117,10 @@ impl Edit {
 }
 
 fn set(document: &mut Value, path: &[&str], text: &str) -> Result<()> {
+    place_of(document, path).map(|place| *place = text.into())
+}
+
+fn place_of<'a>(document: &'a mut Value, path: &[&str]) -> Result<&'a mut Value> {
     let mut place = document;
     for key in path {
         if place.is_null() {
@@ -96,8 +130,7 @@ fn set(document: &mut Value, path: &[&str], text: &str) -> Result<()> {
             place.as_object_mut().with_context(|| format!("{} has no place in it; mend it", path.join(".")))?;
         place = mapping.entry(*key).or_insert(Value::Null);
     }
-    *place = text.into();
-    Ok(())
+    Ok(place)
 }
 
 #[cfg(test)]

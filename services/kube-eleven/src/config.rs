@@ -12,13 +12,14 @@ use keelson_model::{
 use serde_json::{Value, json};
 
 const API_VERSION: &str = "kubeadm.k8s.io/v1beta4";
+const PKI: &str = "/etc/kubernetes/pki";
 const PATCHES: &str = "/var/lib/keelson/patches";
 /// The stock controller manager waits up to 4.4 s for its first lease, and then starts at 20 calls a second.
 const CONTROLLER_MANAGER_FLAGS: [(&str, &str); 3] =
     [("leader-elect-retry-period", "1s"), ("kube-api-qps", "100"), ("kube-api-burst", "200")];
 
 pub fn init(target: &Target, setup: &ClusterSetup) -> String {
-    init_with(target, setup, &[], "/etc/kubernetes/pki")
+    init_with(target, setup, &[], PKI)
 }
 
 /// For issuing one node's API certificate. Names in the cluster's own configuration would be demanded of every node's.
@@ -44,6 +45,20 @@ fn init_with(target: &Target, setup: &ClusterSetup, names: &[&str], certificates
         // kubeadm insists on making a bootstrap token. Nothing uses this one, so it expires at once.
         "bootstrapTokens": [{"ttl": "1m0s"}],
     });
+    let mut proxy = json!({"apiVersion": "kubeproxy.config.k8s.io/v1alpha1", "kind": "KubeProxyConfiguration", "clusterCIDR": setup.ranges.pods});
+    if setup.profile == NodeProfile::Container {
+        // The size of the conntrack table belongs to the container's host.
+        proxy["conntrack"] = json!({"maxPerCore": 0});
+    }
+    format!("{init:#}\n---\n{:#}\n---\n{proxy:#}", cluster_with(setup, names, certificates))
+}
+
+/// The ClusterConfiguration that a cluster of Keelson's is founded with.
+pub fn cluster(setup: &ClusterSetup) -> Value {
+    cluster_with(setup, &[], PKI)
+}
+
+fn cluster_with(setup: &ClusterSetup, names: &[&str], certificates: &str) -> Value {
     let (images, ranges) = (Images { version: &setup.version, profile: setup.profile }, setup.ranges);
     let mut cluster = json!({
         "apiVersion": API_VERSION,
@@ -63,19 +78,14 @@ fn init_with(target: &Target, setup: &ClusterSetup, names: &[&str], certificates
     // A member that has lost its data must not start an empty etcd of its own.
     cluster["etcd"]["local"]["extraArgs"] = json!([{"name": "initial-cluster-state", "value": "existing"}]);
     let mut controller_flags = Vec::from(CONTROLLER_MANAGER_FLAGS.map(|(name, value)| (name, value.to_owned())));
-    let mut proxy = json!({"apiVersion": "kubeproxy.config.k8s.io/v1alpha1", "kind": "KubeProxyConfiguration", "clusterCIDR": ranges.pods});
     // With `mesh` the planner assigns the pod ranges, so Kubernetes must not.
-    if setup.cni == Cni::Cilium {
+    if setup.cni != Cni::Mesh {
         cluster["networking"]["podSubnet"] = json!(ranges.pods);
         controller_flags.push(("node-cidr-mask-size", ranges.node_prefix.to_string()));
     }
     cluster["controllerManager"]["extraArgs"] =
         controller_flags.iter().map(|(name, value)| json!({"name": name, "value": value})).collect();
-    if setup.profile == NodeProfile::Container {
-        // The size of the conntrack table belongs to the container's host.
-        proxy["conntrack"] = json!({"maxPerCore": 0});
-    }
-    format!("{init:#}\n---\n{cluster:#}\n---\n{proxy:#}")
+    cluster
 }
 
 pub fn join(target: &Target, token: &Secret) -> Secret {
@@ -100,7 +110,8 @@ fn local_endpoint(target: &Target) -> Value {
 
 fn registration(target: &Target) -> Value {
     let node = &target.login.node;
-    let mut flags = vec![("node-ip", target.mesh_address.to_string()), ("provider-id", node.provider_id())];
+    let mut flags = vec![("node-ip", target.mesh_address.to_string())];
+    flags.extend(target.provider_id.clone().map(|id| ("provider-id", id)));
     // kubeadm taints a control node only at the end of its join, and a pod that came before that would stay.
     if target.role == Role::Control {
         flags.push(("register-with-taints", format!("{STARTUP_TAINT}:NoSchedule")));
@@ -118,9 +129,13 @@ fn registration(target: &Target) -> Value {
     registration
 }
 
+pub fn proxy_url() -> String {
+    format!("https://127.0.0.1:{API_PROXY_PORT}")
+}
+
 pub fn discovery(setup: &ClusterSetup) -> String {
     let cluster = json!({
-        "server": format!("https://127.0.0.1:{API_PROXY_PORT}"),
+        "server": proxy_url(),
         "certificate-authority-data": BASE64_STANDARD.encode(&setup.trust.kubernetes),
     });
     json!({"apiVersion": "v1", "kind": "Config", "clusters": [{"name": "", "cluster": cluster}]}).to_string()

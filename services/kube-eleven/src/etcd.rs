@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, net::Ipv4Addr};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail, ensure};
 use keelson_etcd_quorum::{Change, Member, Verdict, judge};
 use keelson_model::{
     job::{Login, Target},
@@ -101,6 +101,28 @@ pub async fn require_healthy_peers(
         .await?
         .clear_for(Change::Restart { address: target.mesh_address, known })
         .await
+}
+
+/// Fails unless etcd has a healthy voter at each of these addresses, and no other member. It changes nothing.
+pub async fn require_members(
+    task: &Task,
+    target: &Target,
+    api_servers: &[Login],
+    known: &BTreeSet<Ipv4Addr>,
+) -> Result<()> {
+    let (_, members) = Etcd::reach(task, target, api_servers).await?.read_members().await?;
+    for member in &members {
+        let place = member.peer_urls.join(", ");
+        ensure!(
+            known.iter().any(|address| member.is_at(*address)),
+            "etcd has a member at {place}, which is no control node of the manifest; remove it with etcdctl, or abort \
+             the adoption and list its host"
+        );
+        ensure!(member.is_healthy && !member.is_learner, "etcd's member at {place} is not a healthy voter; mend it");
+    }
+    let missing = known.iter().find(|address| !members.iter().any(|member| member.is_at(**address)));
+    missing
+        .map_or(Ok(()), |address| bail!("etcd has no member at {address}; join that control node again, or remove it"))
 }
 
 impl MemberList {

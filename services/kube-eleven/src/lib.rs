@@ -1,5 +1,6 @@
 //! Runs kubeadm and etcd's tools on hosts: init, join, upgrades, certificates, snapshots, and their undoing.
 
+mod adoption;
 mod cluster_configuration;
 mod config;
 mod control_plane;
@@ -105,6 +106,9 @@ impl Work<'_> {
             }
             KubeadmAction::RestoreEtcd(request) => {
                 self.make_member(target, membership::init_from_snapshot(target, setup)?).await?;
+                if setup.is_inherited {
+                    adoption::take_over_objects(task, target, setup).await?;
+                }
                 task.found(Finding::Restored(*request));
             }
             KubeadmAction::Join { .. } => self.make_member(target, membership::join(target, setup, token)?).await?,
@@ -146,6 +150,15 @@ impl Work<'_> {
             KubeadmAction::StopControlPlane(request) => {
                 self.run(target, membership::stop_control_plane(target)).await?;
                 found(NodeFinding::ControlPlaneStopped(*request));
+            }
+            KubeadmAction::ExtendCertificate { members } => {
+                etcd::require_members(task, target, api_servers, members).await?;
+                found(self.certified(&self.run(target, adoption::extend_certificate(target, setup)).await?)?);
+            }
+            KubeadmAction::CommitAdoption => {
+                self.run(target, adoption::leave_endpoint(target)).await?;
+                adoption::take_over_objects(task, target, setup).await?;
+                found(NodeFinding::AdoptionCommitted);
             }
             KubeadmAction::Snapshot { .. } => {}
         }

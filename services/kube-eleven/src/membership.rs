@@ -51,14 +51,19 @@ pub fn init(target: &Target, setup: &ClusterSetup) -> Result<Procedure> {
 /// Starts a control plane on restored data, which already has all that kubeadm would put into the cluster.
 pub fn init_from_snapshot(target: &Target, setup: &ClusterSetup) -> Result<Procedure> {
     let place = action!("put the snapshot in place", "place_snapshot.sh");
-    let delete = action!("forget the other control nodes", "delete_control_nodes.sh");
+    let delete =
+        action!("forget the other control nodes", "delete_control_nodes.sh").with("KEEPS_NODES", setup.is_inherited);
     let command = [
         "init",
         "--skip-phases=upload-config,bootstrap-token,addon,show-join-command",
         "--ignore-preflight-errors=DirAvailable--var-lib-etcd",
     ];
     let files = ControlNode::of(setup)?.write();
-    let steps = [CONFIRM_OWNER, CLEAR, CONFIGURE, files, CERTIFICATE, place, INIT, TRUST_ALL, delete, REPORT];
+    let mut steps = vec![CONFIRM_OWNER, CLEAR, CONFIGURE, files, CERTIFICATE, place, INIT, TRUST_ALL];
+    steps.extend(
+        setup.is_inherited.then_some(action!("take the cluster's kubelet settings", "adopt/take_kubelet_config.sh")),
+    );
+    steps.extend([delete, REPORT]);
     let procedure = Procedure::on(target, steps).with_list("COMMAND", command).with("FOLDER", RESTORE_FOLDER);
     Ok(for_first_node(procedure, target, setup))
 }
@@ -122,6 +127,8 @@ mod tests {
             role,
             profile,
             mesh_address: [192, 168, 2, 1].into(),
+            provider_id: Some(keelson_testbed::sample_login().node.provider_id()),
+            is_inherited: false,
             data_disk: Vec::new(),
         };
         let worker = join(&target(Role::Compute), &setup, &Secret::new("abcdef.token")).unwrap().expose();

@@ -42,6 +42,8 @@ pub async fn worker() -> (Node, Target) {
         role: Role::Compute,
         profile: NodeProfile::Container,
         mesh_address: [192, 168, 2, 1].into(),
+        provider_id: None,
+        is_inherited: false,
         data_disk: Vec::new(),
     };
     (node, target)

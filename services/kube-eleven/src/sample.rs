@@ -31,6 +31,7 @@ pub fn setup(profile: NodeProfile) -> ClusterSetup {
     let config = ControlPlaneConfig { is_hardened: true, encryption: vec![1, 0], ..Default::default() };
     ClusterSetup {
         id: "prod-abc1234".into(),
+        is_inherited: false,
         version: "1.34.3".parse().unwrap(),
         cni: Cni::Mesh,
         profile,

@@ -12,6 +12,7 @@ use crate::{cluster_configuration::Edit, config};
 
 pub const CERTIFICATE: Step =
     step!("issue the API server's certificate", "certificate_chain.sh", "issue_api_certificate.sh");
+pub const CHECK_SERVED: Step = step!("check what is served", "check_served.sh");
 /// Gives the node's version, and on a control node when its certificates expire.
 pub const REPORT: Step = query!("look at the result", "report_node.sh");
 
@@ -20,7 +21,7 @@ pub fn certify(target: &Target, setup: &ClusterSetup, is_due: bool) -> Procedure
         CONFIRM_OWNER,
         CERTIFICATE,
         action!("renew the certificates", "restart_static_pod.sh", "certificate_chain.sh", "renew_certificates.sh"),
-        step!("check what is served", "check_served.sh"),
+        CHECK_SERVED,
         REPORT,
     ];
     with_api_names(Procedure::on(target, steps), target, setup)

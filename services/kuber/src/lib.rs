@@ -107,9 +107,19 @@ impl Kuber {
             KuberAction::Authorise { request, lifetime, occasion } => {
                 return managed::authorise(&client, request, *lifetime, occasion).await.map(report);
             }
-            KuberAction::Observe { patient, known, labelled, restarted } => {
+            KuberAction::Observe { patient, known, labelled, restarted, is_read_only, has_foreign_ids } => {
+                let (nodes, patient, is_read_only) = (&job.nodes, *patient, *is_read_only);
+                let wish = observe::Look {
+                    nodes,
+                    known,
+                    labelled,
+                    restarted,
+                    patient,
+                    is_read_only,
+                    has_foreign_ids: *has_foreign_ids,
+                };
                 // The node's proxy cuts the connection when it leaves an API server, and the next goes to another.
-                let look = || observe::observe(&client, task, &job.nodes, known, labelled, restarted, *patient);
+                let look = || observe::observe(&client, task, wish);
                 return look.retry(ConstantBuilder::new().with_max_times(1)).await;
             }
             KuberAction::PublishScrapeConfig(targets) => return scrape::publish(&client, task, targets).await,

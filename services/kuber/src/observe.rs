@@ -6,7 +6,7 @@ use std::{
     time::Duration,
 };
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use k8s_openapi::api::core::v1::Node;
 use keelson_manifest::labels::POOL;
 use keelson_model::{
@@ -26,15 +26,20 @@ use crate::{
 const TIMEOUT: Duration = Duration::from_secs(30);
 const PAUSE: Duration = Duration::from_millis(300);
 
-pub async fn observe(
-    client: &Client,
-    task: &Task,
-    nodes: &[NodeName],
-    known: &BTreeMap<NodeName, Ipv4Addr>,
-    labelled: &BTreeSet<NodeName>,
-    restarted: &BTreeSet<NodeName>,
-    patient: bool,
-) -> Result<()> {
+/// The job's nodes, and the fields of `KuberAction::Observe`.
+#[derive(Clone, Copy)]
+pub struct Look<'a> {
+    pub nodes: &'a [NodeName],
+    pub known: &'a BTreeMap<NodeName, Ipv4Addr>,
+    pub labelled: &'a BTreeSet<NodeName>,
+    pub restarted: &'a BTreeSet<NodeName>,
+    pub patient: bool,
+    pub is_read_only: bool,
+    pub has_foreign_ids: bool,
+}
+
+pub async fn observe(client: &Client, task: &Task, look: Look<'_>) -> Result<()> {
+    let Look { nodes, known, labelled, restarted, patient, is_read_only, has_foreign_ids } = look;
     task.found(Finding::EtcdAlarm(alarm::probe(client).await?));
     let volumes = Volumes::read(client).await?;
     for node in known.keys() {
@@ -50,7 +55,10 @@ pub async fn observe(
             heartbeats.listen().await?;
             let all = Api::<Node>::all(client.clone()).list(&Default::default()).await.map_err(explain)?;
             listed = all.into_iter().map(|node| (node.name_any(), node)).collect();
-            let approved = serving::approve(client, known).await?;
+            if let Some(name) = listed.keys().find(|name| is_read_only && !known.contains_key(&name.as_str().into())) {
+                bail!("the Node {name} has joined since the adoption began; remove it, or abort and inspect again");
+            }
+            let approved = if is_read_only { None } else { Some(serving::approve(client, known).await?) };
             awaited.retain(|node| {
                 let finding = match judge(listed.get(node.as_str())) {
                     NodeFinding::Ready(true) if heartbeats.is_unheard(node) => NodeFinding::Ready(false),
@@ -58,7 +66,9 @@ pub async fn observe(
                 };
                 // Until it has a certificate, its pods' logs cannot be read.
                 let is_ready = finding == NodeFinding::Ready(true)
-                    && listed.get(node.as_str()).is_some_and(|node| approved.covers(node));
+                    && listed
+                        .get(node.as_str())
+                        .is_some_and(|node| approved.as_ref().is_none_or(|all| all.covers(node)));
                 if is_ready || last_look {
                     if labelled.contains(*node) && listed.get(node.as_str()).is_some_and(needs_labelling) {
                         task.found_on(node, NodeFinding::Unlabelled);
@@ -67,14 +77,19 @@ pub async fn observe(
                 }
                 !is_ready
             });
-            for name in listed.iter().filter(|(name, node)| is_stray(name, node, known)).map(|(name, _)| name) {
+            for (name, _) in
+                listed.iter().filter(|(name, node)| !is_read_only && is_stray(name, node, known, has_foreign_ids))
+            {
                 or_absent(Api::<Node>::all(client.clone()).delete(name, &Default::default()).await)?;
             }
         }
         let dns_ready = coredns::is_serving(client).await?;
         if last_look || (dns_ready && awaited.is_empty()) {
             // A cluster that takes no writes must still be seen, and the next look tries again.
-            if dns_ready && let Err(error) = coredns::protect(client, &Vec::from_iter(listed.values())).await {
+            if dns_ready
+                && !is_read_only
+                && let Err(error) = coredns::protect(client, &Vec::from_iter(listed.values())).await
+            {
                 tracing::warn!("cannot give CoreDNS a budget, or spread its pods: {error:#}");
             }
             task.found(Finding::DnsReady(dns_ready));
@@ -104,10 +119,12 @@ fn needs_labelling(node: &Node) -> bool {
 }
 
 /// A restore brings back the Nodes of machines that are long gone.
-fn is_stray(name: &str, node: &Node, known: &BTreeMap<NodeName, Ipv4Addr>) -> bool {
+fn is_stray(name: &str, node: &Node, known: &BTreeMap<NodeName, Ipv4Addr>, has_foreign_ids: bool) -> bool {
     let name = NodeName::from(name);
     let is_keelsons = node.spec.as_ref().and_then(|spec| spec.provider_id.as_ref()) == Some(&name.provider_id());
-    is_keelsons && !known.contains_key(&name) && readiness(node).is_none()
+    (is_keelsons || (has_foreign_ids && node.labels().contains_key(POOL)))
+        && !known.contains_key(&name)
+        && readiness(node).is_none()
 }
 
 #[cfg(test)]
@@ -128,15 +145,17 @@ mod tests {
     #[test]
     fn only_a_silent_node_that_keelson_made_and_no_longer_has_is_stray() {
         let (none, known) = (BTreeMap::new(), [(NAME.into(), Ipv4Addr::new(192, 168, 2, 1))].into());
-        assert!(is_stray(NAME, &node("Unknown"), &none));
-        assert!(!is_stray(NAME, &node("Unknown"), &known));
+        assert!(is_stray(NAME, &node("Unknown"), &none, false));
+        assert!(!is_stray(NAME, &node("Unknown"), &known, false));
         for live in [node("True"), node("False"), Node { status: None, ..node("Unknown") }] {
-            assert!(!is_stray(NAME, &live, &none), "{:?}", live.status);
+            assert!(!is_stray(NAME, &live, &none, false), "{:?}", live.status);
         }
         for id in [None, Some(format!("other://{NAME}")), Some(NodeName::from("pool-010").provider_id())] {
             let mut foreign = node("Unknown");
             foreign.spec.as_mut().unwrap().provider_id = id;
-            assert!(!is_stray(NAME, &foreign, &none), "{:?}", foreign.spec);
+            assert!(!is_stray(NAME, &foreign, &none, true), "{:?}", foreign.spec);
+            foreign.labels_mut().insert(POOL.into(), "pool".into());
+            assert!(is_stray(NAME, &foreign, &none, true) && !is_stray(NAME, &foreign, &none, false));
         }
     }
 

@@ -9,7 +9,7 @@ use keelson_model::{
     spec::{ClusterSpec, StaticHost},
 };
 
-use crate::{credentials::Credentials, record::ClusterRecord};
+use crate::{credentials::Credentials, inheritance::Inheritance, record::ClusterRecord};
 
 /// What the installation's settings allow.
 #[derive(Debug, Clone, Copy)]
@@ -59,6 +59,15 @@ pub fn admit(
                 let path = FieldPath::spec().field("kubernetes").field("clusters").index(index).field("version");
                 let remedy = "name a release, or set KEELSON_VERSIONS_USE_ALPHA=true";
                 problems.push(Problem::error(path, "this is a pre-release", remedy).with_value(&cluster.version));
+            }
+        }
+        for (index, cluster) in spec.kubernetes.clusters.iter().enumerate() {
+            let adopt = cluster.adopt.as_ref().filter(|_| running(&cluster.name.to_lowercase()).is_none());
+            let Some(secret) = adopt.map(|adopt| &adopt.secret_ref) else { continue };
+            if let Err(error) = Inheritance::read(credentials, secret) {
+                let path = FieldPath::spec().field("kubernetes").field("clusters").index(index).field("adopt");
+                let (cause, remedy) = (format!("the keys cannot be used: {error:#}"), "run `keelson adopt start`");
+                problems.push(Problem::error(path.field("secretRef"), cause, remedy).with_value(secret));
             }
         }
         let docker =

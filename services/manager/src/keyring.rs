@@ -74,7 +74,12 @@ impl Keyring for ClusterKeyring<'_> {
     }
 
     fn encryption_keys(&self, generations: &[u32]) -> EncryptionKeys {
-        keys::encryption_keys(&self.keys.snapshot_key, generations.iter().copied())
+        let inherited = self.keys.inherited_encryption.as_ref().map(|inherited| &inherited.json);
+        keys::encryption_keys(&self.keys.snapshot_key, generations.iter().copied()).inheriting(inherited)
+    }
+
+    fn inherited_encryption(&self) -> Option<Secret> {
+        self.keys.inherited_encryption.as_ref().map(|inherited| inherited.file.clone())
     }
 
     fn authorized_keys(&self, pool: &PoolId) -> Result<AuthorizedKeys> {

@@ -21,6 +21,7 @@ use keelson_model::{
 
 use crate::{
     generations::{AuthoritySet, SshHistory, Succession},
+    inheritance::{Inheritance, InheritedEncryption},
     record::ClusterRecord,
     seal::Sealer,
 };
@@ -62,6 +63,7 @@ pub struct ClusterKeys {
     ssh_history: BTreeMap<PoolId, SshHistory>,
     /// What the keys are in step with.
     pub generations: Generations,
+    pub inherited_encryption: Option<InheritedEncryption>,
 }
 
 /// The user of the kubeconfig Secret.
@@ -80,7 +82,7 @@ stored_structs! {
         "authorities": authorities, "admin": admin, "state_passphrase": state_passphrase, "snapshot_key": snapshot_key,
         "ssh": ssh, "managed_admin": managed_admin, "bridges": bridges,
         "other_authorities": other_authorities, "other_service_account": other_service_account,
-        "ssh_history": ssh_history, "generations": generations,
+        "ssh_history": ssh_history, "generations": generations, "inherited_encryption": inherited_encryption,
     }
     Admin {
         "identity": identity, "lifetime": lifetime, "expires": expires, "request": request,
@@ -90,7 +92,15 @@ stored_structs! {
 
 impl ClusterKeys {
     fn new(blueprint: &Blueprint, now: Timestamp) -> Result<Self> {
-        let authorities = keelson_pki::authorities(now)?;
+        Self::starting_with(
+            Inheritance { authorities: keelson_pki::authorities(now)?, encryption: None },
+            blueprint,
+            now,
+        )
+    }
+
+    pub fn starting_with(inheritance: Inheritance, blueprint: &Blueprint, now: Timestamp) -> Result<Self> {
+        let Inheritance { authorities, encryption } = inheritance;
         Ok(Self {
             admin: Admin::issue(&authorities, blueprint, now)?,
             authorities,
@@ -103,6 +113,7 @@ impl ClusterKeys {
             other_service_account: Succession::default(),
             ssh_history: BTreeMap::new(),
             generations: Generations::default(),
+            inherited_encryption: encryption,
         })
     }
 

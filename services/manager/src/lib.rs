@@ -18,6 +18,7 @@ mod etcd;
 mod freshness;
 mod generations;
 mod handover;
+mod inheritance;
 mod inquiries;
 mod keyring;
 mod keys;

@@ -2,14 +2,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
+use jiff::Timestamp;
 use keelson_cluster_state::stored_structs;
 use keelson_manifest::{SecretRef, Spec, TemplatesRef};
 use keelson_model::{
     Digest,
     consent::Consents,
     evidence::SignSource,
-    names::{ClusterId, ManifestKey},
+    names::{ClusterId, ClusterKey, ManifestKey},
     policy::Requests,
     provider::Templates,
     spec::ClusterSpec,
@@ -23,6 +24,8 @@ use crate::{
     consent::{self, Listing},
     credentials::Credentials,
     freshness::ObjectVersion,
+    inheritance::Inheritance,
+    keys::ClusterKeys,
     record::{ClusterRecord, Intent},
     seal::Sealed,
     status,
@@ -305,14 +308,33 @@ impl Manager {
             }
         }
         for (name, intent) in &intents {
-            let (key, seed) = (manifest.key.cluster(name), random_seed()?);
+            let key = manifest.key.cluster(name);
+            let is_new = !intent.removal_requested && clusters.iter().all(|known| known.key != key);
+            let first = self.first_record(&key, intent, credentials, is_new)?;
             let adopt = |record: &mut Option<ClusterRecord>, now| match record {
                 Some(record) => record.adopt(intent.clone(), now),
                 None if intent.removal_requested => {}
-                None => *record = Some(ClusterRecord::new(key.clone(), intent.clone(), seed)),
+                None => *record = Some(first.clone()),
             };
             self.update(&key, adopt).await?;
         }
         Ok(!intents.is_empty())
+    }
+
+    /// A cluster that is to be adopted starts with its own keys. Any other gets new ones with its first plan.
+    fn first_record(
+        &self,
+        key: &ClusterKey,
+        intent: &Intent,
+        credentials: &Credentials,
+        is_new: bool,
+    ) -> Result<ClusterRecord> {
+        let mut record = ClusterRecord::new(key.clone(), intent.clone(), random_seed()?);
+        if let Some(secret) = intent.spec.kubeadm().and_then(|spec| spec.adopt.as_ref()).filter(|_| is_new) {
+            let inheritance = Inheritance::read(credentials, secret).with_context(|| format!("Secret {secret}"))?;
+            let keys = ClusterKeys::starting_with(inheritance, &record.blueprint, Timestamp::now())?;
+            record.keys = Some(self.sealer.seal(&keys, &key.to_string())?);
+        }
+        Ok(record)
     }
 }

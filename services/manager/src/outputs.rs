@@ -101,7 +101,7 @@ fn render(record: &ClusterRecord, keys: Keys) -> Result<Option<(Secret, Vec<Secr
     let is_usable = record.is_founding_saved && (inventory.secured.is_some() || !has_own_group);
     let Some(endpoint) = endpoint.filter(|_| is_usable) else { return Ok(None) };
     let (ca_certificate, admin) = keys.of_admin();
-    let server = format!("https://{}", host_and_port(&endpoint.host, API_PORT));
+    let server = format!("https://{}", host_and_port(&endpoint.host, endpoint.port.unwrap_or(API_PORT)));
     let kubeconfig = keelson_pki::kubeconfig(blueprint.id.as_str(), &server, &ca_certificate, &admin)?;
     Ok(Some((kubeconfig, metadata(record, keys)?)))
 }

@@ -7,6 +7,7 @@ use keelson_crds::status::{
 };
 use keelson_model::{
     inventory::Stage,
+    job::host_and_port,
     managed::{Census, SeenNode},
     patching::Updates,
     spec::Role,
@@ -57,7 +58,10 @@ pub fn describe(cluster: &ClusterState, namespace: &str) -> ClusterStatus {
         id: cluster.blueprint.id.to_string(),
         output_namespace: namespace.to_owned(),
         version: kubeadm.map(|own| own.version.to_string()).unwrap_or_default(),
-        api_endpoint: kubeadm.and_then(|own| own.endpoint.as_ref()).map(|endpoint| endpoint.host.clone()),
+        api_endpoint: kubeadm.and_then(|own| own.endpoint.as_ref()).map(|endpoint| match endpoint.port {
+            Some(port) => host_and_port(&endpoint.host, port),
+            None => endpoint.host.clone(),
+        }),
         load_balancers: balancers(cluster),
         autoscaled_pools: kubeadm
             .into_iter()

@@ -106,6 +106,9 @@
     nodes[0].secretRef.namespace: fresh
     nodes[0].username: admin
     nodes[0].hostKey: &host_key ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAA
+    nodes[0].name: {to: mine, outcome: refused}
+    nodes[0].address: {to: 192.0.2.1, outcome: invalid}
+    nodes[0].providerId: {to: "rack://1", outcome: refused}
     sshPort: 2222
     nodeProfile: {to: container, outcome: refused}
     upgrade.strategy: {to: Surge, outcome: invalid}
@@ -132,6 +135,11 @@
     installationProxy.endpoint: http://other.test:3128
     installationProxy.noProxy: example.com
     cni: {to: mesh, outcome: refused}
+    wireguard: {to: false, outcome: invalid}
+    apiEndpoint: api.example.com:443
+    apiNames: [api.example.com]
+    adopt.secretRef.name: {to: keys, with: {adopt.secretRef.namespace: team}, outcome: invalid}
+    adopt.secretRef.namespace: {to: team, with: {adopt.secretRef.name: keys}, outcome: invalid}
     storage: local
     addons.cilium.enabled: false
     addons.cilium.version: 1.2.3

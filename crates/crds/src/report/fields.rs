@@ -98,7 +98,7 @@ fields! {
         searched: nodes, jump_host, hooks;
         withheld: pre_bootstrap_commands;
     }
-    StaticNode { shown: endpoint, secret_ref, username, host_key; }
+    StaticNode { shown: endpoint, secret_ref, username, host_key, name, address, provider_id; }
     JumpHost { shown: endpoint, secret_ref, ssh_port, username, host_key; }
     Hooks { shown: templates_ref, before_join, after_join, before_removal; }
     Kubernetes { searched: clusters; }
@@ -106,7 +106,8 @@ fields! {
         shown: name, version, network, pools, cni, storage, labels, pod_cidr, service_cidr, max_pods_per_node,
             authorized_networks, expose_node_ports, mtu, auto_upgrade, repair, force_drain_after,
             certificate_lifetime, deletion_protection, paused, ssh_sources, control_plane, audit, oidc,
-            unenforced_network_policies, registry_logins, defer_hardening, maintenance;
+            unenforced_network_policies, registry_logins, defer_hardening, maintenance, wireguard, api_endpoint,
+            api_names, adopt;
         searched: installation_proxy, addons, blueprint, etcd_snapshots;
     }
     InstallationProxy { shown: mode, no_proxy; urls: endpoint; }
@@ -146,7 +147,8 @@ fields! {
 fields! {
     ClusterSpec { shown: name, labels, requests, deletion_protection, paused; searched: blueprint, providers, kind; }
     KubeadmSpec {
-        shown: version, any_patch, auto_upgrade, network, cni, ranges, policy, balancers, control_plane, defers_hardening;
+        shown: version, any_patch, auto_upgrade, network, cni, ranges, policy, balancers, control_plane,
+            defers_hardening, lacks_wireguard, api_front, adopt;
         searched: node_settings, addons, pools;
     }
     NodeSettings {
@@ -168,12 +170,12 @@ fields! {
     KubeadmBlueprint {
         shown: version, network, cni, ranges, profile, policy, requests, operation, targets, balancers, endpoint,
             init_node, mesh, engines, repair_holds, control_plane, is_hardened, refuses_policies_by_default, keys,
-            upkeep;
+            upkeep, lacks_wireguard, api_front, is_inherited, adoption;
         searched: node_settings, pools, records;
     }
     ManagedBlueprint { shown: renewal, destroying; searched: managed; }
     Pool {
-        shown: id, name, role, balancer, version, rollout, under_repair, profile, metadata, nodes;
+        shown: id, name, role, balancer, version, rollout, under_repair, profile, metadata, nodes, is_inherited;
         searched: bootstrap, dynamic;
     }
     DynamicOrigin { shown: hash, stack, secrets, subnet; searched: template; }
@@ -198,7 +200,7 @@ fields! {
     NodeFacts { shown: machine, health; searched: host, member, balancer, removal; }
     HostFacts {
         shown: key, jump_key, open_attempts, link, wireguard_key, prepared, awaits_restart, mesh_revision, path_mtu,
-            mesh_check, hooks, next_wireguard_key, authorized, rebooted, is_handed_over;
+            mesh_check, hooks, next_wireguard_key, authorized, rebooted, is_handed_over, adoption;
         searched: updates;
     }
     Updates { shown: pending, needs_reboot; messages: problem; }

@@ -22,7 +22,7 @@ fn owned_flags(component: Component) -> &'static [(&'static str, &'static str)] 
             ("encryption-provider-", "remove it; Secrets are encrypted already"),
             ("service-cluster-ip-range", "set the cluster's serviceCidr"),
             ("service-node-port-range", "remove it; the nodes' firewalls know only 30000 to 32767"),
-            ("authentication-config oidc-", "use the cluster's oidc"),
+            ("authentication-config oidc-", "remove it, or the cluster's oidc"),
             ("audit-policy-file audit-log-path audit-webhook-config-file", "use the cluster's audit"),
         ],
         Component::ControllerManager => &[
@@ -48,6 +48,15 @@ fn owned_flags(component: Component) -> &'static [(&'static str, &'static str)] 
     }
 }
 
+/// Whether the cluster does without the feature for which Keelson would own this flag of the API server.
+fn is_left_to_user(cluster: &Cluster, name: &str) -> bool {
+    match name {
+        "kubelet-certificate-authority" => cluster.defer_hardening,
+        "service-node-port-range" => !cluster.has_wireguard(),
+        _ => (name == "authentication-config" || name.starts_with("oidc-")) && cluster.oidc.is_none(),
+    }
+}
+
 pub(super) fn check(spec: &Spec, findings: &mut Findings) {
     for (path, cluster) in spec.clusters_with_paths() {
         check_secrets(cluster, &path, findings);
@@ -56,7 +65,9 @@ pub(super) fn check(spec: &Spec, findings: &mut Findings) {
                 (cluster.control_plane.of(component), path.field("controlPlane").field(component.field()));
             check_files(settings, &path, findings);
             for (name, value) in &settings.extra_args {
-                check_flag(component, settings, name, value, path.field("extraArgs").field(name), findings);
+                let is_free = component == Component::ApiServer && is_left_to_user(cluster, name);
+                let flag = Flag { component, name, value, is_free };
+                check_flag(flag, settings, path.field("extraArgs").field(name), findings);
             }
             for name in settings.feature_gates.keys().filter(|name| !is_gate(name)) {
                 let (cause, remedy) = ("no feature gate has such a name", "write it like SomeFeature: true");
@@ -97,16 +108,18 @@ fn check_files(settings: &ComponentSettings, path: &FieldPath, findings: &mut Fi
     }
 }
 
-fn check_flag(
+struct Flag<'a> {
     component: Component,
-    settings: &ComponentSettings,
-    name: &str,
-    value: &str,
-    path: FieldPath,
-    findings: &mut Findings,
-) {
+    name: &'a str,
+    value: &'a str,
+    /// It is the user's in this cluster, although `owned_flags` lists it.
+    is_free: bool,
+}
+
+fn check_flag(flag: Flag, settings: &ComponentSettings, path: FieldPath, findings: &mut Findings) {
+    let Flag { component, name, value, is_free } = flag;
     let mut refuse = |cause: &str, remedy: &str| findings.add(Problem::error(path.clone(), cause, remedy));
-    let covers = |owned: &str| name == owned || (owned.ends_with('-') && name.starts_with(owned));
+    let covers = |owned: &str| !is_free && (name == owned || (owned.ends_with('-') && name.starts_with(owned)));
     let folder = format!("{}/", component.folder());
     // Kubernetes reads `_` in a flag as `-`, which would be a way round the list.
     let is_name = !name.is_empty() && name.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-');
@@ -138,7 +151,7 @@ mod tests {
     /// Why the flag is refused, for a program that has the file `admission.yaml`.
     fn refusal(component: Component, name: &str, value: &str) -> Option<String> {
         let (settings, mut findings) = (with_files(&["admission.yaml"]), Findings::default());
-        check_flag(component, &settings, name, value, FieldPath::spec(), &mut findings);
+        check_flag(Flag { component, name, value, is_free: false }, &settings, FieldPath::spec(), &mut findings);
         findings.into_problems().pop().map(|problem| format!("{}; {}", problem.cause, problem.remedy))
     }
 

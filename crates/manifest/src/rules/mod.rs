@@ -1,6 +1,8 @@
 //! The rules that refuse a spec, beyond its structure.
 
 pub(crate) mod addons;
+mod adoption;
+mod api_names;
 mod care;
 mod clusters;
 mod control_plane;
@@ -14,6 +16,7 @@ mod machines;
 mod maintenance;
 mod managed;
 mod networks;
+mod node_identity;
 mod node_metadata;
 mod node_setup;
 mod oidc;
@@ -35,6 +38,9 @@ pub(crate) fn find(catalog: &Catalog, precedent: Precedent, findings: &mut Findi
     let mut static_pools = pools::StaticPoolUsers::default();
     clusters::check(catalog, |cluster: &Cluster| precedent.has_minor_of(cluster), &mut static_pools, findings);
     load_balancers::check(catalog, &mut static_pools, findings);
+    api_names::check(catalog, findings);
+    node_identity::check(catalog, findings);
+    adoption::check(catalog, findings);
     services::check(catalog, findings);
     machines::check_roles(catalog, findings);
     care::check(catalog.spec, findings);

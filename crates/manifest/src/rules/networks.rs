@@ -17,6 +17,8 @@ const RESERVED_RANGES: [(Ipv4Net, &str); 4] = [
     (Ipv4Net::new_assert(Ipv4Addr::new(169, 254, 0, 0), 16), "link-local addresses"),
     (Ipv4Net::new_assert(Ipv4Addr::new(224, 0, 0, 0), 4), "multicast"),
 ];
+const MESH: &str = "the WireGuard mesh";
+const NODES: &str = "the nodes";
 /// kubeadm gives a node no share that is further than this from the whole pod range.
 const MOST_SHARE_BITS: u8 = 16;
 
@@ -46,7 +48,7 @@ fn check_ranges(catalog: &Catalog, cluster: &Cluster, path: &FieldPath, findings
     let fields = [
         ("podCidr", cluster.pod_cidr.as_ref(), "pods", ranges.node_prefix - MOST_SHARE_BITS..=ranges.node_prefix),
         ("serviceCidr", cluster.service_cidr.as_ref(), "services", 12..=27),
-        ("network", Some(&cluster.network), "the WireGuard mesh", 0..=32),
+        ("network", Some(&cluster.network), if cluster.has_wireguard() { MESH } else { NODES }, 0..=32),
     ];
     for (field, written, user, prefixes) in fields {
         let Some(written) = written else { continue };
@@ -62,7 +64,7 @@ fn check_ranges(catalog: &Catalog, cluster: &Cluster, path: &FieldPath, findings
         } else if !prefixes.contains(&range.prefix_len()) {
             let remedy = format!("use a prefix from /{} to /{}", prefixes.start(), prefixes.end());
             refuse(format!("a range for {user} cannot have this size"), remedy);
-        } else if let Some(host) = host_within(catalog, cluster, range) {
+        } else if let Some(host) = host_within(catalog, cluster, range).filter(|_| user != NODES) {
             let remedy = "use a private range that none of your networks has".to_owned();
             refuse(format!("the range is for {user}, but the host {host} is in it"), remedy);
         } else {

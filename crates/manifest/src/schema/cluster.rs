@@ -16,7 +16,7 @@ pub struct Cluster {
     pub name: String,
     /// The Kubernetes version, such as `v1.34.3`. A quoted `"1.34"` means the patch that Keelson pins. A change upgrades the cluster.
     pub version: String,
-    /// The IPv4 range of the WireGuard mesh, such as `192.168.2.0/24`. Nodes get the addresses after the one written. It cannot change.
+    /// The IPv4 range of the WireGuard mesh, such as `192.168.2.0/24`. Nodes get the addresses after the one written. With `wireguard: false`, it is the nodes' own network. It cannot change.
     #[schemars(length(max = 50), extend("x-kubernetes-validations" = [{"rule": "self == oldSelf", "message": "a cluster's network cannot change; restore it, or build a new cluster under another name"}]))]
     pub network: String,
     /// The pools that give the cluster its nodes.
@@ -24,9 +24,22 @@ pub struct Cluster {
     /// An HTTP proxy through which the nodes download packages and images.
     #[serde(default, skip_serializing_if = "is_default")]
     pub installation_proxy: Option<InstallationProxy>,
-    /// The pod network: `cilium`, or `mesh`, which enforces no NetworkPolicy. The default is `mesh` with a `docker` pool, else `cilium`. It cannot change.
+    /// The pod network: `cilium`, `mesh`, which enforces no NetworkPolicy, or `external`, which you install and run. The default is `mesh` with a `docker` pool, else `cilium`. It cannot change.
     #[serde(default, skip_serializing_if = "is_default")]
     pub cni: Option<Cni>,
+    /// Set it to false for hosts that reach each other already. They keep their own addresses, and their firewalls stay yours. It needs `cni: external` and static pools, and cannot change.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub wireguard: Option<bool>,
+    /// A load balancer or a virtual address that you run in front of the API, as `HOST` or `HOST:PORT`. Kubeconfigs name it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub api_endpoint: Option<String>,
+    /// More host names and IP addresses for the API server's certificate.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(length(max = 100))]
+    pub api_names: Vec<String>,
+    /// Take over the kubeadm cluster that runs on these hosts, and build none. `keelson adopt inspect` writes it. Remove it after the commit.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub adopt: Option<Adopt>,
     /// The storage system: `longhorn`, `local` (folders on each node, for trying things out) or `none`. The default is `none` with a `docker` pool, else `longhorn`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub storage: Option<Storage>,
@@ -107,6 +120,30 @@ pub struct Cluster {
     pub paused: bool,
 }
 
+/// What Keelson needs to take a running cluster over. It is read once, when the cluster first appears in the manifest.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Adopt {
+    /// The Secret with the cluster's authorities and keys, which `keelson adopt start` makes.
+    pub secret_ref: SecretRef,
+}
+
+impl Adopt {
+    /// The keys of the Secret, each with its path below `/etc/kubernetes/pki`.
+    pub const PKI_KEYS: [(&str, &str); 8] = [
+        ("ca.crt", "ca.crt"),
+        ("ca.key", "ca.key"),
+        ("front-proxy-ca.crt", "front-proxy-ca.crt"),
+        ("front-proxy-ca.key", "front-proxy-ca.key"),
+        ("etcd-ca.crt", "etcd/ca.crt"),
+        ("etcd-ca.key", "etcd/ca.key"),
+        ("sa.pub", "sa.pub"),
+        ("sa.key", "sa.key"),
+    ];
+    /// The API server's EncryptionConfiguration, if it has one.
+    pub const ENCRYPTION_KEY: &str = "encryption.yaml";
+}
+
 /// The pools of a cluster, by name.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -164,6 +201,7 @@ pub enum ProxyMode {
 pub enum Cni {
     Cilium,
     Mesh,
+    External,
 }
 
 impl Cni {
@@ -190,6 +228,10 @@ impl Storage {
 impl Cluster {
     /// The key of `registryLogins`, as `kubectl create secret docker-registry` writes it.
     pub const REGISTRY_LOGINS_KEY: &str = ".dockerconfigjson";
+
+    pub fn has_wireguard(&self) -> bool {
+        self.wireguard != Some(false)
+    }
 
     /// Without a patch number, a running cluster keeps whichever patch of the minor it has.
     pub fn names_patch(&self) -> bool {

@@ -1,4 +1,4 @@
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, net::Ipv4Addr};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -250,6 +250,22 @@ pub struct StaticNode {
     /// The machine's public host key, such as `ssh-ed25519 AAAA...`. The default is the one that it shows at first contact.
     #[serde(default, skip_serializing_if = "is_default")]
     pub host_key: Option<String>,
+    /// The name of its Node. The default is the pool's name and a number. It cannot change while the host is in use.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub name: Option<String>,
+    /// With `wireguard: false`, the IPv4 address at which the other nodes reach it. The default is `endpoint`. It cannot change while the host is in use.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub address: Option<String>,
+    /// The `providerID` of its Node. The default is `claudie://` and its name, and none on an adopted node. It cannot change while the host is in use.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub provider_id: Option<String>,
+}
+
+impl StaticNode {
+    /// Its address in a cluster without WireGuard.
+    pub fn own_address(&self) -> Option<Ipv4Addr> {
+        self.address.as_ref().unwrap_or(&self.endpoint).parse().ok()
+    }
 }
 
 /// A Kubernetes taint.

@@ -33,6 +33,14 @@ pub fn check_update(old: &Spec, new: &Spec) -> Vec<Problem> {
                 format!("set cni: {old_cni}, or build a new cluster under another name"),
             );
         }
+        if before.has_wireguard() != after.has_wireguard() {
+            findings.refuse(
+                path.field("wireguard"),
+                after.has_wireguard(),
+                "the nodes of a cluster cannot get other addresses",
+                format!("set wireguard: {}, or build a new cluster under another name", before.has_wireguard()),
+            );
+        }
         check_ranges(before, after, &path, &mut findings);
         check_version(before, after, path.field("version"), &mut findings);
     }

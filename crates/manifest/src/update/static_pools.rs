@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, fmt};
 
-use crate::{FieldPath, Spec, StaticPool, findings::Findings, grammar::host_identity};
+use crate::{FieldPath, Problem, Spec, StaticNode, StaticPool, findings::Findings, grammar::host_identity};
 
 /// What the machines of a pool do, and for whom.
 #[derive(PartialEq)]
@@ -40,12 +40,15 @@ pub(super) fn check(old: &Spec, new: &Spec, findings: &mut Findings) {
     let old_pools = static_pools_in_use(old);
     let mut old_hosts = BTreeMap::new();
     for (_, pool, usage) in &old_pools {
-        old_hosts.extend(pool.nodes.iter().filter_map(|node| Some((host_identity(&node.endpoint)?, (*pool, usage)))));
+        let hosts = pool.nodes.iter().filter_map(|node| Some((host_identity(&node.endpoint)?, node)));
+        old_hosts.extend(hosts.map(|(host, node)| (host, (*pool, usage, node))));
     }
     for (path, pool, usage) in static_pools_in_use(new) {
         for (node_path, node) in path.field("nodes").items(&pool.nodes) {
-            let Some(&(old_pool, old_usage)) = host_identity(&node.endpoint).and_then(|host| old_hosts.get(&host))
+            let Some(&(old_pool, old_usage, old_node)) =
+                host_identity(&node.endpoint).and_then(|host| old_hosts.get(&host))
             else {
+                check_other_endpoint(old, pool, node, &node_path, findings);
                 continue;
             };
             let profile = pool.node_profile.unwrap_or_default();
@@ -71,6 +74,33 @@ pub(super) fn check(old: &Spec, new: &Spec, findings: &mut Findings) {
                     "restore it, or take the pool out of use first",
                 );
             }
+            check_identity(old_node, node, &node_path, findings);
         }
+    }
+}
+
+/// The endpoint is a host's identity, so the node would be reset in order to join as another.
+fn check_other_endpoint(old: &Spec, pool: &StaticPool, node: &StaticNode, path: &FieldPath, findings: &mut Findings) {
+    let mut earlier = old.static_pool(&pool.name).into_iter().flat_map(|pool| &pool.nodes);
+    let is_same_host = |other: &&StaticNode| {
+        other.own_address() == node.own_address() && (other.address.is_some() || node.address.is_some())
+    };
+    if let Some(other) = earlier.find(is_same_host) {
+        let remedy =
+            format!("restore {}; or remove the host, wait until it has left, and add it again", other.endpoint);
+        findings.refuse(path.field("endpoint"), &node.endpoint, "a host in use has this node's address", remedy);
+    }
+}
+
+fn check_identity(old: &StaticNode, new: &StaticNode, path: &FieldPath, findings: &mut Findings) {
+    let fields = [
+        ("name", &old.name, old.name != new.name),
+        ("address", &old.address, old.own_address() != new.own_address()),
+        ("providerId", &old.provider_id, old.provider_id != new.provider_id),
+    ];
+    for (field, before, _) in fields.into_iter().filter(|(.., has_changed)| *has_changed) {
+        let remedy = before.as_ref().map_or("remove the field".to_owned(), |before| format!("restore {before}"));
+        let remedy = format!("{remedy}; or remove the host, wait until it has left, and add it again");
+        findings.add(Problem::error(path.field(field), "this cannot change while the host is in use", remedy));
     }
 }

@@ -1,6 +1,7 @@
 #![cfg(test)]
 
 mod addons;
+mod adoption;
 mod any_input;
 mod compatibility;
 mod errors;

@@ -9,12 +9,13 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     node::Node,
-    operation::{DeletionPhase, Operation},
+    operation::{Adoption, DeletionPhase, Operation},
     pool::Pool,
     upkeep::Upkeep,
 };
 use crate::{
     Dated, Digest,
+    api_front::ApiFront,
     balancer::{Balancer, Endpoint},
     control_plane::ControlPlaneSettings,
     dns::Records,
@@ -33,6 +34,13 @@ pub struct KubeadmBlueprint {
     pub version: KubernetesVersion,
     pub network: Ipv4Net,
     pub cni: Cni,
+    /// The nodes reach each other at their own addresses. The mesh then only lists them.
+    pub lacks_wireguard: bool,
+    pub api_front: ApiFront,
+    /// Someone else founded it. That stays true after the adoption.
+    pub is_inherited: bool,
+    /// While it is set, the cluster gets only the steps of the takeover.
+    pub adoption: Option<Adoption>,
     pub ranges: Ranges,
     /// The profile of the first control pool, which decides the settings that are cluster-wide.
     pub profile: NodeProfile,

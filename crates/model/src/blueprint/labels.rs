@@ -14,6 +14,9 @@ impl Pool {
         let mut metadata = self.metadata.clone();
         metadata.label(POOL, self.id.as_str());
         metadata.label(NODE_TYPE, &self.role.to_string());
+        if self.is_inherited {
+            return metadata;
+        }
         metadata.label(KERNEL, "linux");
         metadata.label(SYSTEM, "ubuntu");
         match self.template() {

@@ -20,7 +20,7 @@ pub use self::{
     kubeadm::{KubeadmBlueprint, MeshVersion, RepairHold},
     lifecycle::Retirement,
     node::{Node, Origin},
-    operation::{DeletionPhase, Handover, Operation, RestorePhase, UpgradePhase},
+    operation::{Adoption, DeletionPhase, Handover, Operation, RestorePhase, UpgradePhase},
     pool::{DynamicOrigin, Pool},
 };
 use crate::{
@@ -91,6 +91,10 @@ impl Blueprint {
     /// Whether Keelson has let go of the cluster, or has begun to.
     pub fn is_released(&self) -> bool {
         self.handover.is_some()
+    }
+
+    pub fn adoption(&self) -> Option<Adoption> {
+        self.kubeadm()?.adoption
     }
 
     /// Whether it is neither being destroyed nor released.

@@ -18,7 +18,9 @@ pub struct Node {
     /// Tells this node from an earlier one that had its name or its host.
     pub incarnation: String,
     pub origin: Origin,
-    /// On the WireGuard mesh; also the Node's InternalIP.
+    /// It was a member before Keelson took the cluster over, so its etcd and its kubelet are not of Keelson's making.
+    pub is_inherited: bool,
+    /// On the WireGuard mesh, or the host's own; also the Node's InternalIP.
     pub address: Ipv4Addr,
     /// Only with `cni: mesh`.
     pub pod_range: Option<Ipv4Net>,
@@ -101,6 +103,12 @@ impl Node {
             Origin::Machine(_) => None,
             Origin::Host(host) => Some(host),
         }
+    }
+
+    /// What its kubelet registers it with.
+    pub fn provider_id(&self) -> Option<String> {
+        let given = self.host().and_then(|host| host.provider_id.clone());
+        given.or_else(|| (!self.is_inherited).then(|| self.name.provider_id()))
     }
 
     /// Of a static node.

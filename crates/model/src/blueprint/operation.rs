@@ -30,6 +30,21 @@ pub enum RestorePhase {
     Starting,
 }
 
+/// How far the takeover of a running cluster has come. Before `Committing`, all of it can be undone.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Adoption {
+    /// The hosts are checked and enrolled, etcd is saved, and one kubelet after the other becomes Keelson's.
+    Converting,
+    /// It waits for the user's word.
+    Trial,
+    /// The user has asked for the commit. Each host must show, after this time, that it is as it was enrolled.
+    Checking(Timestamp),
+    /// The manifest's settings take the place of the control plane's own.
+    Committing,
+    /// The hosts get their files back, and the cluster is then released.
+    Aborting,
+}
+
 /// How far `keelson release` has come. It ends every operation where it stands, and never goes back.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Handover {

@@ -28,6 +28,8 @@ pub struct Pool {
     /// How many of its nodes have failed and have no ready successor yet.
     pub under_repair: usize,
     pub profile: NodeProfile,
+    /// It came with an adopted cluster, whose nodes have zones and taints of their own.
+    pub is_inherited: bool,
     pub metadata: NodeMetadata,
     pub bootstrap: Bootstrap,
     /// `None` for a static pool.

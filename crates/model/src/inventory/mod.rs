@@ -15,8 +15,8 @@ use serde::{Deserialize, Serialize};
 pub use self::{
     finding::{EtcdAlarm, Finding, LeftAlone, PoolFinding},
     node::{
-        BalancerFacts, Health, HostFacts, JumpKey, Machine, MemberFacts, MeshCheck, NodeFacts, NodeFinding,
-        RemovalFacts, Scheduling,
+        AdoptionProgress, BalancerFacts, Health, HostFacts, JumpKey, Machine, MemberFacts, MeshCheck, NodeFacts,
+        NodeFinding, RemovalFacts, Scheduling,
     },
 };
 use crate::{

@@ -50,6 +50,17 @@ pub struct HostFacts {
     pub rebooted: Option<Dated<Timestamp>>,
     /// Nothing of Keelson's keeps it from updating itself any more.
     pub is_handed_over: bool,
+    /// Only of an inherited node.
+    pub adoption: Option<AdoptionProgress>,
+}
+
+/// What an adoption has done to a host.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub enum AdoptionProgress {
+    /// It was last found to match the record at this time.
+    Enrolled(Timestamp),
+    Committed,
+    GivenBack,
 }
 
 /// What the last look found: Kubernetes' word on a member, or a probe of a load balancer.
@@ -206,6 +217,10 @@ pub enum NodeFinding {
     Released,
     NodeDeleted,
     HandedOver,
+    /// It is a member of the cluster that is being adopted, and runs this version.
+    Enrolled(KubernetesVersion),
+    AdoptionCommitted,
+    GivenBack,
 }
 
 impl Health {
@@ -347,6 +362,18 @@ impl NodeFacts {
             NodeFinding::Reset => removal.reset = true,
             NodeFinding::Released => removal.released = true,
             NodeFinding::HandedOver => host.is_handed_over = true,
+            NodeFinding::Enrolled(version) => {
+                if host.adoption.is_none() {
+                    // It takes pods, so it restarts only in its turn. What labels and settings it has is not known.
+                    member.scheduling = Scheduling::Labelled(Dated { value: Digest::default(), at });
+                    (member.joined, member.version) = (true, Some(version));
+                    member.configured = Some(Digest::default());
+                    host.hooks.insert(Step::AfterJoin);
+                }
+                host.adoption = Some(AdoptionProgress::Enrolled(at));
+            }
+            NodeFinding::AdoptionCommitted => host.adoption = Some(AdoptionProgress::Committed),
+            NodeFinding::GivenBack => host.adoption = Some(AdoptionProgress::GivenBack),
             NodeFinding::NodeDeleted => removal.node_deleted = true,
         }
     }

@@ -17,6 +17,7 @@ pub use self::pool::{Machines, PoolSpec, SshAccess, StaticHost};
 pub use crate::role::Role;
 use crate::{
     Digest,
+    api_front::ApiFront,
     balancer::BalancerSpec,
     control_plane::ControlPlaneSettings,
     managed::Managed,
@@ -53,6 +54,10 @@ pub struct KubeadmSpec {
     pub auto_upgrade: bool,
     pub network: Ipv4Net,
     pub cni: Cni,
+    pub lacks_wireguard: bool,
+    pub api_front: ApiFront,
+    /// The Secret with the keys of a running cluster that is to be taken over.
+    pub adopt: Option<SecretRef>,
     pub ranges: Ranges,
     pub node_settings: NodeSettings,
     pub control_plane: ControlPlaneSettings,
@@ -190,6 +195,9 @@ impl KubeadmSpec {
             pools.extend(own.into_iter().map(|pool| PoolSpec { balancer: Some(name.clone()), ..pool }));
             balancers.insert(name, BalancerSpec::resolve(spec, balancer));
         }
+        if !cluster.has_wireguard() {
+            pools.iter_mut().for_each(|pool| pool.keep_addresses(spec));
+        }
         let mut resolved = Self {
             // Not `parse`: a minor that has lost its support since it was admitted still names a running cluster.
             version: cluster.version.clone().try_into().ok()?,
@@ -197,6 +205,9 @@ impl KubeadmSpec {
             auto_upgrade: cluster.auto_upgrade,
             network: cluster.network.parse().ok()?,
             cni: spec.cni(cluster),
+            lacks_wireguard: !cluster.has_wireguard(),
+            api_front: ApiFront::of(cluster),
+            adopt: cluster.adopt.as_ref().map(|adopt| adopt.secret_ref.clone()),
             ranges: cluster.ranges(),
             node_settings: NodeSettings::of(spec, cluster),
             control_plane: ControlPlaneSettings::of(cluster),

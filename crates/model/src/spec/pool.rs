@@ -1,11 +1,14 @@
 //! What the user asked of one pool.
 
+use std::net::Ipv4Addr;
+
 use keelson_manifest::{DynamicPool, NodeProfile, SecretRef, Spec, StaticPool, host_identity, host_key};
 use serde::{Deserialize, Serialize};
 
 use super::MachineTemplate;
 use crate::{
     metadata::NodeMetadata,
+    names::NodeName,
     node_config::Bootstrap,
     policy::Rollout,
     provider::{ProviderAccess, Providers},
@@ -43,6 +46,10 @@ pub struct StaticHost {
     pub jump: Option<Box<SshAccess>>,
     pub behind_nat: Option<bool>,
     pub site: Option<String>,
+    pub name: Option<NodeName>,
+    /// Only in a cluster without WireGuard.
+    pub address: Option<Ipv4Addr>,
+    pub provider_id: Option<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -130,6 +137,9 @@ impl PoolSpec {
             jump: jump.clone(),
             behind_nat: pool.behind_nat,
             site: pool.site.clone(),
+            name: node.name.as_deref().map(NodeName::from),
+            address: None,
+            provider_id: node.provider_id.clone(),
         });
         Self {
             name: pool.name.clone(),
@@ -147,6 +157,13 @@ impl PoolSpec {
             },
             machines: Machines::Static(hosts.collect()),
             autoscaling: None,
+        }
+    }
+
+    /// For a cluster without WireGuard.
+    pub(super) fn keep_addresses(&mut self, spec: &Spec) {
+        if let (Machines::Static(hosts), Some(pool)) = (&mut self.machines, spec.static_pool(&self.name)) {
+            hosts.iter_mut().zip(&pool.nodes).for_each(|(host, node)| host.address = node.own_address());
         }
     }
 

@@ -33,6 +33,9 @@ pub enum EventReason {
     PatchingResumed,
     ReleasingCluster,
     ClusterReleased,
+    AdoptionOnTrial,
+    AdoptionCommitted,
+    AdoptionAborted,
 }
 
 impl EventReason {

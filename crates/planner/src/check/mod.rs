@@ -3,6 +3,7 @@
 //! It calls none of the code that decides, and reads only the spec, the two blueprints and the inventory. So a fault
 //! in a decision cannot hide itself here. Its rules are looser than the planner's, and name only what must never be.
 
+mod adoption;
 mod handover;
 mod keys;
 mod nodes;
@@ -22,6 +23,7 @@ pub fn check(input: &Input, plan: &Plan) -> Result<()> {
     if before.is_released() || after.is_released() {
         return handover::check(input, plan);
     }
+    adoption::check(input, plan)?;
     if before != after {
         check_cluster(input, after)?;
         if let Some((before, after)) = before.kubeadm().zip(after.kubeadm()) {
@@ -39,7 +41,8 @@ pub fn check(input: &Input, plan: &Plan) -> Result<()> {
 
 fn check_cluster(input: &Input, after: &Blueprint) -> Result<()> {
     let before = input.blueprint;
-    let permanent = |cluster: &KubeadmBlueprint| (cluster.network, cluster.cni, cluster.ranges);
+    let permanent =
+        |cluster: &KubeadmBlueprint| (cluster.network, cluster.cni, cluster.ranges, cluster.lacks_wireguard);
     ensure!(
         before.id == after.id && before.kubeadm().map(permanent) == after.kubeadm().map(permanent),
         "it would change the cluster's id, its kind or its networks"

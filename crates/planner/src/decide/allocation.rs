@@ -8,6 +8,7 @@ use keelson_model::{
     blueprint::KubeadmBlueprint,
     inventory::Inventory,
     names::{NodeName, PoolId},
+    spec::{ClusterSpec, PoolSpec, StaticHost},
 };
 use sha2::{Digest, Sha256};
 
@@ -19,6 +20,8 @@ pub fn hash(seed: u64, purpose: &str) -> String {
 
 pub struct Allocator {
     names: BTreeSet<NodeName>,
+    /// The manifest gives these to static nodes.
+    given_names: BTreeSet<NodeName>,
     addresses: BTreeSet<Ipv4Addr>,
     pod_ranges: BTreeSet<Ipv4Net>,
     untried_addresses: Ipv4AddrRange,
@@ -26,13 +29,14 @@ pub struct Allocator {
 }
 
 impl Allocator {
-    pub fn new(cluster: &KubeadmBlueprint, inventory: &Inventory) -> Self {
+    pub fn new(cluster: &KubeadmBlueprint, spec: &ClusterSpec, inventory: &Inventory) -> Self {
         let nodes = || cluster.nodes().map(|(_, node)| node);
         let first = cluster.network.addr().to_bits().saturating_add(1);
         let last = cluster.network.broadcast().to_bits().saturating_sub(1);
         Self {
             // A name that the inventory still knows would hand its facts to the new node.
             names: nodes().map(|node| &node.name).chain(inventory.nodes.keys()).cloned().collect(),
+            given_names: spec.pools().iter().flat_map(PoolSpec::hosts).filter_map(|host| host.name.clone()).collect(),
             addresses: nodes().map(|node| node.address).collect(),
             pod_ranges: nodes().filter_map(|node| node.pod_range).collect(),
             untried_addresses: Ipv4AddrRange::new(first.into(), last.into()),
@@ -48,10 +52,16 @@ impl Allocator {
     /// The lowest free index above `after`.
     pub fn index(&mut self, pool: &PoolId, after: usize) -> usize {
         let mut index = after + 1;
-        while !self.names.insert(pool.node(index)) {
+        while self.given_names.contains(&pool.node(index)) || !self.names.insert(pool.node(index)) {
             index += 1;
         }
         index
+    }
+
+    /// Whether another node has the name or the address that the manifest gives this host.
+    pub fn is_taken(&self, host: &StaticHost) -> bool {
+        host.name.as_ref().is_some_and(|name| self.names.contains(name))
+            || host.address.is_some_and(|address| self.addresses.contains(&address))
     }
 
     /// The lowest free mesh address and pod range, or `None` when either has run out.

@@ -72,10 +72,20 @@ pub fn move_endpoint(cluster: &mut KubeadmBlueprint, inventory: &Inventory) {
     let on_node = |node: &Node, balancer: Option<&String>| {
         Some(Endpoint {
             host: inventory.endpoint(node)?.0.to_owned(),
+            port: None,
             balancer: balancer.cloned(),
             node: Some(node.name.clone()),
         })
     };
+    let is_named = || {
+        let certified = controls(&|_, goal, facts| goal.is_certified(facts));
+        !certified.is_empty() && certified.iter().all(|(node, is_certified)| *is_certified || !node.is_wanted())
+    };
+    if let Some(host) = cluster.api_front.host.clone() {
+        let own = is_named().then_some(Endpoint { host, port: cluster.api_front.port, balancer: None, node: None });
+        cluster.endpoint = own.or(cluster.endpoint.take());
+        return;
+    }
     let through_balancer = api_balancer(cluster).and_then(|(name, balancer)| {
         let listeners = Digest::of(&listeners(cluster, inventory, name));
         let mut pools = cluster.pools.iter().filter(|pool| pool.balancer.as_ref() == Some(name));
@@ -89,12 +99,11 @@ pub fn move_endpoint(cluster: &mut KubeadmBlueprint, inventory: &Inventory) {
             .filter(|node| node.is_wanted())
             .filter(|node| is_current(node) || forwards(node))
             .min_by_key(|node| !is_current(node))?;
-        let certified = controls(&|_, goal, facts| goal.is_certified(facts));
-        let is_named =
-            !certified.is_empty() && certified.iter().all(|(node, is_certified)| *is_certified || !node.is_wanted());
         match &balancer.hostname {
-            _ if !is_named || !dns::resolves(cluster, inventory, name) => None,
-            Some(hostname) => Some(Endpoint { host: hostname.clone(), balancer: Some(name.clone()), node: None }),
+            _ if !is_named() || !dns::resolves(cluster, inventory, name) => None,
+            Some(hostname) => {
+                Some(Endpoint { host: hostname.clone(), port: None, balancer: Some(name.clone()), node: None })
+            }
             None => on_node(node, Some(name)),
         }
     });

@@ -7,8 +7,9 @@ use crate::desired::mesh::{is_peer, mesh};
 pub fn revise(cluster: &mut KubeadmBlueprint, inventory: &Inventory) {
     let revision = cluster.mesh.revision + 1;
     // First, because the choice of a relay depends on it.
+    let lacks_wireguard = cluster.lacks_wireguard;
     for node in cluster.nodes_mut() {
-        node.meshed_at = is_peer(node, inventory).then(|| node.meshed_at.unwrap_or(revision));
+        node.meshed_at = is_peer(node, inventory, lacks_wireguard).then(|| node.meshed_at.unwrap_or(revision));
     }
     let Mesh { peers, mtu, relay, .. } = mesh(cluster, inventory);
     let digest = Digest::of(&(peers, mtu, relay));

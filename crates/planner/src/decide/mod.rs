@@ -23,7 +23,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::Result;
 use keelson_model::{
     blueprint::{
-        Blueprint, BlueprintKind, KubeadmBlueprint, ManagedBlueprint, MeshVersion, lifecycle::Event, upkeep::Upkeep,
+        Adoption, Blueprint, BlueprintKind, KubeadmBlueprint, ManagedBlueprint, MeshVersion, lifecycle::Event,
+        upkeep::Upkeep,
     },
     inventory::Inventory,
     names::{ClusterId, PoolId},
@@ -44,12 +45,16 @@ pub fn empty_blueprint(spec: &ClusterSpec, seed: u64) -> Blueprint {
             version: spec.version.clone(),
             network: spec.network,
             cni: spec.cni,
+            lacks_wireguard: spec.lacks_wireguard,
+            api_front: spec.api_front.clone(),
+            is_inherited: spec.adopt.is_some(),
+            adoption: spec.adopt.is_some().then_some(Adoption::Converting),
             ranges: spec.ranges,
             profile: spec.profile(),
             node_settings: spec.node_settings.clone(),
             control_plane: spec.control_plane.clone(),
-            is_hardened: !spec.defers_hardening,
-            refuses_policies_by_default: true,
+            is_hardened: !spec.defers_hardening && spec.adopt.is_none(),
+            refuses_policies_by_default: spec.adopt.is_none(),
             keys: rotation::first_generations(spec),
             policy: spec.policy.clone(),
             requests: Requests::default(),
@@ -90,6 +95,17 @@ pub fn take_request(blueprint: &mut Blueprint, input: &Input) -> Result<()> {
     }
 }
 
+/// The first nodes of an adopted cluster: the hosts that its manifest lists, all of them members already.
+pub fn inherit_nodes(cluster: &mut KubeadmBlueprint, input: &Input, schedule: &mut Schedule) -> Result<()> {
+    pools::follow_spec(cluster, Some(cluster.version.clone()), input, schedule)?;
+    cluster.pools.iter_mut().for_each(|pool| pool.is_inherited = true);
+    for node in cluster.nodes_mut() {
+        node.is_inherited = true;
+        node.transition(Event::JoinPlanned)?;
+    }
+    Ok(())
+}
+
 /// Moves each wanted node to the state that the inventory shows it to have reached.
 pub fn follow_facts(cluster: &mut KubeadmBlueprint, inventory: &Inventory) -> Result<()> {
     Ok(cluster.nodes_mut().try_for_each(|node| node.transition(Event::Observed(inventory.progress(node))))?)
@@ -104,6 +120,7 @@ pub fn follow_spec(
 ) -> Result<BTreeSet<PoolId>> {
     cluster.node_settings = spec.node_settings.clone();
     cluster.control_plane = spec.control_plane.clone();
+    cluster.api_front = spec.api_front.clone();
     cluster.is_hardened = !spec.defers_hardening;
     balancers::follow_spec(cluster, spec, input.seed);
     scaling::follow_spec(cluster, input, schedule)?;

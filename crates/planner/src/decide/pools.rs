@@ -194,6 +194,7 @@ fn new_pool<'a>(
         rollout: wanted.rollout,
         under_repair: 0,
         profile: wanted.profile,
+        is_inherited: false,
         metadata: wanted.metadata.clone(),
         bootstrap: wanted.bootstrap.clone(),
         dynamic,

@@ -38,7 +38,7 @@ impl<'a> Staffing<'a> {
         Self {
             seed: input.seed,
             inventory: input.inventory,
-            allocator: Allocator::new(cluster, input.inventory),
+            allocator: Allocator::new(cluster, input.spec, input.inventory),
             hosts_in_use: cluster.nodes().filter_map(|(_, node)| node.host_endpoint().map(str::to_owned)).collect(),
             is_exhausted: false,
             understaffed: BTreeSet::new(),
@@ -61,7 +61,7 @@ impl<'a> Staffing<'a> {
         let hash = pool.dynamic.as_ref().map(|origin| origin.hash.clone()).unwrap_or_default();
         let mut last_index = 0;
         for _ in present..count.min(room) {
-            self.add(pool, &mut last_index, |index| Origin::Machine(machine_name(owner, &name, &hash, index)));
+            self.add(pool, &mut last_index, None, |index| Origin::Machine(machine_name(owner, &name, &hash, index)));
         }
         Ok(())
     }
@@ -80,8 +80,13 @@ impl<'a> Staffing<'a> {
                 let blocker = format!("host {} has not finished leaving the cluster", host.ssh.endpoint);
                 let remedy = "it joins again once it is clean";
                 schedule.wait(Wait::new(Subject::Cluster, WaitReason::HostStillLeaving, blocker, remedy));
+            } else if self.allocator.is_taken(host) {
+                self.understaffed.extend((pool.role == Role::Control).then(|| pool.id.clone()));
+                let blocker = format!("another node has the name or the address of host {}", host.ssh.endpoint);
+                let remedy = "it joins once that node has left; or give it another name";
+                schedule.wait(Wait::new(Subject::Cluster, WaitReason::HostStillLeaving, blocker, remedy));
             } else {
-                self.add(pool, &mut last_index, |_| Origin::Host(Box::new((*host).clone())));
+                self.add(pool, &mut last_index, Some(host), |_| Origin::Host(Box::new((*host).clone())));
             }
         }
         Ok(())
@@ -106,18 +111,29 @@ impl<'a> Staffing<'a> {
         Ok(())
     }
 
-    fn add(&mut self, pool: &mut Pool, last_index: &mut usize, origin: impl FnOnce(usize) -> Origin) {
-        let Some((address, pod_range)) = self.allocator.addresses(pool.role != Role::Balancer) else {
+    fn add(
+        &mut self,
+        pool: &mut Pool,
+        last_index: &mut usize,
+        host: Option<&StaticHost>,
+        origin: impl FnOnce(usize) -> Origin,
+    ) {
+        let own = host.and_then(|host| host.address).map(|address| (address, None));
+        let Some((address, pod_range)) = own.or_else(|| self.allocator.addresses(pool.role != Role::Balancer)) else {
             self.is_exhausted = true;
             self.understaffed.insert(pool.id.clone());
             return;
         };
-        *last_index = self.allocator.index(&pool.id, *last_index);
+        let name = host.and_then(|host| host.name.clone()).unwrap_or_else(|| {
+            *last_index = self.allocator.index(&pool.id, *last_index);
+            pool.id.node(*last_index)
+        });
         let progress = if pool.dynamic.is_some() { Progress::NoMachine } else { Progress::HasMachine };
         pool.nodes.push(Node {
-            name: pool.id.node(*last_index),
+            name,
             incarnation: allocation::hash(self.seed, &address.to_string()),
             origin: origin(*last_index),
+            is_inherited: false,
             address,
             pod_range,
             lifecycle: Lifecycle::new(pool.role, progress),

@@ -24,10 +24,11 @@ pub fn is_api_closed(cluster: &KubeadmBlueprint) -> bool {
     api_balancer(cluster).is_some() && cluster.endpoint.as_ref().is_some_and(|endpoint| endpoint.balancer.is_some())
 }
 
-/// The names by which the API is reached through a load balancer, now or after the move that is due.
+/// The names by which the API is reached, other than the control nodes' own addresses: now, or after the move that is due.
 pub fn api_names(cluster: &KubeadmBlueprint, inventory: &Inventory) -> BTreeSet<String> {
-    let current = cluster.endpoint.iter().filter(|endpoint| endpoint.balancer.is_some());
+    let current = cluster.endpoint.iter().filter(|endpoint| endpoint.balancer.is_some() || endpoint.is_users());
     let mut names: BTreeSet<String> = current.map(|endpoint| endpoint.host.clone()).collect();
+    names.extend(cluster.api_front.host.iter().chain(&cluster.api_front.names).cloned());
     if let Some((name, balancer)) = api_balancer(cluster) {
         names.extend(balancer.hostname.clone());
         names.extend(cluster.balancer_nodes(name).filter_map(|node| Some(inventory.endpoint(node)?.0.to_owned())));

@@ -20,16 +20,18 @@ pub fn mesh(cluster: &KubeadmBlueprint, inventory: &Inventory) -> Mesh {
     members.sort_by_key(|(_, peer)| peer.address);
     Mesh {
         revision: cluster.mesh.revision,
+        lacks_wireguard: cluster.lacks_wireguard,
         network: cluster.network,
         ranges: cluster.ranges,
         mtu: mtu(cluster, inventory),
-        relay: relay(&members, inventory),
+        relay: relay(&members, inventory).filter(|_| !cluster.lacks_wireguard),
         peers: members.into_iter().map(|(_, peer)| peer).collect(),
     }
 }
 
 pub fn mtu(cluster: &KubeadmBlueprint, inventory: &Inventory) -> u16 {
-    let sizes = cluster.nodes().filter(|(_, node)| is_peer(node, inventory)).map(|(_, node)| inventory.of(node));
+    let peers = cluster.nodes().filter(|(_, node)| is_peer(node, inventory, cluster.lacks_wireguard));
+    let sizes = peers.map(|(_, node)| inventory.of(node));
     let narrowest =
         sizes.flat_map(|facts| facts.host.link.iter().map(|link| link.mtu).chain(facts.host.path_mtu)).min();
     let measured = narrowest.unwrap_or(WIDEST_PATH).clamp(NARROWEST_PATH, WIDEST_PATH) - TUNNEL_OVERHEAD;
@@ -38,8 +40,8 @@ pub fn mtu(cluster: &KubeadmBlueprint, inventory: &Inventory) -> u16 {
 
 fn peer(cluster: &KubeadmBlueprint, pool: &Pool, node: &Node, inventory: &Inventory) -> Option<Peer> {
     let (facts, host) = (inventory.of(node), node.host());
-    let (link, (endpoint, _)) =
-        facts.host.link.as_ref().zip(inventory.endpoint(node)).filter(|_| is_peer(node, inventory))?;
+    let link = facts.host.link.as_ref().filter(|_| is_peer(node, inventory, cluster.lacks_wireguard));
+    let (link, (endpoint, _)) = link.zip(inventory.endpoint(node))?;
     // As in Claudie, a host can be dialled at a public endpoint even if that is not its own address.
     let seems_hidden = host.is_some_and(|host| host.jump.is_some() || (link.is_translated && is_private(endpoint)));
     let port = facts.machine.as_ref().and_then(|machine| machine.wireguard_port).unwrap_or(WIREGUARD_PORT);
@@ -50,7 +52,7 @@ fn peer(cluster: &KubeadmBlueprint, pool: &Pool, node: &Node, inventory: &Invent
     Some(Peer {
         node: node.name.clone(),
         serves_api: pool.role == Role::Control && (node.is_intact() || is_fallback_server(cluster, node, inventory)),
-        public_key: next_key.or(facts.host.wireguard_key.as_ref())?.clone(),
+        public_key: next_key.or(facts.host.wireguard_key.as_ref()).cloned().unwrap_or_default(),
         endpoint: endpoint.to_owned(),
         port: if can_only_dial { WIREGUARD_PORT } else { port },
         private_address: link.address.filter(|_| link.is_translated).map(|address| address.addr()),
@@ -85,9 +87,9 @@ fn relay(members: &[(&Node, Peer)], inventory: &Inventory) -> Option<Peer> {
     best.map(|(_, peer)| peer.clone())
 }
 
-pub(crate) fn is_peer(node: &Node, inventory: &Inventory) -> bool {
+pub(crate) fn is_peer(node: &Node, inventory: &Inventory, lacks_wireguard: bool) -> bool {
     let facts = inventory.of(node);
-    !node.is_removing() && facts.host.wireguard_key.is_some() && facts.host.link.is_some()
+    !node.is_removing() && (facts.host.wireguard_key.is_some() || lacks_wireguard) && facts.host.link.is_some()
 }
 
 pub(crate) fn applied(node: &Node, inventory: &Inventory) -> u64 {

@@ -37,6 +37,8 @@ pub fn config(cluster: &KubeadmBlueprint, inventory: &Inventory, pool: &Pool) ->
         is_hardened: cluster.is_hardened,
         is_patched: cluster.is_patched(pool),
         ingress: firewall::on_host(cluster, pool),
+        lacks_wireguard: cluster.lacks_wireguard,
+        is_on_trial: cluster.adoption.is_some(),
     };
     NodeConfig::new(&cluster.node_settings, &pool.bootstrap, decided)
 }

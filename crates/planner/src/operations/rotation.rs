@@ -26,9 +26,9 @@ const OF_CONTROL_PLANE: [KeyKind; 3] = [KeyKind::Ca, KeyKind::ServiceAccount, Ke
 /// The nodes of a batch are cut off until their peers have the new keys, and each batch costs a visit to every host.
 const WIREGUARD_BATCHES: usize = 10;
 
-/// What a new cluster starts with.
+/// What a new cluster starts with. An adopted one is hardened after its commit, as a running cluster is.
 pub fn first_generations(spec: &KubeadmSpec) -> Generations {
-    let kinds = OF_HARDENING.into_iter().filter(|_| !spec.defers_hardening);
+    let kinds = OF_HARDENING.into_iter().filter(|_| !spec.defers_hardening && spec.adopt.is_none());
     let states = kinds.map(|kind| KeyState { kind, generation: 1, phase: None }).collect();
     Generations { states, ..Generations::default() }
 }

@@ -8,6 +8,7 @@ use keelson_model::{
     balancer::{Balancer, BalancerSpec, Naming},
     blueprint::{Blueprint, Node, Pool},
     impact::Impact,
+    job::{API_PORT, host_and_port},
     placement::Engine,
     spec::{ClusterSpec, PoolSpec, Role},
     url::login_in,
@@ -101,6 +102,8 @@ pub fn of_cluster(before: &Existing, spec: &ClusterSpec, after: &Blueprint) -> V
             "certificateLifetime": format!("{:#}", policy.certificate_lifetime),
             "etcdSnapshots.every": format!("{:#}", policy.snapshot_every),
             "etcdSnapshots.keep": policy.snapshots_kept,
+            "apiEndpoint": cluster.api_front.host.as_ref().map(|host| host_and_port(host, cluster.api_front.port.unwrap_or(API_PORT))),
+            "apiNames": Some(&cluster.api_front.names).filter(|names| !names.is_empty()),
             "the API's load balancer": cluster.endpoint.as_ref().and_then(|endpoint| endpoint.balancer.as_ref()),
         }));
         fields.extend(of_nodes);

@@ -1,7 +1,12 @@
 use jiff::Timestamp;
 use keelson_manifest::Spec;
 use keelson_model::{
-    blueprint::Blueprint, inventory::Inventory, names::ClusterId, provider::Reference, spec::ClusterSpec,
+    blueprint::{Adoption, Blueprint},
+    inventory::Inventory,
+    names::ClusterId,
+    policy::Requests,
+    provider::Reference,
+    spec::ClusterSpec,
 };
 
 use super::{
@@ -45,6 +50,19 @@ impl Existing {
             now,
             seed: SEED,
         }
+    }
+
+    /// As it will be once its adoption is committed. Edits that wait for that are still to come.
+    pub(super) fn once_committed(&self) -> Self {
+        let (mut blueprint, mut inventory) = (self.blueprint.clone(), self.inventory.clone());
+        let mut spec = unpaused(&self.spec);
+        spec.requests = Requests::default();
+        if blueprint.adoption() != Some(Adoption::Committing) {
+            blueprint.kubeadm_mut().into_iter().for_each(|cluster| cluster.adoption = Some(Adoption::Converting));
+            blueprint = rehearse(&spec, false, &blueprint, &mut inventory, SEED).blueprint;
+        }
+        blueprint.kubeadm_mut().into_iter().for_each(|cluster| cluster.adoption = None);
+        Self { blueprint, inventory, ..self.clone() }
     }
 
     /// The clusters that `spec` leads to from nothing.

@@ -16,6 +16,7 @@ use std::collections::BTreeMap;
 
 use keelson_manifest::{FieldPath, Problem, Rule, Spec};
 use keelson_model::{
+    blueprint::Adoption,
     inventory::Inventory,
     provider::Reference,
     running::as_running,
@@ -32,7 +33,7 @@ pub use self::{
     postponed::{Postponed, postponed},
     shared::{ANY_CLUSTER, Edit},
 };
-use crate::{decide::empty_blueprint, handover::released, planning::paused};
+use crate::{adoption::held_edit, decide::empty_blueprint, handover::released, planning::paused};
 
 const SEED: u64 = 2;
 
@@ -75,13 +76,27 @@ pub fn preview(spec: &Spec, templates: &[Reference], existing: &[Existing]) -> P
             Some(before) if before.blueprint.is_released() => {
                 preview.holds.push(Hold::of(&wanted.name, released(wanted.deletion_protection)));
             }
+            Some(before) if before.blueprint.adoption().is_some() => preview.add_during_adoption(&wanted, before),
+            None if wanted.kubeadm().is_some_and(|spec| spec.adopt.is_some()) => {
+                let nodes: usize = wanted.pools().iter().map(|pool| pool.hosts().len()).sum();
+                preview
+                    .note(&wanted.name, format!("it is adopted with its {nodes} running nodes, and nothing is built"));
+            }
             before => preview.add(&wanted, false, before),
         }
     }
     for before in dropped.into_values() {
-        match before.blueprint.is_released() {
-            true => preview.forget(&before.spec.name),
-            false => preview.add(&before.spec, true, Some(before)),
+        let (name, is_released) = (&before.spec.name, before.blueprint.is_released());
+        match before.blueprint.adoption() {
+            _ if is_released => {
+                preview.note(name, "it is released, so Keelson forgets it and leaves it running".into())
+            }
+            None => preview.add(&before.spec, true, Some(before)),
+            // An earlier file does not tell whether its adoption has been committed since.
+            Some(phase) if phase == Adoption::Committing || !before.is_live => {
+                preview.add(&before.spec, true, Some(&before.once_committed()))
+            }
+            Some(_) => preview.note(name, "its adoption is undone, and it is left running".into()),
         }
     }
     preview
@@ -101,9 +116,18 @@ impl Preview {
         groups.into_iter().map(warning).collect()
     }
 
-    fn forget(&mut self, cluster: &str) {
+    /// An edit is shown with what it would do after the commit.
+    fn add_during_adoption(&mut self, spec: &ClusterSpec, before: &Existing) {
+        let earlier = self.changes.len();
+        self.add(spec, false, Some(&before.once_committed()));
+        if before.is_live && self.changes.len() > earlier {
+            self.holds.push(Hold::of(&spec.name, held_edit(&before.blueprint.id)));
+        }
+    }
+
+    /// A change of the cluster as a whole, which touches no node.
+    fn note(&mut self, cluster: &str, reason: String) {
         let mut changes = Changes { cluster, list: Vec::new() };
-        let reason = "it is released, so Keelson forgets it and leaves it running".to_owned();
         changes.add(Action::Update, format!("cluster/{cluster}"), None, reason);
         self.changes.append(&mut changes.list);
     }

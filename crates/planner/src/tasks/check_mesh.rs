@@ -28,6 +28,10 @@ pub static TASK: TaskKind = TaskKind {
 
 /// Whether the node is known to reach the control plane. It asks for the step when that is due.
 pub fn is_done(pass: &mut Pass, node: &Node) -> bool {
+    // The user's own network may drop the pings with which it is tried.
+    if pass.cluster.lacks_wireguard {
+        return true;
+    }
     let facts = pass.inventory.of(node);
     let Some(check) = &facts.host.mesh_check else {
         if pass.control_plane_lists(node) {

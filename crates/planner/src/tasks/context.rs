@@ -48,6 +48,8 @@ pub trait Keyring: Vault {
     fn authorities(&self) -> &Authorities;
     fn trust(&self) -> Trust;
     fn encryption_keys(&self, generations: &[u32]) -> EncryptionKeys;
+    /// The EncryptionConfiguration that an adopted cluster came with, as its control nodes have it.
+    fn inherited_encryption(&self) -> Option<Secret>;
     fn authorized_keys(&self, pool: &PoolId) -> Result<AuthorizedKeys>;
     fn kubelet(&self, node: &NodeName, address: Ipv4Addr) -> Result<KubeletIdentities>;
     /// A short-lived administrator of the cluster.
@@ -146,6 +148,7 @@ impl<'a> JobContext<'a> {
         let needs_control_plane = sets_nodes_up && nodes.iter().any(|(pool, _)| pool.role == Role::Control);
         let setup = ClusterSetup {
             id: self.blueprint.id.clone(),
+            is_inherited: cluster.is_inherited,
             version: cluster.version.clone(),
             cni: cluster.cni,
             profile: cluster.profile,
@@ -209,6 +212,8 @@ impl<'a> JobContext<'a> {
                 role: pool.role,
                 profile: pool.profile,
                 mesh_address: node.address,
+                provider_id: node.provider_id(),
+                is_inherited: node.is_inherited,
                 data_disk: facts.machine.as_ref().and_then(|machine| machine.data_disk.clone()).unwrap_or_default(),
             })
         };
@@ -310,6 +315,10 @@ impl Keyring for NoSecrets {
 
     fn encryption_keys(&self, _: &[u32]) -> EncryptionKeys {
         EncryptionKeys::default()
+    }
+
+    fn inherited_encryption(&self) -> Option<Secret> {
+        None
     }
 
     fn authorized_keys(&self, _: &PoolId) -> Result<AuthorizedKeys> {

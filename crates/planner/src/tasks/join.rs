@@ -84,7 +84,11 @@ pub fn look_for_members(pass: &mut Pass) {
         return;
     }
     let doubtful = control_plane::nodes_that_are(InEtcd::Possibly, cluster, inventory);
-    for node in doubtful.into_iter().filter(|node| inventory.of(node).host.mesh_check.is_some()) {
+    let is_connected = |node: &&Node| {
+        let host = &inventory.of(node).host;
+        host.mesh_check.is_some() || (cluster.lacks_wireguard && host.mesh_revision.is_some())
+    };
+    for node in doubtful.into_iter().filter(is_connected) {
         if node.is_wanted() && pass.api_servers.is_empty() {
             pass.schedule.want(&TASK, node.subject());
         } else if !node.is_wanted() && control_plane::is_api_in_doubt(cluster, inventory) {

@@ -7,11 +7,15 @@ pub(crate) mod authorise;
 pub(crate) mod certify_kubelet;
 pub(crate) mod check_mesh;
 pub(crate) mod check_updates;
+pub(crate) mod commit_adoption;
 pub(crate) mod configure;
 pub(crate) mod configure_balancer;
 pub(crate) mod connect;
 pub(crate) mod delete_node;
 pub(crate) mod drain;
+pub(crate) mod enrol;
+pub(crate) mod extend_certificate;
+pub(crate) mod give_back;
 pub(crate) mod hand_over;
 pub(crate) mod hook;
 pub(crate) mod init;
@@ -107,6 +111,10 @@ pub fn of(step: Step) -> &'static TaskKind {
         Step::Release => &release::TASK,
         Step::DeleteNode => &delete_node::TASK,
         Step::HandOverHost => &hand_over::TASK,
+        Step::Enrol => &enrol::TASK,
+        Step::ExtendCertificate => &extend_certificate::TASK,
+        Step::CommitAdoption => &commit_adoption::TASK,
+        Step::GiveBack => &give_back::TASK,
     }
 }
 

@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use keelson_model::{
+    Digest,
     blueprint::Node,
     inventory::{EtcdAlarm, Health, Inventory},
     job::KuberAction,
@@ -123,7 +124,13 @@ fn job(context: &JobContext, _: &Work) -> Result<AnyJob> {
     let action = KuberAction::Observe {
         patient: members.iter().any(|(_, node)| facts(node).health.is_unseen()),
         known: cluster.members().map(|(_, node)| (node.name.clone(), node.address)).collect(),
-        labelled: names_of(&members, |node| facts(node).member.labelled().is_some()),
+        // An inherited node counts as labelled, with no digest, before it has Keelson's labels.
+        labelled: names_of(&members, |node| {
+            facts(node).member.labelled().is_some_and(|labelled| labelled.value != Digest::default())
+        }),
+        is_read_only: cluster.adoption.is_some(),
+        has_foreign_ids: cluster.is_inherited
+            || cluster.nodes().any(|(_, node)| node.provider_id() != Some(node.name.provider_id())),
         restarted: names_of(&members, |node| {
             let health = facts(node).health;
             matches!(health, Health::Restarted { .. }) || (node.maintenance().is_some() && health.is_unwell())

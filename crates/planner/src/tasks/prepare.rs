@@ -97,25 +97,27 @@ fn expected(job: &AnyJob) -> Vec<Finding> {
     let Some(HostAction::Prepare { configs, may_restart: allowed, .. }) = job.host_action() else { return Vec::new() };
     on_targets(job, |target| {
         let made_up = Digest::of(&target.login.node).to_string();
+        let has_wireguard = configs.get(&target.pool).is_none_or(|config| !config.lacks_wireguard);
+        let link = Link { address: None, router: String::new(), mtu: WIDEST_PATH, is_translated: false };
         let seen = [
             // The two keys have their real lengths, so that a record of stand-ins has its real size.
-            NodeFinding::HostKey(format!("ssh-ed25519 {made_up:A>68}")),
-            NodeFinding::WireguardKey(format!("{made_up:A>43}=")),
-            NodeFinding::Link(Link { address: None, router: String::new(), mtu: WIDEST_PATH, is_translated: false }),
+            Some(NodeFinding::HostKey(format!("ssh-ed25519 {made_up:A>68}"))),
+            has_wireguard.then(|| NodeFinding::WireguardKey(format!("{made_up:A>43}="))),
+            Some(NodeFinding::Link(link)),
         ];
         let restarted = allowed.contains(&target.login.node).then_some(NodeFinding::AwaitsRestart(false));
         let prepared = configs.get(&target.pool).map(|config| NodeFinding::Prepared(config.digest.clone()));
-        seen.into_iter().chain(restarted).chain(prepared)
+        seen.into_iter().flatten().chain(restarted).chain(prepared)
     })
 }
 
-fn on_claim(inventory: &mut Inventory, subject: &Subject) {
+pub(super) fn on_claim(inventory: &mut Inventory, subject: &Subject) {
     if let Some(facts) = facts_of(inventory, subject) {
         facts.host.open_attempts = facts.host.open_attempts.saturating_add(1);
     }
 }
 
-fn on_outcome(inventory: &mut Inventory, subject: &Subject, outcome: &Outcome) {
+pub(super) fn on_outcome(inventory: &mut Inventory, subject: &Subject, outcome: &Outcome) {
     if let Some(facts) = facts_of(inventory, subject) {
         facts.host.open_attempts = facts.host.open_attempts.saturating_sub(1);
     }

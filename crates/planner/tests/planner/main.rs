@@ -1,6 +1,7 @@
 #![cfg(test)]
 
 mod addons;
+mod adoption;
 mod balancers;
 mod bundles;
 mod clouds;

@@ -289,7 +289,7 @@ impl World {
             return None;
         };
         let (node, wanted) = (target.login.node.clone(), (configs[&target.pool].value.clone(), self.mirror));
-        let needs_restart = self.running.get(&target.incarnation).is_some_and(|(config, mirror)| {
+        let needs_restart = self.running.get(&target.incarnation).map_or(target.is_inherited, |(config, mirror)| {
             let config = NodeConfig { version: wanted.0.version.clone(), ..config.clone() };
             let is_kubelet = target.joined && target.role != Role::Balancer;
             is_kubelet && (config.impact_of(&wanted.0) == Impact::Restart || *mirror != wanted.1)

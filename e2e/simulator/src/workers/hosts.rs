@@ -41,7 +41,7 @@ impl Run {
             return Ok(Move::Waits);
         }
         match (&job.action, own_tenant(world, host, target)) {
-            (HostAction::Prepare { .. }, _) if moves == 0 => {
+            (HostAction::Prepare { .. } | HostAction::Enrol(_), _) if moves == 0 => {
                 return Ok(Move::GoesOn(vec![found(NodeFinding::HostKey(host.to_string()))]));
             }
             (HostAction::Prepare { configs, may_restart, unregistered, .. }, own) => {
@@ -57,7 +57,11 @@ impl Run {
                 findings.extend(self.expected_of(node).into_iter().filter(is_left));
                 return Ok(Move::Ends(findings));
             }
-            (HostAction::Release, None) => {}
+            (HostAction::Enrol(_), _) => enrol(world, host, target)?,
+            (HostAction::GiveBack, Some(_)) => {
+                world.edit(host, |tenant| (tenant.incarnation, tenant.has_foreign_kubelet) = (String::new(), true));
+            }
+            (HostAction::Release | HostAction::GiveBack, None) => {}
             (_, None) => return Err(failure("the host is not set up for this node")),
             (HostAction::Release, Some(_)) => {
                 world.wipe(host);
@@ -66,7 +70,7 @@ impl Run {
             (HostAction::Connect(mesh), Some(_)) => {
                 let tenancy = |peer: &Peer| peer.public_key.parse().ok();
                 let peers = mesh.peers.iter().filter_map(tenancy).collect();
-                let api_servers = mesh.peers.iter().filter(|peer| peer.serves_api).filter_map(tenancy).collect();
+                let api_servers = mesh.peers.iter().filter(|peer| peer.serves_api).map(|peer| peer.address).collect();
                 world.edit(host, |tenant| (tenant.peers, tenant.api_servers) = (peers, api_servers));
             }
             (HostAction::CheckMesh(check), Some(_)) => {
@@ -128,6 +132,18 @@ impl Run {
     }
 }
 
+fn enrol(world: &mut World, host: HostId, target: &Target) -> Result<(), Outcome> {
+    let is_it = |tenant: &Tenant| {
+        (tenant.incarnation.is_empty() || tenant.incarnation == target.incarnation)
+            && (tenant.has_joined && tenant.node == target.login.node)
+    };
+    if !world.tenant(host).is_some_and(is_it) {
+        return Err(failure("the host is not the node that the record describes"));
+    }
+    world.edit(host, |tenant| tenant.incarnation.clone_from(&target.incarnation));
+    Ok(())
+}
+
 fn prepare(
     world: &mut World,
     host: HostId,
@@ -135,7 +151,7 @@ fn prepare(
     target: &Target,
     config: &NodeConfig,
     may_restart: bool,
-) -> [NodeFinding; 2] {
+) -> impl Iterator<Item = NodeFinding> + use<> {
     let wanted = KubeletConfig { max_pods: config.max_pods, mirror: world.mirror, restored: config.restored };
     let mut tenant = own.unwrap_or_else(|| {
         // The node of a host that was given up left long ago, so clearing its remains loses nothing.
@@ -153,6 +169,7 @@ fn prepare(
             version: target.version.clone(),
             peers: BTreeSet::new(),
             api_servers: BTreeSet::new(),
+            has_foreign_kubelet: false,
             is_running: false,
             has_joined: false,
             config: wanted,
@@ -166,21 +183,22 @@ fn prepare(
     if !tenant.has_joined {
         tenant.version = target.version.clone();
     }
-    let needs_restart = tenant.config != wanted && tenant.is_running && tenant.role != Role::Balancer;
+    let is_outdated = tenant.config != wanted || tenant.has_foreign_kubelet;
+    let needs_restart = is_outdated && tenant.is_running && tenant.role != Role::Balancer;
     let (awaits_restart, restarts) = (needs_restart && !may_restart, needs_restart && may_restart);
     if !awaits_restart {
-        tenant.config = wanted;
+        (tenant.config, tenant.has_foreign_kubelet) = (wanted, false);
     }
     if restarts {
         tenant.restarts_until = world.now + RESTART;
         world.news.push(format!("    the kubelet of {} restarts", tenant.node));
     }
-    let key = tenant.tenancy.to_string();
+    let key = (!config.lacks_wireguard).then(|| NodeFinding::WireguardKey(tenant.tenancy.to_string()));
     world.hosts.entry(host).and_modify(|host| (host.tenant, host.failed_cleanings) = (Some(tenant), None));
     if restarts {
         world.register(host);
     }
-    [NodeFinding::WireguardKey(key), NodeFinding::AwaitsRestart(awaits_restart)]
+    key.into_iter().chain([NodeFinding::AwaitsRestart(awaits_restart)])
 }
 
 fn check_mesh(world: &World, host: HostId, check: &MeshCheckJob, target: &Target) -> Result<MeshCheck, Outcome> {

@@ -53,7 +53,11 @@ impl Run {
             (KubeadmAction::StopControlPlane(_), Some(_)) => {
                 world.edit(host, |tenant| (tenant.is_running, tenant.has_joined) = (false, false));
             }
-            (KubeadmAction::RenewCertificates { .. }, Some(_)) => {}
+            (KubeadmAction::RenewCertificates { .. } | KubeadmAction::ExtendCertificate { .. }, Some(_)) => {}
+            (KubeadmAction::CommitAdoption, Some(_)) if !world.reaches_api(host) => {
+                return Err(failure("the Kubernetes API does not answer"));
+            }
+            (KubeadmAction::CommitAdoption, Some(_)) => {}
             (KubeadmAction::Configure { .. }, Some(tenant)) => {
                 let given =
                     job.setup.control_plane.as_ref().ok_or_else(|| failure("the job lacks the control plane"))?;

@@ -41,14 +41,14 @@ impl Run {
 
     /// Any other job for the cluster as a whole simply succeeds.
     fn observe(&self, world: &mut World, job: &KuberJob) -> Move {
-        let KuberAction::Observe { known, labelled, restarted, .. } = &job.action else {
+        let KuberAction::Observe { known, labelled, restarted, is_read_only, .. } = &job.action else {
             return Move::Ends(self.expected.clone());
         };
         // Kubernetes goes on calling a restarting kubelet ready, so only those that the job names are waited for.
         if world.tenants().any(|(.., tenant)| restarted.contains(&tenant.node) && world.is_restarting(tenant)) {
             return Move::Waits;
         }
-        let is_stray = |name: &&NodeName| !known.contains_key(*name) && !world.is_node_ready(name);
+        let is_stray = |name: &&NodeName| !is_read_only && !known.contains_key(*name) && !world.is_node_ready(name);
         let strays = Vec::from_iter(world.kubernetes.keys().filter(is_stray).cloned());
         world.kubernetes.retain(|name, _| !strays.contains(name));
         let unlabelled =

@@ -10,7 +10,7 @@ awaited() {
   each_noted shared-unit note_if_down
   if ((${#down[@]} > 0)); then
     echo "${down[*]} did not start; see journalctl -u ${down[0]}"
-  elif [[ ! -e /sys/class/net/wg0 ]]; then
+  elif is_noted interface wg0 && [[ ! -e /sys/class/net/wg0 ]]; then
     echo "it has no wg0; see journalctl -u wg-quick@wg0"
   elif [[ $ROLE == balancer ]]; then
     [[ -n $(ask_health) ]] || echo "its load balancer does not answer; see journalctl -u keelson-balancer"

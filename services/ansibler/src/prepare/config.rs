@@ -19,6 +19,7 @@ use super::{
     needs::OLDEST_CONTAINERD,
 };
 use crate::{
+    adopt::PACKAGED_KUBELET_ARGUMENTS,
     host_config::{BOOT_SCRIPTS, File, Group, Handler, HostConfig, Leftover, Unit},
     templates::render,
     updates,
@@ -32,6 +33,8 @@ const SYSCTL: Handler = Handler::new("sysctl", "load_sysctl");
 const MULTIPATH: Handler = Handler::new("multipath", "reload_multipath");
 
 const SYSCTL_FILE: &str = "/etc/sysctl.d/90-keelson.conf";
+/// It sorts after the drop-ins that the host has.
+const INHERITED_KUBELET: &str = "/etc/systemd/system/kubelet.service.d/zz-keelson.conf";
 /// The kubelet writes it, so that a shutdown waits for its pods.
 const KUBELETS_LOGIND_DROP_IN: &str = "/etc/systemd/logind.conf.d/99-kubelet.conf";
 
@@ -59,10 +62,23 @@ impl Preparation<'_> {
         config.handlers.splice(..0, [MODULES]);
         config.handlers.extend([MULTIPATH, API_FIREWALL, HARDENING]);
         config.units = vec![CONTAINERD, KUBELET];
-        config.leftovers.extend(CNI_CONFIGS.into_iter().chain([KUBELETS_LOGIND_DROP_IN]).map(Leftover::Path));
+        let of_pod_network = CNI_CONFIGS.into_iter().filter(|_| self.node_config.cni != Cni::External);
+        config.leftovers.extend(of_pod_network.chain([KUBELETS_LOGIND_DROP_IN]).map(Leftover::Path));
         config.leftovers.extend((self.node_config.cni == Cni::Cilium).then_some(Leftover::Cilium));
         config.gated = if self.may_restart { Vec::new() } else { config.units.clone() };
         Ok(config)
+    }
+
+    /// The kubelet's files are those that it keeps after the commit, so it restarts only once.
+    pub(super) fn trial_config(&self) -> Result<HostConfig> {
+        Ok(HostConfig {
+            folders: vec![BOOT_SCRIPTS],
+            files: self.kubelet_files()?.into(),
+            downloads: self.downloads()?,
+            units: vec![KUBELET],
+            gated: if self.may_restart { Vec::new() } else { vec![KUBELET] },
+            ..HostConfig::new(Group::Node)
+        })
     }
 
     pub(super) fn balancer_config(&self) -> Result<HostConfig> {
@@ -73,7 +89,9 @@ impl Preparation<'_> {
     }
 
     fn common_config(&self) -> Result<HostConfig> {
-        let mut files = vec![self.node_firewall()?];
+        // Without the mesh, nothing tells the cluster's own packets from others.
+        let has_firewall = !self.node_config.lacks_wireguard;
+        let mut files = Vec::from_iter(has_firewall.then(|| self.node_firewall()).transpose()?);
         if self.node_config.is_patched {
             files.extend(updates::guard_files());
         }
@@ -88,28 +106,36 @@ impl Preparation<'_> {
         Ok(HostConfig {
             folders: vec![BOOT_SCRIPTS],
             files,
-            handlers: vec![SYSCTL, NODE_FIREWALL],
+            handlers: [SYSCTL].into_iter().chain(has_firewall.then_some(NODE_FIREWALL)).collect(),
             leftovers: CHAINS.map(Leftover::Chain).into(),
             ..HostConfig::new(Group::Node)
         })
     }
 
-    fn files(&self) -> Result<Vec<File>> {
-        let values = json!({
+    fn template_values(&self) -> Value {
+        json!({
             "container": self.is_container(),
             "cilium": self.node_config.cni == Cni::Cilium,
             "api_port": API_PORT,
             "proxy_port": API_PROXY_PORT,
-        });
-        let is_hardened = self.node_config.is_hardened;
-        let kubelet_settings = format!("{:#}", self.kubelet_settings());
-        let mut files = vec![
-            File::new(SYSCTL_FILE, render!("sysctl.conf", values)?).runs(SYSCTL),
-            KUBELET.file(render!("kubelet.service", values)?).private_if(is_hardened),
-            File::new("/etc/keelson/kubelet.d/50-keelson.conf", kubelet_settings)
-                .private_if(is_hardened)
-                .refreshes(KUBELET),
-        ];
+            "arguments": PACKAGED_KUBELET_ARGUMENTS,
+        })
+    }
+
+    fn kubelet_files(&self) -> Result<[File; 2]> {
+        let values = self.template_values();
+        let unit = match self.target.is_inherited {
+            true => File::new(INHERITED_KUBELET, render!("inherited-kubelet.conf", values)?).refreshes(KUBELET),
+            false => KUBELET.file(render!("kubelet.service", values)?),
+        };
+        let settings = File::new("/etc/keelson/kubelet.d/50-keelson.conf", format!("{:#}", self.kubelet_settings()));
+        Ok([unit, settings.refreshes(KUBELET)].map(|file| file.private_if(self.node_config.is_hardened)))
+    }
+
+    fn files(&self) -> Result<Vec<File>> {
+        let values = self.template_values();
+        let mut files = vec![File::new(SYSCTL_FILE, render!("sysctl.conf", values)?).runs(SYSCTL)];
+        files.extend(self.kubelet_files()?);
         files.extend(self.hardening_files());
         if !self.is_container() {
             files.push(File::new("/etc/modules-load.d/keelson.conf", "overlay\nbr_netfilter").runs(MODULES));
@@ -144,12 +170,18 @@ impl Preparation<'_> {
         let mut settings = json!({
             "apiVersion": "kubelet.config.k8s.io/v1beta1",
             "kind": "KubeletConfiguration",
-            // kuber approves the request for a serving certificate, and the kubelet renews it.
-            "serverTLSBootstrap": true,
-            "maxPods": self.node_config.max_pods,
-            // With systemd-resolved, the usual file names an address that pods cannot reach.
-            "resolvConf": if self.host.has(RESOLVED) { RESOLVED } else { "/etc/resolv.conf" },
         });
+        // An inherited kubelet keeps the certificate, the resolver and the shutdown that its owner has chosen.
+        let is_own = !self.target.is_inherited;
+        if is_own || self.node_config.is_hardened {
+            // kuber approves the request for a serving certificate, and the kubelet renews it.
+            settings["serverTLSBootstrap"] = json!(true);
+        }
+        settings["maxPods"] = json!(self.node_config.max_pods);
+        if is_own {
+            // With systemd-resolved, the usual file names an address that pods cannot reach.
+            settings["resolvConf"] = json!(if self.host.has(RESOLVED) { RESOLVED } else { "/etc/resolv.conf" });
+        }
         if !self.host.has(CGROUP_V2) {
             settings["failCgroupV1"] = json!(false);
         }
@@ -160,7 +192,7 @@ impl Preparation<'_> {
             settings["imageGCHighThresholdPercent"] = json!(100);
             settings["evictionHard"] =
                 json!({"nodefs.available": "0%", "nodefs.inodesFree": "0%", "imagefs.available": "0%"});
-        } else {
+        } else if is_own {
             // Ubuntu's unattended-upgrades limits logind's delay to 30 s, and the kubelet gives up if it gets less.
             settings["shutdownGracePeriod"] = json!("30s");
             settings["shutdownGracePeriodCriticalPods"] = json!("10s");
@@ -181,10 +213,15 @@ impl Preparation<'_> {
 
     fn containerd_files(&self) -> Result<Vec<File>> {
         let mirrors = &self.overrides.registries;
+        // An inherited containerd runs pods as it is, and any change would restart it.
+        if self.target.is_inherited && mirrors.is_empty() && self.logins.hosts().next().is_none() {
+            return Ok(Vec::new());
+        }
         let pause_image = self.images().pinned(Image::Pause);
         let wanted = containerd::Wanted {
             version: self.containerd_version(),
             is_container: self.is_container(),
+            is_inherited: self.target.is_inherited,
             pause_image: &pause_image,
             has_pods: self.target.joined,
             has_mirrors: !mirrors.is_empty(),

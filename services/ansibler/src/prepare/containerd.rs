@@ -12,6 +12,8 @@ const CNI_FOLDER: &str = "/opt/cni/bin";
 pub struct Wanted<'a> {
     pub version: (u32, u32),
     pub is_container: bool,
+    /// It ran pods before the cluster was adopted, so all but its registries stays as it is.
+    pub is_inherited: bool,
     pub pause_image: &'a str,
     pub has_pods: bool,
     pub has_mirrors: bool,
@@ -46,6 +48,10 @@ pub fn configure(present: &str, wanted: &Wanted) -> Result<Secret> {
         2 => ("io.containerd.grpc.v1.cri", "io.containerd.grpc.v1.cri"),
         _ => ("io.containerd.cri.v1.images", "io.containerd.cri.v1.runtime"),
     };
+    if wanted.is_inherited {
+        config.set_registries(&["plugins", images, "registry"], wanted)?;
+        return Ok(Secret::new(config.0.to_string()));
+    }
     match format {
         2 => config.set_pause_image(&["plugins", images], "sandbox_image", wanted)?,
         _ => config.set_pause_image(&["plugins", images, "pinned_images"], "sandbox", wanted)?,
@@ -161,6 +167,7 @@ mod tests {
         let wanted = Wanted {
             version,
             is_container: false,
+            is_inherited: false,
             pause_image: "r.test/pause:1",
             has_pods: true,
             has_mirrors: true,
@@ -168,6 +175,23 @@ mod tests {
             earlier_logins,
         };
         configure(present, &wanted).unwrap().expose().to_owned()
+    }
+
+    #[test]
+    fn an_inherited_containerd_gets_only_the_mirrors() {
+        let present = "version = 2\n[plugins.\"io.containerd.grpc.v1.cri\".cni]\nbin_dir = \"/usr/lib/cni\"\n";
+        let wanted = Wanted {
+            version: (1, 7),
+            is_container: false,
+            is_inherited: true,
+            pause_image: "r.test/pause:1",
+            has_pods: true,
+            has_mirrors: true,
+            logins: &Logins::default(),
+            earlier_logins: &[],
+        };
+        let added = format!("\n[plugins.\"io.containerd.grpc.v1.cri\".registry]\nconfig_path = \"{HOSTS_FOLDER}\"\n");
+        assert_eq!(configure(present, &wanted).unwrap().expose(), format!("{present}{added}"));
     }
 
     const WITH_GPU: &str = r#"version = 2

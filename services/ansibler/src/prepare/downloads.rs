@@ -48,6 +48,11 @@ impl Preparation<'_> {
         [Binary::Runc, Binary::Containerd].into_iter().filter(is_new).flat_map(programs).collect()
     }
 
+    /// Cilium brings its own, and an inherited host has what its pod network needs.
+    pub(super) fn needs_cni_plugins(&self) -> bool {
+        self.node_config.cni != Cni::Cilium && !self.target.is_inherited
+    }
+
     fn lacks(&self, binary: Binary) -> bool {
         let host = self.host;
         // Never back, so that going back to an earlier Keelson restarts nothing.
@@ -63,7 +68,7 @@ impl Preparation<'_> {
             }
             Binary::Containerd => host.containerd.is_none() || is_older(&host.own_containerd, CONTAINERD),
             Binary::Runc => host.lacks("runc") || is_older(&host.own_runc, RUNC),
-            Binary::Cni => self.node_config.cni == Cni::Mesh && !CNI_PLUGINS.iter().any(|path| host.has(path)),
+            Binary::Cni => self.needs_cni_plugins() && !CNI_PLUGINS.iter().any(|path| host.has(path)),
             Binary::Etcd => self.is_control() && host.lacks("etcdctl"),
         }
     }

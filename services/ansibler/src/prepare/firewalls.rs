@@ -64,7 +64,8 @@ impl Preparation<'_> {
     /// For a control node whose API is not open to everyone.
     pub(super) fn api_firewall(&self) -> Result<Option<File>> {
         let Some(clients) = &self.node_config.api_clients else { return Ok(None) };
-        let sources = clients.iter().copied().chain([self.node_config.ranges.pods.into()]);
+        let nodes = self.node_config.lacks_wireguard.then(|| self.node_config.network.trunc().into());
+        let sources = clients.iter().copied().chain([self.node_config.ranges.pods.into()]).chain(nodes);
         let (v4, v6): (Vec<IpNet>, _) = sources.partition(|range| matches!(range, IpNet::V4(_)));
         let script = render!("firewall", json!({"families": [["iptables", v4], ["ip6tables", v6]]}))?;
         Ok(Some(File::new(format!("{BOOT_SCRIPTS}/10-firewall"), script).executable().runs(API_FIREWALL)))

@@ -51,7 +51,10 @@ use keelson_ssh::Host;
 use keelson_worker::Task;
 
 use self::facts::HostFacts;
-pub use self::procedure::{CLAIM_HOST, MAKE_WIREGUARD_KEY, READ_WIREGUARD_KEY};
+pub use self::{
+    needs::is_supported_system,
+    procedure::{CLAIM_HOST, MAKE_WIREGUARD_KEY, READ_WIREGUARD_KEY},
+};
 use crate::rekey::is_public_key;
 
 struct Preparation<'a> {
@@ -141,8 +144,13 @@ async fn prepare_host(
         |name: &str, value: &str| finding(name, value).into_iter().for_each(|finding| task.found_on(node, finding));
     let reported = host.run_noting(task, &subject, &preparation.procedure()?, on_fact).await?;
     ensure!(finding("link", reported.get("link")?).is_some(), "cannot tell how the host is attached to its network");
+    let address = target.mesh_address.to_string();
     ensure!(
-        is_public_key(reported.get("wireguard_key")?),
+        !node_config.lacks_wireguard || target.joined || reported.words("link")?.contains(&address),
+        "the host does not have the address {address}; remove it from the manifest, and add it with its own `address`"
+    );
+    ensure!(
+        node_config.lacks_wireguard || is_public_key(reported.get("wireguard_key")?),
         "/etc/wireguard/publickey holds no WireGuard key; delete the file and it is made again"
     );
     // Each fact comes only from a procedure that can defer such a restart.

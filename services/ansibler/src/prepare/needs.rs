@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use keelson_manifest::NodeProfile;
+use keelson_manifest::{Cni, NodeProfile};
 use keelson_model::{
     balancer::{HEALTH_PORT, HOST_METRICS_PORT, PROXY_METRICS_PORT},
     job::Target,
@@ -29,12 +29,16 @@ pub fn unmet(
     static_nodes: &BTreeMap<String, NodeName>,
 ) -> Vec<String> {
     let mut needs = system(host);
+    // An inherited control node joins again in a restore.
+    if !target.is_inherited && PACKAGED_KUBELET.iter().any(|path| host.has(path)) {
+        needs.push("it has the kubeadm package: purge it".to_owned());
+    }
     needs.extend(resources(host, target));
     if host.seconds_ahead.unsigned_abs() > CLOCK_TOLERANCE_SECONDS {
         needs.push(format!("its clock is off by {} s: turn on NTP", host.seconds_ahead));
     }
     if host.cluster.is_empty() {
-        needs.extend(obstacles(host, target.role).chain(overlaps(host, node_config)));
+        needs.extend(obstacles(host, target.role, node_config).chain(overlaps(host, node_config)));
     } else if host.cluster != cluster.as_str() {
         needs.push(format!(
             "it belongs to cluster {}: remove it there, or if that cluster is gone, run kubeadm reset, stop wg-quick@wg0 and \
@@ -47,13 +51,18 @@ pub fn unmet(
     needs
 }
 
-fn system(host: &HostFacts) -> Vec<String> {
-    let is_supported = match &*host.system {
-        "ubuntu" => leading_numbers(&host.release) >= (22, 4),
+/// By the `ID` and the `VERSION_ID` in /etc/os-release.
+pub fn is_supported_system(system: &str, release: &str) -> bool {
+    match system {
+        "ubuntu" => leading_numbers(release) >= (22, 4),
         // Debian testing has no release number.
-        "debian" => host.release.is_empty() || leading_numbers(&host.release) >= (12, 0),
+        "debian" => release.is_empty() || leading_numbers(release) >= (12, 0),
         _ => false,
-    };
+    }
+}
+
+fn system(host: &HostFacts) -> Vec<String> {
+    let is_supported = is_supported_system(&host.system, &host.release);
     let old_containerd =
         host.containerd.as_ref().map(|containerd| containerd.version).filter(|version| *version < OLDEST_CONTAINERD);
     let needs = [
@@ -62,7 +71,6 @@ fn system(host: &HostFacts) -> Vec<String> {
         host.architecture().is_none().then(|| format!("its processor is {}: use amd64 or arm64", host.machine)),
         (!host.has(SYSTEMD)).then(|| "it was not booted with systemd: use an image that is".to_owned()),
         old_containerd.map(|(major, minor)| format!("it has containerd {major}.{minor}: upgrade to 1.7, or remove it")),
-        PACKAGED_KUBELET.iter().any(|path| host.has(path)).then(|| "it has the kubeadm package: purge it".to_owned()),
     ];
     needs.into_iter().flatten().collect()
 }
@@ -80,17 +88,20 @@ fn resources(host: &HostFacts, target: &Target) -> impl Iterator<Item = String> 
     needs.into_iter().flatten()
 }
 
-fn obstacles(host: &HostFacts, role: Role) -> impl Iterator<Item = String> {
+fn obstacles(host: &HostFacts, role: Role, node_config: &NodeConfig) -> impl Iterator<Item = String> {
     let is_control = role == Role::Control;
+    let (has_wireguard, has_pod_network) = (!node_config.lacks_wireguard, node_config.cni != Cni::External);
     // containerd uses the first CNI configuration by name. The cluster's own starts with 10 at most, so later ones are harmless.
-    let rival_networks = host.cni_configs.iter().map(String::as_str).filter(|path| *path < "/etc/cni/net.d/11");
+    let rival_networks =
+        host.cni_configs.iter().map(String::as_str).filter(|path| has_pod_network && *path < "/etc/cni/net.d/11");
     let own = if role == Role::Balancer { [PROXY_METRICS_PORT, HEALTH_PORT, HOST_METRICS_PORT] } else { NODE_PORTS };
     let tcp = own.into_iter().chain(CONTROL_PORTS.into_iter().filter(|_| is_control));
     let mut ports: Vec<_> =
         tcp.filter(|port| host.tcp_ports.contains(port)).map(|port| format!("{port}/tcp")).collect();
-    ports.extend(host.udp_ports.contains(&51820).then(|| "51820/udp".to_owned()));
+    ports.extend((has_wireguard && host.udp_ports.contains(&51820)).then(|| "51820/udp".to_owned()));
     let remains: Vec<_> = REMAINS
         .into_iter()
+        .filter(|path| has_wireguard || !(path.starts_with("/etc/wireguard/") || path.ends_with("/wg0")))
         .chain(is_control.then_some(ETCD_DATA))
         .filter(|path| host.has(path))
         .chain(rival_networks)
@@ -106,11 +117,12 @@ fn obstacles(host: &HostFacts, role: Role) -> impl Iterator<Item = String> {
 /// A cluster range that overlaps a host's subnet would route that subnet into the mesh, and cut the host off.
 fn overlaps(host: &HostFacts, node_config: &NodeConfig) -> impl Iterator<Item = String> {
     let ranges = [
-        ("network", node_config.network),
-        ("podCidr", node_config.ranges.pods),
-        ("serviceCidr", node_config.ranges.services),
+        (!node_config.lacks_wireguard).then_some(("network", node_config.network)),
+        // The user's own pod network may have its routes in place before the node joins.
+        (node_config.cni != Cni::External).then_some(("podCidr", node_config.ranges.pods)),
+        Some(("serviceCidr", node_config.ranges.services)),
     ];
-    ranges.into_iter().filter_map(|(field, range)| {
+    ranges.into_iter().flatten().filter_map(|(field, range)| {
         let own = host.subnets.iter().find(|own| own.contains(&range) || range.contains(*own))?;
         Some(format!(
             "it is attached to {own}, which overlaps the cluster's {field}: use another range for one of the two"

@@ -21,6 +21,7 @@ use super::{
     firewalls::host_firewall,
 };
 use crate::{
+    adopt::{CONFIRM_TRIAL, END_TRIAL},
     host_config::{HostConfig, Phase},
     templates::render,
 };
@@ -28,11 +29,14 @@ use crate::{
 pub const CLAIM_HOST: Step = step!("claim the host", "claim_host.sh");
 pub const MAKE_WIREGUARD_KEY: Step = step!("make the WireGuard key", "make_wireguard_key.sh");
 pub const READ_WIREGUARD_KEY: Step = query!("read the WireGuard key", "read_wireguard_key.sh");
+const INSTALL_PACKAGES: Step = step!("install packages", "install_packages.sh");
+const DESCRIBE_LINK: Step = query!("look at the network", "describe_link.sh");
 
 impl Preparation<'_> {
     pub(super) fn procedure(&self) -> Result<Procedure> {
         let steps = match self.target.role {
             Role::Balancer => self.balancer_steps()?,
+            _ if self.node_config.is_on_trial => self.trial_steps()?,
             _ => self.kubernetes_steps()?,
         };
         let procedure = Procedure::on(self.target, steps).with_list("PROXY", proxy_variables(self.node_config));
@@ -47,6 +51,34 @@ impl Preparation<'_> {
         Ok(steps)
     }
 
+    /// For an inherited node before the commit. `give_back.sh` undoes all of this but the packages.
+    fn trial_steps(&self) -> Result<Vec<Step>> {
+        let config = self.trial_config()?;
+        let mut steps = vec![
+            CONFIRM_OWNER,
+            CONFIRM_TRIAL,
+            INSTALL_PACKAGES.with_list("PACKAGES", self.packages(!config.downloads.is_empty())),
+            DESCRIBE_LINK,
+            // The binaries come first, since a kubelet that crashes would start on the new files.
+            config.apply_phase("download binaries", Phase::Downloads),
+            self.link_binaries(),
+            config.apply_phase("write the configuration", Phase::Files),
+            config.apply_phase("start the services", Phase::Units),
+        ];
+        steps.extend(self.is_control().then(|| self.await_api()));
+        steps.extend((!self.may_restart).then(|| config.list_deferred()));
+        Ok(steps)
+    }
+
+    fn link_binaries(&self) -> Step {
+        let step = step!("link the binaries", "link_binaries.sh").with("VERSION", &self.node_config.version);
+        step.with("NEEDS_PLUGINS", self.needs_cni_plugins())
+    }
+
+    fn await_api(&self) -> Step {
+        step!("wait for the API server", "await_api.sh").with("MESH_ADDRESS", self.target.mesh_address)
+    }
+
     /// Those that every host gets. The files come early, since apt needs its proxy.
     fn first_steps(&self, config: &HostConfig, needs_curl: bool) -> Result<Vec<Step>> {
         let claim = CLAIM_HOST.with("EARLIER_INCARNATION", &self.host.incarnation);
@@ -57,8 +89,11 @@ impl Preparation<'_> {
             // Every user's session gets what /etc/environment has, whatever its mode.
             if hides_proxy(self.node_config) { environment.with_list("PROXY", [""; 0]) } else { environment },
             step!("run preBootstrapCommands", "run_commands.sh").with("COMMANDS", self.commands()?),
-            step!("install packages", "install_packages.sh").with_list("PACKAGES", self.packages(needs_curl)),
+            INSTALL_PACKAGES.with_list("PACKAGES", self.packages(needs_curl)),
         ];
+        if self.target.is_inherited {
+            steps.insert(1, END_TRIAL);
+        }
         if let Some(ingress) = &self.node_config.ingress {
             let sources = &self.node_config.ssh_sources;
             if !sources.is_empty() {
@@ -71,7 +106,10 @@ impl Preparation<'_> {
                 step!("mount the data disk", "mount_data_disk.sh").with_list("DATA_DISK", &self.target.data_disk),
             );
         }
-        steps.extend([query!("look at the network", "describe_link.sh"), MAKE_WIREGUARD_KEY, READ_WIREGUARD_KEY]);
+        steps.push(DESCRIBE_LINK);
+        if !self.node_config.lacks_wireguard {
+            steps.extend([MAKE_WIREGUARD_KEY, READ_WIREGUARD_KEY]);
+        }
         Ok(steps)
     }
 
@@ -86,7 +124,7 @@ impl Preparation<'_> {
         steps.extend([
             config.apply_phase("download binaries", Phase::Downloads),
             step!("stage the container runtime", "runtime.sh", "stage_runtime.sh"),
-            step!("link the binaries", "link_binaries.sh").with("VERSION", version).with("CNI", self.node_config.cni),
+            self.link_binaries(),
             config.apply_phase("start the services", Phase::Units),
         ]);
         if self.has_storage(Storage::Longhorn) {
@@ -119,7 +157,7 @@ impl Preparation<'_> {
             given(step!("renew the control plane's pods", "renew_control_plane.sh"))
                 .with("NODE", &self.target.login.node),
             given(query!("check the control plane's pods", "renew_control_plane.sh")),
-            step!("wait for the API server", "await_api.sh").with("MESH_ADDRESS", self.target.mesh_address),
+            self.await_api(),
         ]
     }
 
@@ -158,7 +196,10 @@ impl Preparation<'_> {
             .chain(self.has_data_disk().then_some(packages::FOR_DATA_DISKS))
             .chain(self.node_config.runs_playbooks.then_some(packages::FOR_HOOKS))
             .chain((!self.host.kernel_wireguard).then_some(packages::WITHOUT_KERNEL_WIREGUARD));
-        needed.filter(|(program, _)| self.host.lacks(program)).map(|(_, package)| package)
+        let is_useless = |package: &str| self.node_config.lacks_wireguard && package.starts_with("wireguard");
+        needed
+            .filter(move |(program, package)| self.host.lacks(program) && !is_useless(package))
+            .map(|(_, package)| package)
     }
 
     fn replacements(&self) -> Vec<Record> {

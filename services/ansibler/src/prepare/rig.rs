@@ -135,7 +135,8 @@ impl Rig {
             pod_range: "10.244.1.0/24".parse().ok(),
         };
         let (network, ranges) = (self.node_config.network, self.node_config.ranges);
-        let mesh = Mesh { revision: 1, network, ranges, mtu: 1420, relay: None, peers: vec![own] };
+        let mesh =
+            Mesh { lacks_wireguard: false, revision: 1, network, ranges, mtu: 1420, relay: None, peers: vec![own] };
         self.run(crate::connect::procedure(&self.target, &mesh).unwrap()).await;
     }
 

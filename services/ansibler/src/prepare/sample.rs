@@ -16,6 +16,8 @@ pub fn target(role: Role, profile: NodeProfile) -> Target {
         role,
         profile,
         mesh_address,
+        provider_id: None,
+        is_inherited: false,
         data_disk: Vec::new(),
     }
 }
@@ -44,6 +46,8 @@ pub fn node_config(profile: NodeProfile) -> NodeConfig {
         kubelet: None,
         sysctls: Default::default(),
         registry_logins: None,
+        lacks_wireguard: false,
+        is_on_trial: false,
     }
 }
 

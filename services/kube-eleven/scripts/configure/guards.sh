@@ -25,6 +25,11 @@ keep_encryption_key() {
 
 spare_foreign_flags() {
   local flag foreign
+  if is_inherited kube-apiserver; then
+    ! grep -qe --encryption-provider-config "$manifests/kube-apiserver.yaml" || [[ ${DELICATE_FLAGS[*]} == *--encryption-provider-config* ]] ||
+      fail_with_cause "kube-apiserver encrypts with keys that were not imported; take that flag out again"
+    return 0
+  fi
   for flag in "${DELICATE_FLAGS[@]}"; do
     foreign=$(grep -oE -e "${flag%%=*}=.*" "$manifests/kube-apiserver.yaml" | grep -vxF -e "$flag") || continue
     fail_with_cause "kube-apiserver has $foreign, which Keelson did not set and does not override; take it out of" \

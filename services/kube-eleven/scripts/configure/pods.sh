@@ -79,9 +79,24 @@ await_pod() {
   done
 }
 
+# is_inherited COMPONENT: whether its pod is as the cluster's former owner has left it.
+is_inherited() { [[ -e /var/lib/keelson/inherited-pods ]] && ! grep -q KEELSON_REVISION "$manifests/$1.yaml"; }
+
+# write_plain_pod FOLDER: the pod as a join or a restore would have it, with the image that runs now. An inherited pod
+# has its owner's flags and mounts among kubeadm's, where no edit of the manifest could take them away.
+write_plain_pod() {
+  local phase=(control-plane "${COMPONENT#kube-}") image
+  [[ $COMPONENT != etcd ]] || phase=(etcd local)
+  note_cleanup membership /var/lib/keelson/patches "$1"
+  mkdir -p /var/lib/keelson/patches && install -d -m 700 "$1" && put_file "$1/kubeadm.yaml" 600 "$RENEWAL_CONFIG" || return
+  KUBEADM_INIT_DRYRUN_DIR=$1 kubeadm init phase "${phase[@]}" --dry-run --config "$1/kubeadm.yaml" &>/dev/null || return
+  image=$(sed -n 's/^ *image: //p' "$manifests/$COMPONENT.yaml")
+  sed -i "s|^\( *image: \).*|\1$image|" "$1/$COMPONENT.yaml"
+}
+
 # Sets $cause if it fails. Its callers test it, so no failing command ends it by itself.
 change_pod() {
-  local draft=$own/draft.yaml old old_log
+  local draft=$own/draft.yaml folder=$manifests old old_log
   cause="cannot write the pod $COMPONENT"
   old=$(running_containers "$COMPONENT") old_log=$(logs_of_pod | sed -n 1p)
   write_pod_files || return
@@ -90,8 +105,12 @@ change_pod() {
     (restart_static_pod "$COMPONENT") || return
     await_pod '' '' true
   else
+    if is_inherited "$COMPONENT"; then
+      folder=/var/lib/keelson/plain-pods
+      write_plain_pod $folder || return
+    fi
     # The kubelet would take a draft in its own folder for a second pod.
-    (umask 077 && kubectl patch --local --filename "$manifests/$COMPONENT.yaml" --type strategic --patch "$PATCH" \
+    (umask 077 && kubectl patch --local --filename "$folder/$COMPONENT.yaml" --type strategic --patch "$PATCH" \
       --output yaml >"$draft") && sync "$draft" && mv "$draft" "$manifests/$COMPONENT.yaml" || return
     await_pod "$old" "${old_log:-/none/none}" runs_revision
   fi

@@ -33,16 +33,21 @@ pub(crate) struct SnapshotKeys {
     authorities: Authorities,
     /// The newest generation of the encryption key.
     encryption: Option<u32>,
+    /// The EncryptionConfiguration that an adopted cluster came with, in JSON.
+    inherited_encryption: Option<Secret>,
 }
 
 stored_structs! {
-    SnapshotKeys { "snapshot_key": snapshot_key, "authorities": authorities, "encryption": encryption }
+    SnapshotKeys {
+        "snapshot_key": snapshot_key, "authorities": authorities, "encryption": encryption,
+        "inherited_encryption": inherited_encryption,
+    }
 }
 
 impl From<ClusterKeys> for SnapshotKeys {
-    fn from(ClusterKeys { snapshot_key, authorities, generations, .. }: ClusterKeys) -> Self {
+    fn from(ClusterKeys { snapshot_key, authorities, generations, inherited_encryption, .. }: ClusterKeys) -> Self {
         let encryption = Some(generations.of(KeyKind::Encryption).generation).filter(|newest| *newest > 0);
-        Self { snapshot_key, authorities, encryption }
+        Self { snapshot_key, authorities, encryption, inherited_encryption: inherited_encryption.map(|own| own.json) }
     }
 }
 
@@ -50,7 +55,10 @@ impl SnapshotKeys {
     /// With every encryption key that the cluster has had, newest first.
     pub(crate) fn for_recovery(self) -> RecoveryKeys {
         let encryption = encryption_keys(&self.snapshot_key, (0..=self.encryption.unwrap_or(0)).rev());
-        RecoveryKeys { authorities: self.authorities, encryption }
+        RecoveryKeys {
+            authorities: self.authorities,
+            encryption: encryption.inheriting(self.inherited_encryption.as_ref()),
+        }
     }
 }
 

@@ -4,7 +4,7 @@ use keelson_model::{
     addon::{Addon, Content, Handling, Poll, Source},
     balancer::{Balancer, Endpoint},
     blueprint::{
-        Blueprint, BlueprintKind, DeletionPhase, DynamicOrigin, Handover, KubeadmBlueprint, ManagedBlueprint,
+        Adoption, Blueprint, BlueprintKind, DeletionPhase, DynamicOrigin, Handover, KubeadmBlueprint, ManagedBlueprint,
         MeshVersion, Node, Operation, Origin, Pool, RepairHold, RestorePhase, Retirement, UpgradePhase,
         lifecycle::{BalancerState, LeavingPhase, Lifecycle, Maintenance, MaintenancePhase, NodeState, State},
         upkeep::{Listing, Order, Removal, RestartCause, Upkeep},
@@ -32,7 +32,8 @@ stored_structs! {
         "targets": targets, "balancers": balancers, "endpoint": endpoint, "records": records, "init_node": init_node,
         "mesh": mesh, "engines": engines, "repair_holds": repair_holds, "control_plane": control_plane,
         "is_hardened": is_hardened, "refuses_policies_by_default": refuses_policies_by_default, "keys": keys,
-        "upkeep": upkeep,
+        "upkeep": upkeep, "lacks_wireguard": lacks_wireguard, "api_front": api_front, "is_inherited": is_inherited,
+        "adoption": adoption,
     }
     Upkeep {
         "patches_by_default": patches_by_default, "orders": orders, "removals": removals, "halted_by": halted_by,
@@ -47,19 +48,19 @@ stored_structs! {
     Pool {
         "id": id, "name": name, "role": role, "balancer": balancer, "version": version, "rollout": rollout,
         "under_repair": under_repair, "profile": profile, "metadata": metadata, "bootstrap": bootstrap,
-        "dynamic": dynamic, "nodes": nodes,
+        "dynamic": dynamic, "nodes": nodes, "is_inherited": is_inherited,
     }
     DynamicOrigin { "hash": hash, "stack": stack, "template": template, "secrets": secrets, "subnet": subnet }
     Secrets { "provider": provider, "git": git }
     Node {
         "name": name, "incarnation": incarnation, "origin": origin, "address": address, "pod_range": pod_range,
-        "lifecycle": lifecycle, "meshed_at": meshed_at, "placement": placement,
+        "lifecycle": lifecycle, "meshed_at": meshed_at, "placement": placement, "is_inherited": is_inherited,
     }
     StoredLifecycle { "state": state, "join_planned": join_planned }
     Assignment { "engine": engine, "stack": stack, "secret_ref": secret_ref }
     Balancer { "id": id, "spec": spec, "hostname": hostname, "grants": grants }
     Grant { "service": service, "is_live": is_live }
-    Endpoint { "host": host, "balancer": balancer, "node": node }
+    Endpoint { "host": host, "port": port, "balancer": balancer, "node": node }
     Records {
         "balancer": balancer, "owner": owner, "provider": provider, "provider_type": provider_type, "secrets": secrets,
         "templates": templates, "zone": zone, "label": label, "alternative_names": alternative_names,
@@ -82,6 +83,10 @@ stored_enums! {
     UpgradePhase { "snapshot": Snapshot(since), "control_plane": ControlPlane, "pools": Pools }
     RestorePhase { "unpacking": Unpacking, "stopping": Stopping, "starting": Starting }
     DeletionPhase { "last_snapshot": LastSnapshot(since), "destroying": Destroying }
+    Adoption {
+        "converting": Converting, "trial": Trial, "checking": Checking(since), "committing": Committing,
+        "aborting": Aborting,
+    }
     Handover { "tidying": Tidying, "stopped": Stopped, "done": Done }
     RotationPhase {
         "trusting": Trusting, "switching": Switching, "renewing": Renewing, "waiting": Waiting, "dropping": Dropping,

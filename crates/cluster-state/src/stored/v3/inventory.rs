@@ -8,8 +8,8 @@ use keelson_model::{
     dns::PublishedRecords,
     failure::{Failure, FailureKind},
     inventory::{
-        BalancerFacts, EtcdAlarm, Health, HostFacts, Inventory, JumpKey, LeftAlone, Machine, MemberFacts, MeshCheck,
-        NodeFacts, PoolFacts, RemovalFacts, Scheduling,
+        AdoptionProgress, BalancerFacts, EtcdAlarm, Health, HostFacts, Inventory, JumpKey, LeftAlone, Machine,
+        MemberFacts, MeshCheck, NodeFacts, PoolFacts, RemovalFacts, Scheduling,
         claims::{Claims, Origin},
     },
     managed::{AdminCertificate, Census, ManagedFacts, Running, SeenNode},
@@ -53,7 +53,7 @@ stored_structs! {
         "key": key, "jump_key": jump_key, "open_attempts": open_attempts, "link": link, "wireguard_key": wireguard_key,
         "prepared": prepared, "awaits_restart": awaits_restart, "mesh_revision": mesh_revision, "path_mtu": path_mtu,
         "mesh_check": mesh_check, "hooks": hooks, "next_wireguard_key": next_wireguard_key, "authorized": authorized,
-        "updates": updates, "rebooted": rebooted, "is_handed_over": is_handed_over,
+        "updates": updates, "rebooted": rebooted, "is_handed_over": is_handed_over, "adoption": adoption,
     }
     Updates { "pending": pending, "needs_reboot": needs_reboot, "problem": problem }
     JumpKey { "endpoint": endpoint, "key": key }
@@ -95,6 +95,7 @@ stored_enums! {
         "not_ready": NotReady, "silent": Silent { "since": since },
         "unregistered": Unregistered { "since": since, "seen_at": seen_at },
     }
+    AdoptionProgress { "enrolled": Enrolled(time), "committed": Committed, "given_back": GivenBack }
     Scheduling { "unknown": Unknown, "labelled": Labelled(digest), "drained": Drained(time) }
     Origin { "seen": Seen, "given_up": GivenUp, "before_restore": BeforeRestore }
     Flaw {

@@ -3,6 +3,7 @@
 use keelson_manifest::{MachineSize, Ranges};
 use keelson_model::{
     Dated,
+    api_front::ApiFront,
     balancer::{BalancerSpec, Naming},
     control_plane::ControlPlaneSettings,
     dns::DnsSpec,
@@ -32,7 +33,9 @@ stored_structs! {
         "version": version, "any_patch": any_patch, "auto_upgrade": auto_upgrade, "network": network, "cni": cni,
         "ranges": ranges, "node_settings": node_settings, "policy": policy, "addons": addons, "pools": pools,
         "balancers": balancers, "control_plane": control_plane, "defers_hardening": defers_hardening,
+        "lacks_wireguard": lacks_wireguard, "api_front": api_front, "adopt": adopt,
     }
+    ApiFront { "host": host, "port": port, "names": names }
     ControlPlaneSettings {
         "components": components, "audit": audit, "oidc": oidc, "unenforced_policies": unenforced_policies,
         "files_revision": files_revision,
@@ -58,7 +61,7 @@ stored_structs! {
     Requests {
         "renewal": renewal, "snapshot": snapshot, "restore": restore, "scale": scale, "give_up": give_up,
         "checked": checked, "rotate": rotate, "finish_rotation": finish_rotation, "node": node, "release": release,
-        "keys_saved": keys_saved,
+        "keys_saved": keys_saved, "commit": commit, "abort": abort,
     }
     NodeRequest { "action": action, "pool": pool, "nodes": nodes }
     ProviderAccess {
@@ -80,7 +83,10 @@ stored_structs! {
         "runtime": runtime, "network": network, "subnet": subnet, "os_disk_gb": os_disk_gb, "identity": identity,
         "tags": tags, "max_hourly_price": max_hourly_price,
     }
-    StaticHost { "ssh": ssh, "jump": jump, "behind_nat": behind_nat, "site": site }
+    StaticHost {
+        "ssh": ssh, "jump": jump, "behind_nat": behind_nat, "site": site, "name": name, "address": address,
+        "provider_id": provider_id,
+    }
     SshAccess {
         "endpoint": endpoint, "ssh_port": ssh_port, "username": username, "secret_ref": secret_ref,
         "host_key": host_key,
