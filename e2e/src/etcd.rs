@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 
 use crate::installation::{Installation, on_node};
 
-const ETCDCTL: &str = "cd /etc/kubernetes/pki/etcd; etcdctl --cacert ca.crt --cert server.crt --key server.key";
+pub const ETCDCTL: &str = "cd /etc/kubernetes/pki/etcd; etcdctl --cacert ca.crt --cert server.crt --key server.key";
 
 pub async fn control_containers(keelson: &Installation) -> Result<Vec<String>> {
     Ok(keelson.node_containers().await?.into_iter().filter(|name| name.contains("-control-")).collect())

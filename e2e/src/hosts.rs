@@ -12,6 +12,11 @@ pub const REMAINS: &str = "ls -d /etc/kubernetes/*.conf /etc/kubernetes/pki/* /e
     /etc/systemd/system/{kubelet,keelson}* /sys/class/net/{wg0,cni0} 2>/dev/null || true
     pgrep -l 'kube|haproxy|wireguard' || true";
 
+/// A script that lets `admin` in with root's key, and root no longer.
+pub const ADD_SUDO_USER: &str = "useradd --create-home --password '*' admin
+    cp -r /root/.ssh /home/admin/ && chown -R admin: /home/admin && rm /root/.ssh/authorized_keys
+    echo 'admin ALL=(ALL) NOPASSWD: ALL' > /etc/sudoers.d/admin";
+
 /// An SSH key whose private half is in a Secret.
 pub struct Key {
     pub public: String,

@@ -62,6 +62,13 @@ impl Installation {
             .deadline(TIMEOUT)
     }
 
+    /// The command must fail with these words, when nobody answers its questions.
+    pub async fn refuses(&self, arguments: &[&str], words: &str) -> Result<()> {
+        let answer = answer(self.keelson(arguments).input(String::new())).await?;
+        contains(&answer.text, &[words])?;
+        same("the exit code", answer.code, Some(1))
+    }
+
     pub fn kubectl(&self, arguments: &[&str]) -> Process {
         self.stack.kubectl_with(arguments).deadline(TIMEOUT)
     }

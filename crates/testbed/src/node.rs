@@ -31,6 +31,10 @@ impl Node {
         Self::boot(&[], images::bare_host(&Cache::of_user()?, release).await?, authorized_key, Some(network)).await
     }
 
+    pub async fn start_from(image: &str, authorized_key: &str, network: &str) -> Result<Self> {
+        Self::boot(&[], image.to_owned(), authorized_key, Some(network)).await
+    }
+
     pub async fn start_with_ansible(authorized_key: &str, network: &str) -> Result<Self> {
         Self::boot(&[], images::node_with_ansible(&Cache::of_user()?).await?, authorized_key, Some(network)).await
     }

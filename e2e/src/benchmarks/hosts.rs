@@ -156,6 +156,7 @@ impl Rig {
         .await?;
         let mesh = Mesh {
             revision: 1,
+            lacks_wireguard: false,
             network: "10.77.0.0/24".parse()?,
             ranges: Default::default(),
             mtu: 1420,
@@ -190,6 +191,8 @@ impl Rig {
             role: Role::Balancer,
             profile: NodeProfile::Container,
             mesh_address: Ipv4Addr::new(10, 77, 0, number),
+            provider_id: None,
+            is_inherited: false,
             data_disk: Vec::new(),
         })
     }

@@ -33,6 +33,7 @@ mod self_hosted;
 mod services;
 mod settings;
 mod static_pools;
+mod takeover;
 mod templates;
 mod tenants;
 mod tuning;
@@ -101,6 +102,8 @@ static SCENARIOS: &[Scenario] = &[
     Scenario { name: "overload", core: false, run: |keelson| overload::run(keelson).boxed_local() },
     Scenario { name: "move", core: false, run: |keelson| moving::run(keelson).boxed_local() },
     Scenario { name: "release", core: false, run: |keelson| release::run(keelson).boxed_local() },
+    Scenario { name: "takeover", core: false, run: |keelson| takeover::run(keelson).boxed_local() },
+    Scenario { name: "takeover-single", core: false, run: |keelson| takeover::single::run(keelson).boxed_local() },
     Scenario { name: "from-release", core: false, run: |keelson| from_release::run(keelson).boxed_local() },
     Scenario { name: "large", core: false, run: |keelson| large::run(keelson).boxed_local() },
     Scenario { name: "dist", core: false, run: |keelson| dist::run(keelson).boxed_local() },

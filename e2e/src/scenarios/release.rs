@@ -45,7 +45,7 @@ async fn play(keelson: &Installation, manifest: Manifest) -> Result<()> {
     make_slips(keelson).await?;
     release(keelson, &tenant).await?;
     forget(keelson, manifest).await?;
-    refusal(keelson, &["down"], "belong to no cluster that Keelson runs").await?;
+    keelson.refuses(&["down"], "belong to no cluster that Keelson runs").await?;
     same("the machines and the workload's containers", running().await?, before)?;
     are_answered(&addresses, &WEB, "hello").await?;
 
@@ -76,17 +76,11 @@ async fn start_workloads(keelson: &Installation, tenant: &Tenant) -> Result<Vec<
     tenant.addresses("web").await
 }
 
-async fn refusal(keelson: &Installation, arguments: &[&str], words: &str) -> Result<()> {
-    let answer = answer(keelson.keelson(arguments).input(String::new())).await?;
-    contains(&answer.text, &[words])?;
-    same("the exit code", answer.code, Some(1))
-}
-
 async fn make_slips(keelson: &Installation) -> Result<()> {
     step("with no word, a folder that exists or one that cannot be made, nothing changes");
-    refusal(keelson, &["release", "local", "--out", "saved"], "nothing was changed; add --yes").await?;
-    refusal(keelson, &["release", "local", "--out", ".keelson", "--yes"], "exists; name a new folder").await?;
-    refusal(keelson, &["release", "local", "--out", "no/such", "--yes"], "cannot create").await?;
+    keelson.refuses(&["release", "local", "--out", "saved"], "nothing was changed; add --yes").await?;
+    keelson.refuses(&["release", "local", "--out", ".keelson", "--yes"], "exists; name a new folder").await?;
+    keelson.refuses(&["release", "local", "--out", "no/such", "--yes"], "cannot create").await?;
     let annotations = keelson.get(&["inputmanifest/local"]).await?["metadata"]["annotations"].to_string();
     ensure!(!annotations.contains("release.keelson.io"), "the release was asked for");
     let names = fs::read_dir(keelson.folder.path())?.flatten().map(|entry| entry.file_name());
@@ -138,7 +132,7 @@ async fn forget(keelson: &Installation, manifest: Manifest) -> Result<()> {
     let plan = answer(keelson.keelson(&["plan", "-f", "-"]).input(bigger.0.to_string())).await?.text;
     contains(&plan, &["held", "the cluster is released"])?;
     keelson.apply_and_wait(&bigger).await?;
-    refusal(keelson, &["etcd", "snapshot", "local"], "is released").await?;
+    keelson.refuses(&["etcd", "snapshot", "local"], "is released").await?;
     contains(&keelson.events().await?, &["Normal ReleasingCluster", "Normal ClusterReleased"])?;
 
     step("deleting the Bundle, dropping the cluster and deleting the manifest destroy nothing");

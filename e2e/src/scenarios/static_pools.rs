@@ -7,13 +7,11 @@ use serde_json::{Value, json};
 use crate::{
     checks::{same, step},
     cluster::Node,
+    hosts::ADD_SUDO_USER,
     installation::Installation,
     manifest::Manifest,
 };
 
-const ADD_SUDO_USER: &str = "useradd --create-home --password '*' admin
-    cp -r /root/.ssh /home/admin/ && chown -R admin: /home/admin && rm /root/.ssh/authorized_keys
-    echo 'admin ALL=(ALL) NOPASSWD: ALL' > /etc/sudoers.d/admin";
 const REMAINS: &str = "ls -d /etc/kubernetes/*.conf /etc/kubernetes/pki/* /etc/wireguard/* /var/lib/etcd/member /var/lib/keelson/* \
     /sys/class/net/{wg0,cni0} 2>/dev/null || true; pgrep -l 'kube|etcd|haproxy|wireguard' || true";
 

@@ -11,8 +11,7 @@ use keelson_local_stack::docker;
 use keelson_testbed::Node as Host;
 use serde_json::json;
 
-pub use self::faults::restart;
-use self::faults::{Fault, LEASE, Moment};
+pub use self::faults::{Fault, LEASE, Moment, restart, strike};
 use crate::{
     checks::{contains, eventually, hold_on_failure, same, step},
     hosts::{self, Key},
