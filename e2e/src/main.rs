@@ -23,12 +23,12 @@ mod progress;
 mod scenarios;
 mod stand_ins;
 
-use std::{process::ExitCode, time::Instant};
+use std::{cell::RefCell, collections::VecDeque, process::ExitCode, time::Instant};
 
 use anyhow::{Result, bail};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
-use crate::installation::Installation;
+use crate::{installation::Installation, scenarios::Scenario};
 
 type Run<T> = fn(&Installation) -> futures::future::LocalBoxFuture<'_, Result<T>>;
 
@@ -49,18 +49,36 @@ async fn run(names: &[String]) -> Result<bool> {
         return live::run(provider).await.map(|()| true);
     }
     // Made once, so that a signal during a clean-up is not lost.
-    let mut signals = [signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?];
+    let mut signals = listen()?;
     if let Some(("bench", names)) = names.split_first().map(|(first, rest)| (&**first, rest)) {
         let figures = play(benchmarks::choose(names)?, &mut signals).await??;
         figures.iter().for_each(|figure| println!("{figure}"));
         return Ok(figures.iter().all(benchmarks::Figure::holds));
     }
     let chosen = scenarios::choose(names)?;
+    let queue = RefCell::new(VecDeque::from(chosen.clone()));
+    // The core scenarios are small enough to run in pairs. The second lane starts with the last, which is the longest.
+    let second_lane = async {
+        let mut signals = listen()?;
+        play_each(|| (names == ["core"]).then(|| queue.borrow_mut().pop_back()).flatten(), &mut signals).await
+    };
+    let (first, second) = tokio::join!(play_each(|| queue.borrow_mut().pop_front(), &mut signals), second_lane);
+    let failed = first? + second?;
+    println!("scenarios: {} passed, {failed} failed", chosen.len() - failed);
+    Ok(failed == 0)
+}
+
+fn listen() -> Result<[Signal; 2]> {
+    Ok([signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?])
+}
+
+/// Returns how many have failed.
+async fn play_each(next: impl Fn() -> Option<&'static Scenario>, signals: &mut [Signal; 2]) -> Result<usize> {
     let mut failed = 0;
-    for scenario in &chosen {
+    while let Some(scenario) = next() {
         let started = Instant::now();
         eprintln!("== {}", scenario.name);
-        let outcome = play(scenario.run, &mut signals).await?;
+        let outcome = play(scenario.run, signals).await?;
         let seconds = started.elapsed().as_secs();
         match outcome {
             Ok(()) => eprintln!("== {} passed in {seconds} s", scenario.name),
@@ -70,8 +88,7 @@ async fn run(names: &[String]) -> Result<bool> {
             }
         }
     }
-    println!("scenarios: {} passed, {failed} failed", chosen.len() - failed);
-    Ok(failed == 0)
+    Ok(failed)
 }
 
 /// Each scenario gets a stack of its own. The outer error is an interruption.
