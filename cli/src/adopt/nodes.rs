@@ -65,7 +65,14 @@ pub fn check(survey: &Survey, findings: &mut Findings) {
         }
         let Ok(host) = &node.host else { continue };
         let is_kubeadms = |file: &&String| Component::ALL.iter().any(|one| **file == format!("{}.yaml", one.program()));
-        foreign_pods.extend(host.static_pods.iter().filter(|file| !is_kubeadms(file)));
+        for file in host.static_pods.iter().filter(|file| !is_kubeadms(file)) {
+            if node.is_control {
+                let cause = format!("a restore of etcd would delete its static pod {file}");
+                refusals.entry((cause, "run that as a DaemonSet")).or_default().push(&node.name);
+            } else {
+                foreign_pods.insert(file);
+            }
+        }
         foreign_flags.extend(flag_names(host).filter(|name| !USUAL_FLAGS.contains(name)));
         let settings = host.kubelet.as_object().into_iter().flatten();
         let is_per_host = |name: &str| matches!(name, "containerRuntimeEndpoint" | "resolvConf");
@@ -79,9 +86,9 @@ pub fn check(survey: &Survey, findings: &mut Findings) {
     for ((cause, remedy), nodes) in refusals {
         findings.refuse(format!("{}: {cause}", name_some(nodes)), remedy);
     }
-    findings.unmanaged.extend(foreign_pods.into_iter().map(|file| {
-        format!("the static pod {file}. A new node lacks it, and a restore of etcd deletes it on control nodes")
-    }));
+    findings
+        .unmanaged
+        .extend(foreign_pods.into_iter().map(|file| format!("the static pod {file}. A new node lacks it")));
     findings.unmanaged.extend(
         foreign_flags.into_iter().map(|name| {
             format!("the kubelet's flag --{name}. The nodes that have it keep it, and a new node lacks it")

@@ -96,7 +96,8 @@ fn flags_and_their_files_move_to_the_manifest_and_keys_stay_out_of_it() {
 #[test]
 fn what_a_join_or_a_restore_would_lose_is_refused() {
     type Spoil = fn(&mut Survey);
-    let cases: [(&str, Spoil); 18] = [
+    let cases: [(&str, Spoil); 19] = [
+        ("delete its static pod vip.yaml", |survey| survey.nodes[0].host().static_pods = vec!["vip.yaml".into()]),
         ("again with swap", |survey| survey.nodes[0].host().has_swap = true),
         ("give it 2 CPUs", |survey| survey.nodes[0].host().is_small = true),
         ("differ in event-ttl of kube-apiserver", |survey| survey.nodes[1].give_flag(API, "--event-ttl=2h")),
