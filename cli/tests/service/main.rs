@@ -4,7 +4,12 @@
 mod cpu_profile;
 mod runners;
 
-use std::{net::TcpListener, process::Stdio, time::Duration};
+use std::{
+    net::TcpListener,
+    process::Stdio,
+    sync::atomic::{AtomicU16, Ordering},
+    time::Duration,
+};
 
 use axum::{Json, Router, routing::get};
 use keelson_settings::Settings;
@@ -14,8 +19,11 @@ use tokio::process::{Child, Command};
 use tonic::transport::Endpoint;
 use tonic_health::pb::{HealthCheckRequest, health_check_response::ServingStatus, health_client::HealthClient};
 
+/// Each is handed out once, and lies below the ports that the kernel gives to other sockets before the service binds it.
 fn free_port() -> String {
-    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port().to_string()
+    static NEXT: AtomicU16 = AtomicU16::new(14_000);
+    let mut ports = std::iter::repeat_with(|| NEXT.fetch_add(1, Ordering::Relaxed)).take(1000);
+    ports.find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok()).unwrap().to_string()
 }
 
 fn serve(service: &str, settings: &[(&str, &str)]) -> Child {
