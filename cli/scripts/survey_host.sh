@@ -19,7 +19,15 @@ is_small() { (($(nproc) < 2 || $(awk '$1 == "MemTotal:" { print $2 }' /proc/memi
 
 has_old_authority() { ! openssl x509 -noout -checkend $((2 * 365 * 86400)) -in /etc/kubernetes/pki/ca.crt; }
 
+has_mesh_keys() {
+  local key
+  key=$(wg show wg0 public-key) && [[ $key == "$(wg pubkey </etc/wireguard/privatekey)" && $key == "$(</etc/wireguard/publickey)" ]]
+}
+
 query() {
+  fact mesh_address "$(ip -o -4 address show dev wg0 2>/dev/null | awk '{ sub(/\/.*/, "", $4); print $4; exit }')"
+  fact mesh_mtu "$(cat /sys/class/net/wg0/mtu 2>/dev/null)"
+  fact has_mesh_keys "$(holds has_mesh_keys)"
   fact is_small "$(holds is_small)"
   fact has_swap "$(holds grep -q '^/' /proc/swaps)"
   fact has_old_authority "$(holds has_old_authority)"

@@ -115,7 +115,10 @@ pub async fn ssh(management: &Management, options: &Ssh) -> Result<ExitCode> {
                 ..login(address, port, &host.ssh.username, &keys["node_private_key"], host_key)?
             }
         }
-        None => login(address, port, "root", &of_pool["nodepool_private_key"], host_key)?,
+        None => {
+            let inherited = of_pool["node_ips"][node.full_name()].get("node_private_key");
+            login(address, port, "root", inherited.unwrap_or(&of_pool["nodepool_private_key"]), host_key)?
+        }
     };
 
     let folder = tempfile::Builder::new().permissions(fs::Permissions::from_mode(0o700)).tempdir()?;

@@ -93,6 +93,7 @@ fn is_outside(ClusterRecord { blueprint, inventory, .. }: &ClusterRecord, contai
         (Some(origin), Origin::Machine(name)) if origin.template.provider_type == ProviderType::Docker => {
             containers.contains(name) || (inventory.of(node).machine.is_none() && node.placement.is_none())
         }
+        (_, Origin::Inherited(inherited)) => containers.contains(&inherited.machine.id),
         _ => false,
     };
     blueprint.managed().is_some() || blueprint.records().next().is_some() || !blueprint.nodes().all(is_inside)

@@ -21,7 +21,7 @@ use keelson_crds::{
 use kube::{
     Api, Client, Config, Resource, ResourceExt,
     api::DynamicObject,
-    config::{KubeConfigOptions, Kubeconfig},
+    config::{KubeConfigOptions, Kubeconfig, KubeconfigError},
 };
 use serde::de::DeserializeOwned;
 
@@ -60,10 +60,21 @@ impl Connection {
             })
         };
         let config = config.await.map_err(|error| {
-            anyhow!("cannot find the management cluster ({}); set KUBECONFIG, or run `keelson up`", error.root_cause())
+            anyhow!(
+                "cannot find the management cluster ({}); set KUBECONFIG, or run `keelson up`",
+                kubeconfig_fault(&error)
+            )
         })?;
         let namespace = self.namespace.clone().unwrap_or_else(|| config.default_namespace.clone());
         Ok(Management { client: Client::try_from(config)?, namespace })
+    }
+}
+
+/// The parser's own message quotes the lines around a mistake, which may hold a key.
+pub fn kubeconfig_fault(error: &anyhow::Error) -> String {
+    match error.chain().find_map(|cause| cause.downcast_ref()) {
+        Some(KubeconfigError::Parse(_)) => "the file is damaged, or is no kubeconfig".to_owned(),
+        _ => error.root_cause().to_string(),
     }
 }
 

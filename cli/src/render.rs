@@ -55,8 +55,11 @@ pub fn run(options: &Options) -> Result<()> {
                 inventory: &before_machines,
                 vault: &Placeholders,
             };
-            let machines =
-                blueprint.stacks().into_iter().map(|id| Ok((id, TofuAction::Provision(building.machines(id)?))));
+            let machines = blueprint
+                .stacks()
+                .into_iter()
+                .filter(|id| !id.is_inherited())
+                .map(|id| Ok((id, TofuAction::Provision(building.machines(id)?))));
             inventory.records.clear();
             let built = Infrastructure { inventory: &inventory, ..building };
             let records = blueprint.records().map(|(id, _)| Ok((id, TofuAction::UpdateDns(built.records(id)?.into()))));

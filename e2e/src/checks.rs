@@ -36,7 +36,7 @@ pub async fn eventually<T>(what: &str, check: impl AsyncFn() -> Result<T>) -> Re
 }
 
 /// With `KEELSON_E2E_HOLD` set, a failed scenario keeps its hosts for a look until it is interrupted.
-pub async fn hold_on_failure(outcome: Result<()>) -> Result<()> {
+pub async fn hold_on_failure<T>(outcome: Result<T>) -> Result<T> {
     if let (Err(error), Some(_)) = (&outcome, std::env::var_os("KEELSON_E2E_HOLD")) {
         eprintln!("Holding until Ctrl-C, after: {error:#}");
         std::future::pending::<()>().await;

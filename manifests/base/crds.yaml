@@ -111,6 +111,73 @@ spec:
                             `keelson adopt inspect` writes it. Remove it after the commit.
                           nullable: true
                           properties:
+                            addresses:
+                              additionalProperties:
+                                type: string
+                              description: "For a cluster of Claudie's: the mesh address of each static node, by its name."
+                              type: object
+                            pools:
+                              description: "For a cluster of Claudie's: the machines that its dynamic pools have."
+                              items:
+                                description: The machines that Claudie has made for one use of a dynamic pool.
+                                properties:
+                                  control:
+                                    description: Whether its machines run the control plane.
+                                    type: boolean
+                                  id:
+                                    description: The pool's name and its hash, as in the label `claudie.io/nodepool`.
+                                    type: string
+                                  loadBalancer:
+                                    description: The load balancer that its machines belong to.
+                                    nullable: true
+                                    type: string
+                                  machines:
+                                    description: Its machines.
+                                    items:
+                                      description: A machine that Claudie has made.
+                                      properties:
+                                        address:
+                                          description: Its address on the mesh.
+                                          type: string
+                                        endpoint:
+                                          description: Its public address.
+                                          type: string
+                                        hostKey:
+                                          description: The public key that its SSH server must show.
+                                          nullable: true
+                                          type: string
+                                        name:
+                                          description: Its name at the provider, which ends with the pool's id and an index.
+                                          type: string
+                                        sshPort:
+                                          description: The port of SSH at that address.
+                                          format: uint16
+                                          maximum: 65535.0
+                                          minimum: 0.0
+                                          type: integer
+                                        wireguardPort:
+                                          description: The port of WireGuard at that address, if it is not 51820.
+                                          format: uint16
+                                          maximum: 65535.0
+                                          minimum: 0.0
+                                          nullable: true
+                                          type: integer
+                                      required:
+                                      - address
+                                      - endpoint
+                                      - name
+                                      - sshPort
+                                      type: object
+                                    type: array
+                                  state:
+                                    description: The name of the tofu state that has its machines.
+                                    type: string
+                                required:
+                                - id
+                                - machines
+                                - state
+                                type: object
+                              type: array
                             secretRef:
                               description: >-
                                 The Secret with the cluster's authorities and keys, which `keelson adopt start`

@@ -6,7 +6,7 @@ use k8s_openapi::api::core::v1::{Container, Pod};
 use keelson_manifest::{Audit, Component, ComponentSettings, ControlPlane, Ranges, SecretFile, SecretRef};
 use keelson_model::Secret;
 
-use super::{findings::Findings, kubeadm_flags};
+use super::{findings::Findings, inspection::Builder, kubeadm_flags};
 
 const EDIT: &str = "change that in /etc/kubernetes/manifests on each control node";
 /// Every control node has these, also one that joins later.
@@ -26,6 +26,7 @@ pub struct Imported {
 
 /// One control node, as far as its flags need it.
 pub struct ControlNode<'a> {
+    pub builder: Builder,
     pub address: Ipv4Addr,
     pub ranges: Ranges,
     pub pods: &'a BTreeMap<&'static str, Pod>,
@@ -67,7 +68,7 @@ impl ControlNode<'_> {
         let mut imported = Imported::default();
         for component in Component::ALL {
             let Some(pod) = self.pods.get(component.program()) else { continue };
-            check_shape(component, pod, findings);
+            check_shape(component, pod, self.builder, findings);
             let mut program = Program { node: self, component, pod, settings: ComponentSettings::default() };
             for (name, value) in self.foreign_flags(component, pod, findings) {
                 program.take(name, value, &mut imported, findings);
@@ -123,12 +124,18 @@ impl ControlNode<'_> {
     }
 }
 
-fn check_shape(component: Component, pod: &Pod, findings: &mut Findings) {
+fn check_shape(component: Component, pod: &Pod, builder: Builder, findings: &mut Findings) {
     let (program, spec) = (component.program(), pod.spec.clone().unwrap_or_default());
     if spec.containers.len() != 1 || spec.init_containers.is_some_and(|others| !others.is_empty()) {
         findings.refuse(format!("the pod of {program} has containers that a new control node would lack"), EDIT);
     }
-    for variable in spec.containers.iter().flat_map(|one| one.env.iter().flatten()) {
+    // Only someone who runs etcdctl in the pod needs the former. Claudie's manifest has the proxy.
+    let is_needless = |name: &str| {
+        name.starts_with("ETCDCTL_") || (builder == Builder::Claudie && name.to_lowercase().ends_with("_proxy"))
+    };
+    for variable in
+        spec.containers.iter().flat_map(|one| one.env.iter().flatten()).filter(|one| !is_needless(&one.name))
+    {
         let cause = format!("{program} has the variable {}, for which the manifest has no field", variable.name);
         findings.refuse(cause, &format!("{EDIT}; for a proxy, set installationProxy in the manifest afterwards"));
     }
@@ -168,6 +175,14 @@ impl Program<'_> {
             }
             (Component::Etcd, _) if name.starts_with("experimental-") => {
                 imported.changed.push(format!("etcd loses --{name}={value}, which a later version refuses"));
+            }
+            (Component::ApiServer, "service-node-port-range") if value == "30000-32767" => {}
+            (Component::ApiServer, "enable-admission-plugins") if self.node.builder == Builder::Claudie => {
+                let line = "kube-apiserver loses its list of admission plugins, which are on by default";
+                imported.changed.push(line.into());
+            }
+            (Component::ControllerManager, "flex-volume-plugin-dir") if self.node.builder == Builder::Claudie => {
+                imported.changed.push(format!("{program} loses --{name}={value}, which only FlexVolume drivers need"));
             }
             (_, "feature-gates") => self.take_gates(value, findings),
             _ if value.starts_with('/') && !LASTING_FILES.contains(&value) => {

@@ -17,6 +17,15 @@ impl Findings {
             self.refused.push(line);
         }
     }
+
+    /// Adds those of one of several clusters.
+    pub fn add(&mut self, other: Self, prefix: &str) {
+        let named = |lines: Vec<String>| lines.into_iter().map(|line| format!("{prefix}{line}"));
+        self.kept.extend(named(other.kept));
+        self.changed.extend(named(other.changed));
+        self.unmanaged.extend(named(other.unmanaged));
+        self.refused.extend(named(other.refused));
+    }
 }
 
 impl fmt::Display for Findings {

@@ -1,12 +1,11 @@
-//! Judges a survey: the cluster's manifest, its Secrets, and what an adoption would do.
+//! Judges what any kubeadm cluster has: its control plane, its keys and its version.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Context;
-use ipnet::Ipv4Net;
 use keelson_artifacts::{Image, Images, KUBERNETES_REGISTRY};
 use keelson_manifest::{
-    Adopt, Cluster, Component, KubernetesVersion, NodeProfile, Ranges, SecretRef, api_endpoint, certificate_name,
+    Adopt, Cluster, Component, KubernetesVersion, NodeProfile, Ranges, SecretRef, certificate_name,
 };
 use keelson_model::{Secret, access::KUBEADM_ADMINISTRATORS, work::name_some};
 use serde_json::{Value, json};
@@ -24,82 +23,82 @@ const EDIT_CONFIG: &str = "set that in the ConfigMap kube-system/kubeadm-config"
 const USUAL_NAMES: [&str; 5] =
     ["kubernetes", "kubernetes.default", "kubernetes.default.svc", "kubernetes.default.svc.cluster.local", "127.0.0.1"];
 
-/// Of the manifest in the management cluster.
-#[derive(Clone, Copy)]
-pub struct Place<'a> {
-    /// Also the name of its cluster.
-    pub name: &'a str,
-    pub namespace: &'a str,
-}
+/// The data of Secrets.
+pub type Secrets = BTreeMap<SecretRef, BTreeMap<String, Secret>>;
 
 pub struct Inspection {
     /// It is whole only if nothing is refused.
     pub manifest: Value,
-    /// The data of each Secret that the manifest names.
-    pub secrets: BTreeMap<SecretRef, BTreeMap<String, Secret>>,
+    /// Those that the adoption makes, and deletes again if it is aborted.
+    pub secrets: Secrets,
+    /// The user's own in Claudie's management cluster, which Keelson's needs too.
+    pub copies: Secrets,
     pub findings: Findings,
 }
 
+/// Of a manifest, or of the Secrets of one of its clusters.
+#[derive(Clone, Copy)]
+pub struct Place<'a> {
+    pub name: &'a str,
+    pub namespace: &'a str,
+}
+
+/// Who has built the cluster.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Builder {
+    Kubeadm,
+    Claudie,
+}
+
 impl Place<'_> {
-    fn secret(self, purpose: &str) -> SecretRef {
+    pub fn secret(self, purpose: &str) -> SecretRef {
         SecretRef { name: format!("{}-{purpose}", self.name), namespace: self.namespace.to_owned() }
     }
 }
 
 impl Inspection {
-    pub fn of(survey: &Survey, place: Place) -> Self {
-        let (ssh, keys, files) = (place.secret("ssh"), place.secret("keys"), place.secret("files"));
-        let mut findings = Findings::default();
-        check_kubeadm(survey, &mut findings);
-        nodes::check(survey, &mut findings);
-        let pools = nodes::pools(survey, &ssh);
-        let names = |control: bool| {
-            Vec::from_iter(pools.iter().filter(|(own, _)| *own == control).map(|(_, pool)| &pool["name"]))
-        };
-        let networking = &survey.kubeadm["networking"];
-        let mut cluster = json!({
-            "name": place.name,
-            "version": version(survey, &mut findings),
-            "adopt": {"secretRef": keys},
-            "deletionProtection": true,
-            "deferHardening": true,
-            "wireguard": false,
-            "network": network(survey).unwrap_or_default(),
-            "cni": "external",
-            "podCidr": networking["podSubnet"].as_str(),
-            "serviceCidr": networking["serviceSubnet"].as_str(),
-            "maxPodsPerNode": max_pods(survey, &mut findings),
-            "storage": "none",
-            "addons": {"metricsServer": {"enabled": false}},
-            "pools": {"control": names(true), "compute": names(false)},
-        });
-        let ranges =
-            serde_json::from_value(cluster.clone()).map(|cluster: Cluster| cluster.ranges()).unwrap_or_default();
-        let endpoint = endpoint(survey, &mut findings);
-        cluster["apiNames"] = json!(api_names(survey, endpoint, ranges));
-        cluster["apiEndpoint"] = json!(endpoint);
-        let (imported, pki) = import(survey, ranges, &files, &mut findings);
-        (cluster["controlPlane"], cluster["audit"]) = (json!(imported.control_plane), json!(imported.audit));
-
-        let pools = Vec::from_iter(pools.iter().map(|(_, pool)| pool));
-        let mut spec = json!({"nodePools": {"static": pools}, "kubernetes": {"clusters": [cluster]}});
+    pub fn new(place: Place, mut spec: Value, mut secrets: Secrets, mut findings: Findings) -> Self {
         drop_empty(&mut spec);
         // Otherwise most of its errors would only repeat a refusal.
         if findings.refused.is_empty() {
             let checked = keelson_manifest::check(&spec);
             findings.refused.extend(checked.errors().map(|problem| format!("the manifest would have {problem}")));
         }
-        describe(survey, &imported, &mut findings);
-
-        let login = BTreeMap::from([("privatekey".to_owned(), survey.ssh_key.clone())]);
-        let secrets = [(ssh, login), (keys, pki), (files, imported.files)];
+        secrets.retain(|_, data| !data.is_empty());
         let metadata = json!({"name": place.name, "namespace": place.namespace});
-        Self {
-            manifest: json!({"apiVersion": "claudie.io/v1beta1", "kind": "InputManifest", "metadata": metadata, "spec": spec}),
-            secrets: secrets.into_iter().filter(|(_, data)| !data.is_empty()).collect(),
-            findings,
-        }
+        let manifest =
+            json!({"apiVersion": "claudie.io/v1beta1", "kind": "InputManifest", "metadata": metadata, "spec": spec});
+        Self { manifest, secrets, copies: Secrets::new(), findings }
     }
+}
+
+/// Gives a cluster of the manifest the fields that keep its control plane as it is. Returns the Secrets that they name.
+///
+/// `endpoint` is the host that Keelson puts into the API's certificate for other reasons.
+pub fn keep_control_plane(
+    survey: &Survey,
+    builder: Builder,
+    place: Place,
+    endpoint: Option<&str>,
+    cluster: &mut Value,
+    findings: &mut Findings,
+) -> Secrets {
+    let (keys, files, networking) = (place.secret("keys"), place.secret("files"), &survey.kubeadm["networking"]);
+    check_kubeadm(survey, findings);
+    nodes::check(survey, builder, findings);
+    cluster["version"] = json!(version(survey, findings));
+    cluster["adopt"] = json!({"secretRef": keys});
+    (cluster["deletionProtection"], cluster["deferHardening"]) = (json!(true), json!(true));
+    cluster["podCidr"] = json!(networking["podSubnet"].as_str());
+    cluster["serviceCidr"] = json!(networking["serviceSubnet"].as_str());
+    cluster["maxPodsPerNode"] = json!(max_pods(survey, findings));
+    cluster["addons"]["metricsServer"] = json!({"enabled": false});
+    let ranges = serde_json::from_value(cluster.clone()).map(|cluster: Cluster| cluster.ranges()).unwrap_or_default();
+    cluster["apiNames"] = json!(api_names(survey, endpoint, ranges));
+    let (imported, pki) = import(survey, builder, ranges, &files, findings);
+    (cluster["controlPlane"], cluster["audit"]) = (json!(imported.control_plane), json!(imported.audit));
+    describe(survey, &imported, findings);
+    Secrets::from([(keys, pki), (files, imported.files)])
 }
 
 fn drop_empty(value: &mut Value) {
@@ -114,7 +113,7 @@ fn drop_empty(value: &mut Value) {
 }
 
 /// Those whose hosts could be read.
-fn control_nodes(survey: &Survey) -> impl Iterator<Item = (&Member, &HostSurvey)> {
+pub fn control_nodes(survey: &Survey) -> impl Iterator<Item = (&Member, &HostSurvey)> {
     survey.nodes.iter().filter(|node| node.is_control).filter_map(|node| Some((node, node.host.as_ref().ok()?)))
 }
 
@@ -183,13 +182,6 @@ fn version(survey: &Survey, findings: &mut Findings) -> String {
     version
 }
 
-/// The subnet of the first control node.
-fn network(survey: &Survey) -> Option<Ipv4Net> {
-    let (node, host) = control_nodes(survey).next()?;
-    let own = host.subnets.iter().find(|subnet| Some(subnet.addr()) == node.address);
-    own.map(Ipv4Net::trunc).or(node.address.map(Ipv4Net::from))
-}
-
 /// `None` for the default.
 fn max_pods(survey: &Survey, findings: &mut Findings) -> Option<u16> {
     let mut all = BTreeSet::from_iter(survey.nodes.iter().filter_map(Member::max_pods));
@@ -199,28 +191,11 @@ fn max_pods(survey: &Survey, findings: &mut Findings) -> Option<u16> {
     all.pop_last().filter(|most| *most != 110)
 }
 
-/// `None` unless it outlasts any one node.
-fn endpoint<'a>(survey: &'a Survey, findings: &mut Findings) -> Option<&'a str> {
-    let is_node = |host: &str| {
-        let is_it = |node: &Member| {
-            node.name == host || node.door.endpoint == host || node.address.is_some_and(|own| own.to_string() == host)
-        };
-        host == "localhost" || host.starts_with("127.") || survey.nodes.iter().any(is_it)
-    };
-    let endpoint = survey.kubeadm["controlPlaneEndpoint"].as_str();
-    let endpoint = endpoint.filter(|endpoint| api_endpoint(endpoint).is_some_and(|(host, _)| !is_node(&host)));
-    findings.unmanaged.push(match endpoint {
-        Some(endpoint) => format!("the API endpoint {endpoint}. Change its backends when control nodes come and go"),
-        None => "whatever reaches the API at one control node, as a pod network may. Point it elsewhere before that node goes".into(),
-    });
-    endpoint
-}
-
 /// Those in any API server's certificate that Keelson would not put there by itself.
 fn api_names(survey: &Survey, endpoint: Option<&str>, ranges: Ranges) -> BTreeSet<String> {
     let mut usual = Vec::from(USUAL_NAMES.map(str::to_owned));
     usual.extend(ranges.services.hosts().next().map(|address| address.to_string()));
-    usual.extend(endpoint.and_then(api_endpoint).map(|(host, _)| host));
+    usual.extend(endpoint.map(str::to_owned));
     let of_node = |(node, host): (&Member, &HostSurvey)| {
         let is_own = |name: &String| *name == node.name || node.address.is_some_and(|own| own.to_string() == *name);
         let names = host.api_names.iter().map(|name| certificate_name(name).unwrap_or_else(|| name.clone()));
@@ -232,6 +207,7 @@ fn api_names(survey: &Survey, endpoint: Option<&str>, ranges: Ranges) -> BTreeSe
 /// The control plane's settings and the data of the Secret with its keys. All control nodes must agree on both.
 fn import(
     survey: &Survey,
+    builder: Builder,
     ranges: Ranges,
     files_secret: &SecretRef,
     findings: &mut Findings,
@@ -239,8 +215,8 @@ fn import(
     let mut first: Option<(&str, Imported, BTreeMap<String, Secret>)> = None;
     for (node, host) in control_nodes(survey) {
         let Some(address) = node.address else { continue };
-        let imported =
-            ControlNode { address, ranges, pods: &node.pods, files: &host.files, files_secret }.import(findings);
+        let imported = ControlNode { builder, address, ranges, pods: &node.pods, files: &host.files, files_secret }
+            .import(findings);
         let mut keys = BTreeMap::new();
         for (key, path) in Adopt::PKI_KEYS {
             match host.files.get(&pki_path(path)) {
@@ -311,11 +287,11 @@ fn describe(survey: &Survey, imported: &Imported, findings: &mut Findings) {
         "at the start, each host gets HAProxy and Keelson's kubelet of the same version. Only the kubelet restarts",
         "at that restart, a pod with a readiness probe leaves its Services for a moment. Spread CoreDNS and your replicas first",
         "at the commit, a program of the control plane that has flags of yours restarts, on one node at a time",
-        "at the commit, kube-proxy is rolled, and the hosts get Keelson's sysctls and two labels",
+        "at the commit, any kube-proxy is rolled, the hosts get Keelson's sysctls, and the Nodes its labels",
     ];
     let of_flags = imported.changed.iter().map(|line| format!("at the commit, {line}"));
     changed.splice(..0, always.map(str::to_owned).into_iter().chain(of_flags));
-    unmanaged.push("the pod network, storage, metrics-server, the hosts' firewalls and containerd".into());
+    unmanaged.push("the pod network, storage, metrics-server, the hosts' own firewalls and containerd".into());
     let others = Vec::from_iter(survey.daemon_sets.iter().filter(|name| *name != "kube-system/kube-proxy"));
     unmanaged.extend((!others.is_empty()).then(|| format!("the DaemonSets {}", name_some(others))));
 }

@@ -1,31 +1,32 @@
-//! `keelson adopt`: takes over a kubeadm cluster as it runs.
+//! `keelson adopt`: takes over a cluster that kubeadm or Claudie has built, as it runs.
 
+mod claudie;
 mod components;
 mod ending;
 mod findings;
 mod inspection;
 mod kubeadm_flags;
+mod mismatches;
 mod nodes;
+mod plain;
 #[cfg(test)]
 mod sample;
+mod source;
 mod start;
 mod survey;
 #[cfg(test)]
 mod tests;
 
-use std::{
-    collections::BTreeMap,
-    io::Write,
-    path::{Path, PathBuf},
-    process::ExitCode,
-};
+use std::{collections::BTreeMap, io::Write, path::PathBuf, process::ExitCode};
 
 use anyhow::{Context, Result, ensure};
 use clap::{Args, Subcommand};
 
 use self::{
+    claudie::Installation,
     inspection::{Inspection, Place},
-    survey::{Door, Source},
+    source::Source,
+    survey::Door,
 };
 use crate::{draft::Draft, management::Connection, output};
 
@@ -36,7 +37,7 @@ pub enum Command {
     /// Import its keys, save etcd, and give one node after the other Keelson's kubelet
     Start(start::Options),
     /// End the way back, and have Keelson run the cluster like any other
-    Commit(ending::Options),
+    Commit(ending::Commit),
     /// Put every host's files back, and forget the cluster
     Abort(ending::Options),
 }
@@ -46,20 +47,20 @@ pub enum Command {
 pub struct Inspect {
     #[command(flatten)]
     source: Source,
-    /// The name of the manifest and its cluster
+    /// The name of the manifest and its cluster, or with --claudie, of Claudie's InputManifest
     #[arg(long)]
     name: String,
     /// The manifest to write; it must not exist
     #[arg(long, value_name = "FILE")]
     out: PathBuf,
     /// The SSH user, who must be root or have sudo without a password
-    #[arg(long, value_name = "USER", default_value = "root")]
+    #[arg(long, value_name = "USER", default_value = "root", conflicts_with = "claudie")]
     ssh_user: String,
     /// The SSH port
-    #[arg(long, value_name = "PORT", default_value_t = 22)]
+    #[arg(long, value_name = "PORT", default_value_t = 22, conflicts_with = "claudie")]
     ssh_port: u16,
     /// Where SSH reaches a node, if not at its InternalIP; may be repeated
-    #[arg(long, value_name = "NODE=HOST", value_parser = node_and_host)]
+    #[arg(long, value_name = "NODE=HOST", value_parser = node_and_host, conflicts_with = "claudie")]
     host: Vec<(String, String)>,
 }
 
@@ -79,24 +80,14 @@ pub async fn run(connection: &Connection, command: Command) -> Result<ExitCode> 
 }
 
 async fn inspect(options: &Inspect, namespace: Option<&str>) -> Result<ExitCode> {
-    let Inspect { source, name, out, ssh_user, ssh_port, host } = options;
-    let place = Place { name, namespace: namespace.unwrap_or("claudie") };
-    crate::init::check_names(place.name, place.namespace)?;
-    let (draft, hosts) = (Draft::new(out)?, BTreeMap::from_iter(host.iter().cloned()));
-    let door = |node: &str, address: &str| Door {
-        endpoint: hosts.get(node).map_or(address, String::as_str).to_owned(),
-        port: *ssh_port,
-        username: ssh_user.clone(),
-        host_key: None,
+    let Inspect { source, name, out, .. } = options;
+    let draft = Draft::new(out)?;
+    let Inspection { manifest, findings, .. } = match source.claudie {
+        true => {
+            Installation::open(&source.cluster, name, namespace).await?.inspect(source.bucket_url.as_deref()).await?
+        }
+        false => inspect_plain(options, Place { name, namespace: namespace.unwrap_or("claudie") }).await?,
     };
-    let survey = source.survey(door).await?;
-    for node in hosts.keys() {
-        ensure!(
-            survey.nodes.iter().any(|known| known.name == *node),
-            "--host names {node}, and the cluster has no such Node"
-        );
-    }
-    let Inspection { manifest, findings, .. } = Inspection::of(&survey, place);
     output::ignore_closed_pipe(output::print(&findings))?;
     if !findings.refused.is_empty() {
         eprintln!("No manifest was written. Mend what is refused, and inspect again.");
@@ -104,16 +95,32 @@ async fn inspect(options: &Inspect, namespace: Option<&str>) -> Result<ExitCode>
     }
     writeln!(draft.file(), "{}", output::yaml(&manifest)?).with_context(|| draft.failure())?;
     draft.finish()?;
-    eprintln!("Wrote {}. Read it, then run `{}`.", out.display(), start_command(out, source));
+    eprintln!("Wrote {0}. Read it, then run `keelson adopt start -f {0} {1}`.", out.display(), source.flags());
     Ok(ExitCode::SUCCESS)
 }
 
-fn start_command(file: &Path, Source { from, from_context, ssh_key }: &Source) -> String {
-    let context = from_context.as_ref().map(|context| format!(" --from-context {context}")).unwrap_or_default();
-    format!(
-        "keelson adopt start -f {} --from {}{context} --ssh-key {}",
-        file.display(),
-        from.display(),
-        ssh_key.display()
-    )
+async fn inspect_plain(options: &Inspect, place: Place<'_>) -> Result<Inspection> {
+    let Inspect { source, ssh_user, ssh_port, host, .. } = options;
+    crate::init::check_names(place.name, place.namespace)?;
+    let (key, hosts) = (source.key()?, BTreeMap::from_iter(host.iter().cloned()));
+    let door = |node: &str, address: &str| {
+        let endpoint = hosts.get(node).map_or(address, String::as_str).to_owned();
+        Some(Door {
+            endpoint,
+            port: *ssh_port,
+            other_port: None,
+            username: ssh_user.clone(),
+            key: key.clone(),
+            host_key: None,
+        })
+    };
+    let survey =
+        survey::survey(&source.cluster.client().await?, door).await.context("the cluster that --from names")?;
+    for node in hosts.keys() {
+        ensure!(
+            survey.nodes.iter().any(|known| known.name == *node),
+            "--host names {node}, and the cluster has no such Node"
+        );
+    }
+    Ok(plain::inspect(&survey, &key, place))
 }

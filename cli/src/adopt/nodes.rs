@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 
 use super::{
     findings::Findings,
+    inspection::Builder,
     survey::{HostSurvey, Member, Survey},
 };
 
@@ -52,15 +53,15 @@ fn is_ready(pod: &Pod) -> bool {
 }
 
 /// Nodes with the same fault share a line.
-pub fn check(survey: &Survey, findings: &mut Findings) {
+pub fn check(survey: &Survey, builder: Builder, findings: &mut Findings) {
     let mut refusals = BTreeMap::<_, Vec<&str>>::new();
     let (mut foreign_pods, mut foreign_flags, mut own_settings) = (BTreeSet::new(), BTreeSet::new(), BTreeSet::new());
     for node in &survey.nodes {
         let of_host = match &node.host {
             Ok(host) => faults_of_host(host, node.is_control),
-            Err(error) => vec![(format!("SSH fails: {error}"), "check --ssh-key, --ssh-user, --ssh-port and --host")],
+            Err(error) => vec![ssh_fault(error, builder)],
         };
-        for fault in faults_of_node(node).into_iter().chain(of_host) {
+        for fault in faults_of_node(node, builder).into_iter().chain(of_host) {
             refusals.entry(fault).or_default().push(&node.name);
         }
         let Ok(host) = &node.host else { continue };
@@ -107,23 +108,35 @@ fn warn_of_certificates(survey: &Survey, findings: &mut Findings) {
                     the control plane and every kubelet, and the old ones work until you finish it";
         findings.changed.push(line.into());
     }
-    let has_more_addresses = |node: &&Member| {
-        let mut addresses = node.object.status.iter().flat_map(|status| status.addresses.iter().flatten());
-        addresses.any(|one| one.address != node.name && one.address.parse().ok() != node.address)
-    };
-    let nodes = name_some(survey.nodes.iter().filter(has_more_addresses).map(|node| &node.name));
-    findings.unmanaged.extend((!nodes.is_empty()).then(|| {
-        format!("the serving certificates of {nodes}, which have more addresses than Keelson approves. Run an approver before you harden")
-    }));
 }
 
 fn flag_names(host: &HostSurvey) -> impl Iterator<Item = &str> {
     host.kubelet_arguments.iter().filter_map(|word| word.strip_prefix("--")?.split('=').next())
 }
 
-type Fault = (String, &'static str);
+pub type Fault = (String, &'static str);
 
-fn faults_of_node(node: &Member) -> Vec<Fault> {
+pub fn ssh_fault(error: &str, builder: Builder) -> Fault {
+    let remedy = match builder {
+        Builder::Kubeadm => "check --ssh-key, --ssh-user, --ssh-port and --host",
+        Builder::Claudie => "let this machine reach it, or have Claudie replace it",
+    };
+    (format!("SSH fails: {error}"), remedy)
+}
+
+/// For a node of any role.
+pub fn fault_of_system(host: &HostSurvey) -> Option<Fault> {
+    if !host.owner.is_empty() {
+        return Some((
+            format!("it belongs to Keelson's cluster {}", host.owner),
+            "see `keelson status`, or abort there",
+        ));
+    }
+    (!keelson_ansibler::is_supported_system(&host.system, &host.release))
+        .then(|| (format!("it runs {} {}", host.system, host.release), "use Ubuntu 22.04 or Debian 12, or later"))
+}
+
+fn faults_of_node(node: &Member, builder: Builder) -> Vec<Fault> {
     let runtime = node.info().container_runtime_version;
     let is_old = |version: &str| {
         ["0.", "1.0.", "1.1.", "1.2.", "1.3.", "1.4.", "1.5.", "1.6."].iter().any(|old| version.starts_with(old))
@@ -133,8 +146,11 @@ fn faults_of_node(node: &Member) -> Vec<Fault> {
     let faults = [
         (!node.is_ready()).then(|| ("it is not ready".into(), "mend it, or delete its Node")),
         node.address.is_none().then(|| ("it has no IPv4 InternalIP".into(), "Keelson runs only IPv4 clusters")),
-        node.object.labels().contains_key(POOL).then(|| {
-            ("Claudie or Keelson has built it".into(), "such a cluster cannot be adopted yet, so keep it where it is")
+        (builder == Builder::Kubeadm && node.object.labels().contains_key(POOL)).then(|| {
+            (
+                "Claudie or Keelson has built it".into(),
+                "for Claudie's, give --claudie and the kubeconfig of its management cluster",
+            )
         }),
         runtime
             .strip_prefix("containerd://")
@@ -146,18 +162,13 @@ fn faults_of_node(node: &Member) -> Vec<Fault> {
 }
 
 fn faults_of_host(host: &HostSurvey, is_control: bool) -> Vec<Fault> {
-    if !host.owner.is_empty() {
-        return vec![(
-            format!("it belongs to Keelson's cluster {}", host.owner),
-            "see `keelson status`, or abort there",
-        )];
+    if let Some(fault) = fault_of_system(host) {
+        return vec![fault];
     }
     let flags = name_some(flag_names(host).filter(|name| matches!(*name, "config-dir" | "root-dir" | "cert-dir")));
     let socket = host.kubelet_arguments.iter().find_map(|word| word.strip_prefix("--container-runtime-endpoint="));
     let socket = socket.or(host.kubelet["containerRuntimeEndpoint"].as_str()).unwrap_or_default();
     let faults = [
-        (!keelson_ansibler::is_supported_system(&host.system, &host.release))
-            .then(|| (format!("it runs {} {}", host.system, host.release), "use Ubuntu 22.04 or Debian 12, or later")),
         (is_control && host.is_small)
             .then(|| ("a restore could not start it again".into(), "give it 2 CPUs and 1,700 MiB")),
         (is_control && host.has_swap && !host.is_container)

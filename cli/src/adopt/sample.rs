@@ -19,17 +19,19 @@ pub fn survey() -> Survey {
     let networking =
         json!({"podSubnet": "10.244.0.0/16", "serviceSubnet": "10.96.0.0/12", "dnsDomain": "cluster.local"});
     Survey {
-        ssh_key: Secret::new("the SSH key"),
+        strangers: Vec::new(),
         kubeadm: json!({"apiVersion": "kubeadm.k8s.io/v1beta4", "controlPlaneEndpoint": "api.example.com:8443", "networking": networking}),
         kubelet: json!({"cgroupDriver": "systemd"}),
         has_administrators: true,
         daemon_sets: vec!["kube-system/kube-proxy".into(), "calico-system/calico-node".into()],
-        nodes: vec![member("alpha.lab", 1, Some(&pki)), member("beta.lab", 2, Some(&pki)), member("mule", 3, None)],
+        nodes: [("alpha.lab", 1, Some(&pki)), ("beta.lab", 2, Some(&pki)), ("mule", 3, None)]
+            .map(|(name, number, pki)| member(name, [192, 0, 2, number].into(), pki))
+            .into(),
     }
 }
 
-fn member(name: &str, number: u8, pki: Option<&BTreeMap<String, Secret>>) -> Member {
-    let (address, is_control) = (Ipv4Addr::new(192, 0, 2, number), pki.is_some());
+pub fn member(name: &str, address: Ipv4Addr, pki: Option<&BTreeMap<String, Secret>>) -> Member {
+    let (number, is_control) = (address.octets()[3], pki.is_some());
     let taints = is_control.then(|| json!([{"key": "node-role.kubernetes.io/control-plane", "effect": "NoSchedule"}]));
     let status = json!({
         "capacity": {"pods": "110"},
@@ -56,7 +58,14 @@ fn member(name: &str, number: u8, pki: Option<&BTreeMap<String, Secret>>) -> Mem
         is_control,
         address: Some(address),
         pods: pods.collect(),
-        door: Door { endpoint: address.to_string(), port: 22, username: "root".into(), host_key: None },
+        door: Door {
+            endpoint: address.to_string(),
+            port: 22,
+            other_port: None,
+            username: "root".into(),
+            key: Secret::new("the SSH key"),
+            host_key: None,
+        },
         host: Ok(host),
     }
 }

@@ -10,7 +10,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::Args;
 use k8s_openapi::api::core::v1;
 use keelson_crds::status::{ACCEPTED, Status};
-use keelson_manifest::{Cluster, SecretRef, Spec, file::Resource};
+use keelson_manifest::{Cluster, SecretRef, Spec, file::Resource, listed_clusters};
 use keelson_model::{
     Secret,
     blueprint::Adoption,
@@ -20,8 +20,12 @@ use kube::{Api, ResourceExt, api::DynamicObject};
 use serde_json::{Value, json};
 
 use super::{
+    claudie::{Installation, text_of},
     inspection::{Inspection, Place},
-    survey::{Door, Source},
+    mismatches::mismatches,
+    plain,
+    source::Source,
+    survey::{self, Door},
 };
 use crate::{
     management::{Connection, Management, call},
@@ -49,9 +53,9 @@ pub struct Options {
 pub async fn run(connection: &Connection, options: &Options) -> Result<()> {
     let file = ManifestFile::read(&options.file)?;
     file.require_valid()?;
-    let (resource, spec, cluster) = adopted_in(&file.report.manifests).with_context(|| {
+    let (resource, spec) = adopted_in(&file.report.manifests).with_context(|| {
         format!(
-            "{} must hold one InputManifest with one cluster, which has `adopt`; write it with `keelson adopt inspect`",
+            "{} must hold one InputManifest, whose clusters all have `adopt`; write it with `keelson adopt inspect`",
             file.report.file
         )
     })?;
@@ -64,41 +68,52 @@ pub async fn run(connection: &Connection, options: &Options) -> Result<()> {
         management.namespace.clone_from(namespace);
     }
     let manifests = management.manifests(Some(&management.namespace));
+    let adoptions = |spec: &Value| Vec::from_iter(listed_clusters(spec).map(|(_, cluster)| cluster["adopt"].clone()));
     match call(manifests.get_opt(&resource.name)).await.context("cannot read the InputManifests")? {
-        Some(existing) => ensure!(
-            existing.data["spec"]["kubernetes"]["clusters"][0]["adopt"] == json!(cluster.adopt),
+        Some(existing) if adoptions(&existing.data["spec"]) == adoptions(&json!(spec)) => {
+            if options.source.claudie {
+                let claudie = Installation::open(&options.source.cluster, &resource.name, Some(&management.namespace));
+                claudie.await?.require_stopped(&management.client).await?;
+            }
+        }
+        Some(_) if options.source.claudie => bail!(
+            "InputManifest {} exists, and is not this adoption's; Keelson needs another management cluster than Claudie's, \
+             which --kubeconfig names",
+            resource.name
+        ),
+        Some(_) => bail!(
             "InputManifest {} exists, and is not this adoption's; inspect again with another --name",
             resource.name
         ),
         None => {
-            create(&management, resource, spec, inspect_again(&management, spec, cluster, &options.source).await?)
-                .await?
+            let inspection = inspect_again(&management, &resource.name, spec, &options.source).await?;
+            create(&management, resource, spec, inspection).await?
         }
     }
-    follow(await_status(&management, &resource.name).await?).await
+    for cluster in spec.cluster_names() {
+        follow(await_status(&management, &resource.name, &cluster).await?).await?;
+    }
+    Ok(())
 }
 
-fn adopted_in(manifests: &[Resource<Spec>]) -> Option<(&Resource<Spec>, &Spec, &Cluster)> {
+fn adopted_in(manifests: &[Resource<Spec>]) -> Option<(&Resource<Spec>, &Spec)> {
     let [resource] = manifests else { return None };
-    let spec = resource.checked.spec.as_ref().filter(|spec| spec.cluster_names().count() == 1)?;
-    Some((resource, spec, spec.kubernetes.clusters.first().filter(|cluster| cluster.adopt.is_some())?))
+    let spec = resource.checked.spec.as_ref()?;
+    let adopted = spec.kubernetes.clusters.iter().filter(|cluster| cluster.adopt.is_some()).count();
+    (adopted > 0 && adopted == spec.cluster_names().count()).then_some((resource, spec))
 }
 
-/// The cluster may have changed since the file was written, and the file may have been edited.
-async fn inspect_again(management: &Management, spec: &Spec, cluster: &Cluster, source: &Source) -> Result<Inspection> {
-    let pools = cluster.pools.names().filter_map(|name| spec.static_pool(name));
-    let listed = Vec::from_iter(pools.flat_map(|pool| pool.nodes.iter().map(move |node| (pool, node))));
-    let door = |name: &str, address: &str| {
-        let (pool, node) = listed.iter().find(|(_, node)| node.name.as_deref() == Some(name)).copied().unzip();
-        Door {
-            endpoint: node.map_or(address, |node| &node.endpoint).to_owned(),
-            port: pool.and_then(|pool| pool.ssh_port).unwrap_or(22),
-            username: node.and_then(|node| node.username.clone()).unwrap_or_else(|| "root".to_owned()),
-            host_key: node.and_then(|node| keelson_manifest::host_key(node.host_key.as_ref()?)),
+/// The clusters may have changed since the file was written, and the file may have been edited.
+async fn inspect_again(management: &Management, name: &str, spec: &Spec, source: &Source) -> Result<Inspection> {
+    let inspection = match &spec.kubernetes.clusters[..] {
+        [cluster] if !cluster.has_wireguard() => inspect_plain(&management.namespace, spec, cluster, source).await?,
+        _ => {
+            ensure!(source.claudie, "the file has clusters of Claudie's; give --claudie in place of --ssh-key");
+            let claudie = Installation::open(&source.cluster, name, Some(&management.namespace)).await?;
+            claudie.require_stopped(&management.client).await?;
+            claudie.inspect(source.bucket_url.as_deref()).await?
         }
     };
-    let place = Place { name: &cluster.name, namespace: &management.namespace };
-    let inspection = Inspection::of(&source.survey(door).await?, place);
     let refused = inspection.findings.refused.join("\n  - ");
     ensure!(refused.is_empty(), "the cluster cannot be adopted, so nothing was changed:\n  - {refused}");
     let found =
@@ -111,38 +126,23 @@ async fn inspect_again(management: &Management, spec: &Spec, cluster: &Cluster, 
     Ok(inspection)
 }
 
-/// What the cluster would lose or be refused for, if it were adopted with `given` and is as `found`.
-pub(super) fn mismatches(given: &Spec, found: &Spec) -> Vec<String> {
-    let facts = |spec: &Spec| {
-        let mut facts = BTreeMap::new();
-        for cluster in &spec.kubernetes.clusters {
-            let fields = [
-                ("version", json!(cluster.version.trim_start_matches('v'))),
-                ("podCidr or serviceCidr", json!(cluster.ranges())),
-                ("maxPodsPerNode", json!(cluster.max_pods())),
-                ("controlPlane", json!(cluster.control_plane)),
-                ("audit", json!(cluster.audit)),
-                ("adopt", json!(cluster.adopt)),
-            ];
-            facts.extend(fields.map(|(name, value)| (name.to_owned(), value)));
-            for pool in cluster.pools.names().filter_map(|name| spec.static_pool(name)) {
-                for node in &pool.nodes {
-                    let is_control = cluster.pools.control.contains(&pool.name);
-                    let value = json!((
-                        is_control,
-                        pool.node_profile.unwrap_or_default(),
-                        node.own_address(),
-                        &node.provider_id
-                    ));
-                    facts.insert(format!("node {}", node.name.as_ref().unwrap_or(&node.endpoint)), value);
-                }
-            }
-        }
-        facts
+async fn inspect_plain(namespace: &str, spec: &Spec, cluster: &Cluster, source: &Source) -> Result<Inspection> {
+    let (pools, key) = (cluster.pools.names().filter_map(|name| spec.static_pool(name)), source.key()?);
+    let listed = Vec::from_iter(pools.flat_map(|pool| pool.nodes.iter().map(move |node| (pool, node))));
+    let door = |name: &str, address: &str| {
+        let (pool, node) = listed.iter().find(|(_, node)| node.name.as_deref() == Some(name)).copied().unzip();
+        Some(Door {
+            endpoint: node.map_or(address, |node| &node.endpoint).to_owned(),
+            port: pool.and_then(|pool| pool.ssh_port).unwrap_or(22),
+            other_port: None,
+            username: node.and_then(|node| node.username.clone()).unwrap_or_else(|| "root".to_owned()),
+            key: key.clone(),
+            host_key: node.and_then(|node| keelson_manifest::host_key(node.host_key.as_ref()?)),
+        })
     };
-    let (given, found) = (facts(given), facts(found));
-    let names = BTreeSet::from_iter(given.keys().chain(found.keys()));
-    names.into_iter().filter(|name| given.get(*name) != found.get(*name)).cloned().collect()
+    let survey =
+        survey::survey(&source.cluster.client().await?, door).await.context("the cluster that --from names")?;
+    Ok(plain::inspect(&survey, &key, Place { name: &cluster.name, namespace }))
 }
 
 /// The Secrets come first, since the webhook looks for them. They hold the cluster's keys, so none outlasts a failure.
@@ -151,7 +151,10 @@ async fn create(management: &Management, resource: &Resource<Spec>, spec: &Spec,
     let create_all = async {
         delete_secrets(management, &resource.name).await?;
         for (secret, data) in inspection.secrets.iter().filter(|(secret, _)| used.contains(secret)) {
-            create_secret(management, &resource.name, secret, data).await?;
+            create_secret(management, secret, json!({MADE_FOR: resource.name}), data).await?;
+        }
+        for (secret, data) in inspection.copies.iter().filter(|(secret, _)| used.contains(secret)) {
+            copy_secret(management, secret, data).await?;
         }
         let metadata =
             json!({"name": resource.name, "namespace": management.namespace, "annotations": resource.annotations});
@@ -172,16 +175,37 @@ async fn create(management: &Management, resource: &Resource<Spec>, spec: &Spec,
     Err(error)
 }
 
+/// Other manifests may come to use it, so it is the user's from now on. One that is there already must be the same.
+async fn copy_secret(management: &Management, secret: &SecretRef, data: &BTreeMap<String, Secret>) -> Result<()> {
+    let api = Api::<v1::Secret>::namespaced(management.client.clone(), &secret.namespace);
+    let Some(existing) =
+        call(api.get_opt(&secret.name)).await.with_context(|| format!("cannot read Secret {secret}"))?
+    else {
+        create_secret(management, secret, json!({}), data).await?;
+        eprintln!("Copied Secret {secret} from Claudie's management cluster.");
+        return Ok(());
+    };
+    let own = text_of(&existing);
+    let differs = |key: &&String| own.get(*key).map(|text| text.expose().trim()) != Some(data[*key].expose().trim());
+    let different = name_some(data.keys().filter(differs));
+    ensure!(
+        different.is_empty(),
+        "Keelson's management cluster has a Secret {secret} that differs from Claudie's in {different}, and may be for \
+         another account; delete it, or copy Claudie's under another name and give that in the file"
+    );
+    Ok(())
+}
+
 async fn create_secret(
     management: &Management,
-    manifest: &str,
     secret: &SecretRef,
+    labels: Value,
     data: &BTreeMap<String, Secret>,
 ) -> Result<()> {
-    let object = json!({"metadata": {"name": secret.name, "labels": {MADE_FOR: manifest}}, "stringData": data});
+    let object = json!({"metadata": {"name": secret.name, "labels": labels}, "stringData": data});
     let api = Api::<v1::Secret>::namespaced(management.client.clone(), &secret.namespace);
     let created = call(api.create(&Default::default(), &serde_json::from_value(object)?)).await;
-    created.map(drop).map_err(|error| anyhow!("cannot create Secret {secret}: {error:#}; create the namespace if it is missing, or inspect again with another --name"))
+    created.map(drop).map_err(|error| anyhow!("cannot create Secret {secret}: {error:#}; create its namespace if that is missing, or delete the Secret of that name"))
 }
 
 /// Only those that `start` has made for this manifest.
@@ -196,13 +220,13 @@ pub async fn delete_secrets(management: &Management, manifest: &str) -> Result<(
 }
 
 /// Until the cluster has a status and a report.
-async fn await_status<'a>(management: &'a Management, manifest: &str) -> Result<Asking<'a>> {
+async fn await_status<'a>(management: &'a Management, manifest: &str, cluster: &str) -> Result<Asking<'a>> {
     let (manifests, mut said) = (management.manifests(Some(&management.namespace)), String::new());
     for _ in 0..LOOKS_FOR_STATUS {
-        let status =
+        let mut status =
             Status::of(&call(manifests.get(manifest)).await.with_context(|| format!("cannot read {manifest}"))?);
         said = status.condition(ACCEPTED).map(|accepted| accepted.message.clone()).unwrap_or_default();
-        if let Some(cluster) = status.clusters.into_values().next()
+        if let Some(cluster) = status.clusters.remove(cluster)
             && management.report(&cluster).await.is_ok()
         {
             return Ok(Asking { management, manifest: manifest.to_owned(), cluster });
@@ -215,7 +239,15 @@ async fn await_status<'a>(management: &'a Management, manifest: &str) -> Result<
 async fn follow(asking: Asking<'_>) -> Result<()> {
     let id = &asking.cluster.id;
     eprintln!("Adopting {id}. `keelson status --watch` shows each step, and `keelson adopt abort {id}` undoes them.");
-    let steps = [Step::Enrol, Step::Prepare, Step::Connect, Step::ExtendCertificate, Step::Snapshot, Step::Observe];
+    let steps = [
+        Step::Provision,
+        Step::Enrol,
+        Step::Prepare,
+        Step::Connect,
+        Step::ExtendCertificate,
+        Step::Snapshot,
+        Step::Observe,
+    ];
     let converted = asking.follow(&steps, |report| match report.blueprint.adoption() {
         Some(Adoption::Aborting) => {
             Some(Err(anyhow!("the adoption is aborted; finish that with `keelson adopt abort {id}`")))

@@ -6,8 +6,8 @@ use serde_json::{Value, json};
 use super::{
     components::paths_named_by,
     inspection::{Inspection, Place},
-    sample,
-    start::mismatches,
+    mismatches::mismatches,
+    plain, sample,
     survey::Survey,
 };
 
@@ -16,7 +16,7 @@ const ENCRYPTION: &str =
     "resources: [{resources: [secrets], providers: [{aescbc: {keys: [{name: a, secret: aGlkZGVu}]}}]}]";
 
 fn inspect(survey: &Survey) -> Inspection {
-    Inspection::of(survey, Place { name: "prod", namespace: "team" })
+    plain::inspect(survey, &Secret::new("the SSH key"), Place { name: "prod", namespace: "team" })
 }
 
 fn cluster(inspection: &Inspection) -> &Value {
@@ -159,13 +159,8 @@ fn a_file_that_lacks_a_node_or_a_flag_is_stale_and_one_with_other_labels_is_not(
 #[test]
 fn what_would_replace_certificates_later_is_said_first() {
     let mut survey = sample::survey();
-    let plain = inspect(&survey).findings.to_string();
+    let warns = |survey: &Survey| inspect(survey).findings.to_string().contains("a rotation of the authorities");
+    assert!(!warns(&survey));
     survey.nodes[0].host().has_old_authority = true;
-    let addresses =
-        json!([{"type": "InternalIP", "address": "192.0.2.3"}, {"type": "ExternalIP", "address": "203.0.113.3"}]);
-    survey.nodes[2].object.status.as_mut().unwrap().addresses = serde_json::from_value(addresses).unwrap();
-    let shown = inspect(&survey).findings.to_string();
-    for words in ["a rotation of the authorities", "the serving certificates of mule,"] {
-        assert!(shown.contains(words) && !plain.contains(words), "{shown}");
-    }
+    assert!(warns(&survey));
 }

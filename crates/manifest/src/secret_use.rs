@@ -57,7 +57,7 @@ impl Spec {
             uses.extend(cluster.adopt.iter().map(|adopt| SecretUse {
                 path: path.field("adopt").field("secretRef"),
                 secret_ref: adopt.secret_ref.clone(),
-                required_keys: Adopt::PKI_KEYS.map(|(key, _)| key.to_owned()).into(),
+                required_keys: adopt.required_keys(),
                 optional_keys: vec![Adopt::ENCRYPTION_KEY],
             }));
         }

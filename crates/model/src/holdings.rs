@@ -52,7 +52,7 @@ pub struct Belongings {
 pub struct StoredStack {
     /// As the terraformer keeps it in the bucket.
     pub object: Secret,
-    /// What the terraformer would be asked to make of it. `None` for external templates, and if nothing could be asked.
+    /// What the terraformer would be asked to make of it. `None` for external templates, for an inherited state, and if nothing could be asked.
     pub action: Option<TofuAction>,
 }
 

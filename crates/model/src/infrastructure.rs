@@ -80,6 +80,8 @@ pub struct ProvisionJob {
     pub gives_up: bool,
     /// The user has dealt with the leftovers up to this time.
     pub checked: Option<Timestamp>,
+    /// Claudie's state, gzipped and in base64. Only for an inherited stack, until the bucket has it.
+    pub inherited_state: Option<Secret>,
 }
 
 impl ProvisionJob {
@@ -185,7 +187,7 @@ impl Job for TofuJob {
         let (accounts, keys): (Vec<&Account>, Vec<&Secret>) = match &self.action {
             TofuAction::Provision(job) => (
                 job.pools.values().map(|pool| &pool.account).collect(),
-                job.pools.values().flat_map(|pool| &pool.private_key).collect(),
+                job.pools.values().flat_map(|pool| &pool.private_key).chain(&job.inherited_state).collect(),
             ),
             TofuAction::UpdateDns(job) => {
                 ([job].into_iter().chain(&job.successor).map(|job| &job.account).collect(), Vec::new())

@@ -18,6 +18,7 @@ use crate::{
     bundle::SourceLogin,
     certificates::Certification,
     control_plane::{ControlPlaneConfig, KubeletTrust},
+    inventory::{Machine, NodeFinding},
     keys::{AuthorizedKeys, EncryptionKeys, KubeletIdentities, Trust},
     mesh::Mesh,
     metadata::NodeMetadata,
@@ -44,7 +45,7 @@ pub struct Login {
     pub port: u16,
     pub username: String,
     pub private_key: Secret,
-    /// The pool's first key, for a new machine whose cloud may still hand that out. It is tried second.
+    /// The other key that a machine may have while it is new or inherited. It is tried second.
     pub fallback_key: Option<Secret>,
     /// `None` before first contact.
     pub host_key: Option<String>,
@@ -135,6 +136,18 @@ pub struct Enrolment {
     pub trust: Trust,
     /// The API server's EncryptionConfiguration, as it was imported.
     pub encryption: Option<Secret>,
+    pub has_mesh: bool,
+    /// The worker reports each back, once it has found the node there.
+    pub machines: BTreeMap<NodeName, Machine>,
+}
+
+impl Enrolment {
+    /// What holds for a target that has passed.
+    pub fn findings(&self, target: &Target) -> impl Iterator<Item = NodeFinding> + use<> {
+        let version = (target.role != Role::Balancer).then(|| target.version.clone());
+        let machine = self.machines.get(&target.login.node).cloned().map(NodeFinding::Machine);
+        machine.into_iter().chain([NodeFinding::Enrolled(version)])
+    }
 }
 
 /// What a load balancer's node is configured with.
@@ -237,6 +250,7 @@ pub struct ClusterSetup {
     pub id: ClusterId,
     /// It was adopted.
     pub is_inherited: bool,
+    pub is_from_claudie: bool,
     pub version: KubernetesVersion,
     pub cni: Cni,
     pub profile: NodeProfile,
@@ -300,6 +314,8 @@ pub enum KuberAction {
         patient: bool,
         /// Every node of the cluster, with its address. A silent Node of Keelson's that is not among them is deleted.
         known: BTreeMap<NodeName, Ipv4Addr>,
+        /// The names and addresses at which the API is reached, each with the node whose own it is.
+        api_names: BTreeMap<String, Option<NodeName>>,
         /// Their Nodes are known to have been labelled.
         labelled: BTreeSet<NodeName>,
         /// Their kubelets were just restarted. Kubernetes goes on calling a dead one ready for most of a minute.

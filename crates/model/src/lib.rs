@@ -26,6 +26,7 @@ pub mod firewall;
 pub mod holdings;
 pub mod impact;
 pub mod infrastructure;
+pub mod inheritance;
 pub mod inventory;
 pub mod job;
 pub mod keys;

@@ -22,8 +22,8 @@ const NAT_KEEPALIVE: u8 = 25;
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Mesh {
     pub revision: u64,
-    /// The peers then have no keys, and a node needs them only for its proxy to the API.
-    pub lacks_wireguard: bool,
+    /// The cluster has no WireGuard, or is being adopted. A node then needs the peers only for its proxy to the API.
+    pub skips_wireguard: bool,
     pub network: Ipv4Net,
     pub ranges: Ranges,
     pub mtu: u16,

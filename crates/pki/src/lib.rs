@@ -204,8 +204,12 @@ fn params(name: &str, now: Timestamp, lifetime: SignedDuration) -> Result<Certif
 pub fn ssh_key() -> Result<KeyPair> {
     let generated = aws_lc_rs::rsa::KeyPair::generate(KeySize::Rsa2048)?.as_der()?;
     let private = rsa::PrivateKey::from_pkcs8_der(generated.as_ref())?.to_pkcs1_pem(LineEnding::LF)?;
-    let public = russh::keys::decode_secret_key(&private, None)?.public_key().to_openssh()?;
-    Ok(KeyPair { public, private: Secret::new(private.as_str()) })
+    import_ssh_key(Secret::new(private.as_str()))
+}
+
+pub fn import_ssh_key(private: Secret) -> Result<KeyPair> {
+    let key = russh::keys::decode_secret_key(private.expose(), None).ok().context("it is no SSH private key")?;
+    Ok(KeyPair { public: key.public_key().to_openssh()?, private })
 }
 
 /// `bytes` random bytes, in hex.

@@ -9,7 +9,7 @@ use keelson_model::{
     inventory::Inventory,
     names::ClusterId,
     policy::Requests,
-    spec::{KubeadmSpec, Role},
+    spec::{KubeadmSpec, PoolSpec, Role},
     wait::{Wait, WaitReason},
     work::{Subject, name_some},
 };
@@ -23,8 +23,8 @@ use crate::{
     rollout,
     schedule::Schedule,
     tasks::{
-        commit_adoption, configure, connect, enrol, extend_certificate, give_back, observe, pass::Pass, prepare,
-        snapshot,
+        commit_adoption, configure, configure_balancer, connect, enrol, extend_certificate, give_back, observe,
+        pass::Pass, prepare, provision, snapshot,
     },
 };
 
@@ -58,20 +58,24 @@ fn follow_settings(cluster: &mut KubeadmBlueprint, spec: &KubeadmSpec, input: &I
     cluster.api_front = spec.api_front.clone();
     cluster.node_settings.proxy.clone_from(&spec.node_settings.proxy);
     cluster.requests.snapshot = cluster.requests.snapshot.max(input.spec.requests.snapshot);
-    decide::follow_names(cluster, spec, input, &mut Schedule::new(input, Default::default()));
+    decide::move_endpoint(cluster, input.inventory);
 }
 
 fn next_phase(phase: Adoption, cluster: &KubeadmBlueprint, input: &Input, schedule: &mut Schedule) -> Option<Adoption> {
     let (asked, inventory) = (&input.spec.requests, input.inventory);
-    let is_committed = |node: &&Node| commit_adoption::is_done(node, inventory);
+    let is_committed = || {
+        staying_control_nodes(cluster, input).iter().all(|node| commit_adoption::is_done(node, inventory))
+            && next_balancer(cluster, input).is_none()
+    };
     let is_checked = |since| {
         inventory.observed_at >= Some(since)
+            && provision::unchecked_states(input.blueprint, inventory, Some(since)).is_empty()
             && cluster.nodes().all(|(_, node)| enrol::has_run_since(node, inventory, Some(since)))
     };
     // A deletion that waits for deletionProtection would give the hosts back now, and wipe them after a commit.
     let may_commit = asked.commit.is_some() && !input.removal_requested;
     Some(match phase {
-        Adoption::Committing if staying_control_nodes(cluster, input).iter().all(is_committed) => return None,
+        Adoption::Committing if is_committed() => return None,
         Adoption::Committing | Adoption::Aborting => phase,
         // Nothing of the cluster is Keelson's to destroy yet.
         _ if asked.abort.is_some() || deletion::is_due(input, schedule) => Adoption::Aborting,
@@ -83,14 +87,27 @@ fn next_phase(phase: Adoption, cluster: &KubeadmBlueprint, input: &Input, schedu
     })
 }
 
-/// One that dies during the commit can be taken out of the manifest, and then holds nothing up.
+/// A node that dies during the commit can be taken out of the manifest, and then holds nothing up.
+fn is_listed(node: &Node, input: &Input) -> bool {
+    let Some(spec) = input.spec.kubeadm() else { return true };
+    let mut hosts = spec.pools.iter().flat_map(PoolSpec::hosts);
+    let mut machines = spec.inherited.pools.iter().flat_map(|pool| &pool.nodes);
+    match node.host_endpoint() {
+        Some(endpoint) => hosts.any(|host| host.ssh.endpoint == endpoint),
+        None => spec.adopt.is_none() || machines.any(|machine| machine.name == node.name),
+    }
+}
+
 fn staying_control_nodes<'a>(cluster: &'a KubeadmBlueprint, input: &Input) -> Vec<&'a Node> {
-    let hosts = input.spec.pools().iter().flat_map(|pool| pool.hosts());
-    let listed = BTreeSet::from_iter(hosts.map(|host| host.ssh.endpoint.as_str()));
-    let all = cluster.control_nodes().map(|(_, node)| node);
     let (staying, dropped): (Vec<_>, Vec<_>) =
-        all.partition(|node| node.host_endpoint().is_some_and(|endpoint| listed.contains(endpoint)));
+        cluster.control_nodes().map(|(_, node)| node).partition(|node| is_listed(node, input));
     if staying.is_empty() { dropped } else { staying }
+}
+
+/// The first node that still runs Claudie's Envoy, whose backends would go stale when a node comes or goes.
+fn next_balancer<'a>(cluster: &'a KubeadmBlueprint, input: &Input) -> Option<&'a Node> {
+    let mut nodes = cluster.pools_of(Role::Balancer).flat_map(|pool| &pool.nodes);
+    nodes.find(|node| !input.inventory.of(node).has_started() && is_listed(node, input))
 }
 
 fn is_set_up(goal: &Goal, node: &Node, cluster: &KubeadmBlueprint, inventory: &Inventory) -> bool {
@@ -113,7 +130,7 @@ fn is_converted(cluster: &KubeadmBlueprint, inventory: &Inventory) -> bool {
 }
 
 fn unconverted<'a>(cluster: &'a KubeadmBlueprint, inventory: &'a Inventory) -> impl Iterator<Item = &'a Node> {
-    cluster.nodes().map(|(_, node)| node).filter(|node| {
+    cluster.members().map(|(_, node)| node).filter(|node| {
         let facts = inventory.of(node);
         facts.host.awaits_restart || !facts.health.is_ready() || !node.lifecycle.is_in_service()
     })
@@ -136,6 +153,7 @@ pub fn plan(blueprint: &mut Blueprint, input: &Input, schedule: &mut Schedule) -
     match phase {
         Adoption::Converting | Adoption::Trial => convert(&mut pass, &goals),
         Adoption::Checking(since) => {
+            provision::has_inherited_states(&mut pass, Some(since));
             cluster.nodes().for_each(|(_, node)| _ = enrol::is_done(&mut pass, node, Some(since)));
             if input.inventory.observed_at < Some(since) {
                 pass.schedule.want(&observe::TASK, Subject::Cluster);
@@ -159,7 +177,9 @@ pub fn plan(blueprint: &mut Blueprint, input: &Input, schedule: &mut Schedule) -
 fn convert(pass: &mut Pass, goals: &[Goal]) {
     let (cluster, inventory) = (pass.cluster, pass.inventory);
     let nodes = || goals.iter().flat_map(|goal| goal.pool.nodes.iter().map(move |node| (goal, node)));
-    if nodes().filter(|(_, node)| !enrol::is_done(pass, node, None)).count() > 0 {
+    if !provision::has_inherited_states(pass, None)
+        || nodes().filter(|(_, node)| !enrol::is_done(pass, node, None)).count() > 0
+    {
         return;
     }
     nodes().for_each(|(goal, node)| prepare::keep_current(pass, goal, node));
@@ -181,7 +201,8 @@ fn convert(pass: &mut Pass, goals: &[Goal]) {
     }
 }
 
-/// kubeadm's configuration loses the foreign flags only once every control node has them from the manifest.
+/// kubeadm's configuration loses the foreign flags only once every control node has them from the manifest. The load
+/// balancers come last, when nothing in the cluster reaches the API through them.
 fn commit(pass: &mut Pass, goals: &[Goal]) {
     let (staying, inventory) = (staying_control_nodes(pass.cluster, pass.input), pass.inventory);
     let stays = |node: &Node| staying.iter().any(|other| other.name == node.name);
@@ -194,6 +215,10 @@ fn commit(pass: &mut Pass, goals: &[Goal]) {
         for (_, node) in controls.iter().filter(|(_, node)| !commit_adoption::is_done(node, inventory)) {
             pass.schedule.want(&commit_adoption::TASK, node.subject());
         }
+    }
+    let is_control_plane_done = controls.iter().all(|(_, node)| commit_adoption::is_done(node, inventory));
+    if let Some(node) = next_balancer(pass.cluster, pass.input).filter(|_| is_control_plane_done) {
+        pass.schedule.want(&configure_balancer::TASK, node.subject());
     }
     observe::keep_current(pass);
 }
@@ -225,8 +250,9 @@ fn explain(
         }
         Adoption::Checking(_) => adopting("before the commit, every node must be ready and unchanged", &way_back),
         Adoption::Committing => adopting(
-            "the control nodes take the manifest's settings, one at a time",
-            "wait; correct `controlPlane` if a program refuses them, or take a dead node out of the manifest",
+            "the control nodes, and then any load balancers, take the manifest's settings, one at a time",
+            "wait; correct `controlPlane` if a program refuses them, or take a dead node out of the manifest. A dead \
+             machine goes from `adopt.pools` alone: leave its pool's `count` as it is",
         ),
         Adoption::Aborting => adopting("the adoption is being undone, one node at a time", "wait"),
     })

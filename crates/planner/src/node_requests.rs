@@ -88,7 +88,7 @@ fn objection(cluster: &KubeadmBlueprint, action: NodeAction, node: &Node) -> Opt
         _ if !node.is_intact() => Some("is being removed, and can no longer be kept"),
         NodeAction::Cancel => order.is_none().then_some("has no request of yours to call off"),
         _ if !node.is_wanted() => Some("is on its way out already; see `keelson status`"),
-        NodeAction::Replace if node.is_inherited => {
+        NodeAction::Replace if node.is_inherited && node.host().is_some() && node.lifecycle.join_planned() => {
             Some("was adopted, and could not join again; remove it, purge its kubeadm package, and add it again")
         }
         NodeAction::Reboot if !node.lifecycle.has_arrived() => Some("has not joined yet; wait for it, or replace it"),

@@ -264,7 +264,8 @@ impl Checker {
     }
 
     fn check_disruption(&self, world: &World, record: &Record) -> Result<()> {
-        let repairs = record.blueprint.nodes().filter(|(_, node)| node.retiring() == Some(Retirement::Failed)).count();
+        let failed = record.blueprint.nodes().filter(|(_, node)| node.retiring() == Some(Retirement::Failed));
+        let repairs = failed.filter(|(_, node)| !record.inventory.of(node).removal.is_missing).count();
         ensure!(repairs <= self.draft.repairs_at_once, "the disruption is too great: {repairs} nodes are under repair");
         let Some(before) = &self.calm_since else { return Ok(()) };
         for (name, pool) in &self.draft.pools {
@@ -300,7 +301,9 @@ impl Checker {
     pub fn check_empty_plan(&self, record: Option<&Record>, draft: &Draft) -> Result<()> {
         let Record { intent, blueprint, inventory, .. } = record.context("the cluster has no record")?.clone();
         let existing = Existing { spec: intent.spec, blueprint, inventory, is_live: true };
-        let plan = preview(&draft.spec().context("the manifest is not valid")?, &[], &[existing]);
+        let mut plan = preview(&draft.spec().context("the manifest is not valid")?, &[], &[existing]);
+        // Claudie's machines keep the firewalls that they came with.
+        plan.holds.retain(|hold| !hold.blocker.starts_with("Claudie has made"));
         ensure!(plan == Default::default(), "the plan is not empty: {plan:?}");
         Ok(())
     }

@@ -35,12 +35,27 @@ pub struct Draft {
     pub provenance: Provenance,
 }
 
-/// An adopted cluster has no WireGuard, so only the rack can be part of it.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Provenance {
     Founded,
-    BeingAdopted,
-    Adopted,
+    BeingAdopted(Builder),
+    Adopted(Builder),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Builder {
+    /// The cluster has no WireGuard, so only the rack can be part of it.
+    Kubeadm,
+    Claudie,
+}
+
+impl Provenance {
+    pub fn builder(self) -> Option<Builder> {
+        match self {
+            Self::Founded => None,
+            Self::BeingAdopted(builder) | Self::Adopted(builder) => Some(builder),
+        }
+    }
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -251,12 +266,15 @@ impl Draft {
         });
         let cluster = &mut spec["kubernetes"]["clusters"][0];
         cluster["deferHardening"] = json!(self.defers_hardening);
-        if self.provenance != Provenance::Founded {
-            (cluster["cni"], cluster["wireguard"]) = (json!("external"), json!(false));
-            (cluster["network"], cluster["apiEndpoint"]) = (json!("192.0.2.0/24"), json!("api.example.com"));
+        if let Some(builder) = self.provenance.builder() {
+            cluster["cni"] = json!("external");
+            if builder == Builder::Kubeadm {
+                (cluster["network"], cluster["apiEndpoint"]) = (json!("192.0.2.0/24"), json!("api.example.com"));
+                cluster["wireguard"] = json!(false);
+            }
         }
-        if self.provenance == Provenance::BeingAdopted {
-            cluster["adopt"] = json!({"secretRef": {"name": "keys", "namespace": "team"}});
+        if matches!(self.provenance, Provenance::BeingAdopted(_)) {
+            cluster["adopt"] = self.adopt();
         }
         if self.is_patched {
             let window = |hour| json!({"start": format!("{hour}:00"), "duration": "40m"});

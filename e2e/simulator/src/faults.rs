@@ -6,7 +6,7 @@ use keelson_model::spec::Role;
 
 use crate::{
     Event, Record, Simulation,
-    draft::{Machines, Provenance, endpoint, role_of},
+    draft::{Builder, Machines, Provenance, endpoint, role_of},
     world::{HostId, Place},
 };
 
@@ -68,7 +68,7 @@ impl Simulation {
         let host = self.dice.choice(Vec::from_iter(used.map(|(id, _)| *id)));
         let until = self.now + SignedDuration::from_secs(self.dice.i64(2..120));
         // An adoption waits for every host, so none dies during it, and the user asks for nothing else.
-        let kinds = if self.draft.provenance == Provenance::BeingAdopted { 10 } else { 17 };
+        let kinds = if matches!(self.draft.provenance, Provenance::BeingAdopted(_)) { 10 } else { 17 };
         match (self.dice.u8(..kinds), run, host) {
             (0..2, Some(run), _) => self.runs.remove(&run).map(|run| format!("the worker of {} is killed", run.epoch)),
             (2..4, Some(run), _) => self.runs.get_mut(&run).map(|run| {
@@ -165,9 +165,9 @@ impl Simulation {
             }
         });
         if !draft.pools.keys().any(|name| role_of(name) == Role::Control) {
-            match draft.provenance {
-                Provenance::Founded => draft.add_pool("control", &mut self.dice),
-                _ => {
+            match draft.provenance.builder() {
+                None | Some(Builder::Claudie) => draft.add_pool("control", &mut self.dice),
+                Some(Builder::Kubeadm) => {
                     let hosts = draft.free_hosts().into_iter().filter(is_alive).take(1).collect();
                     draft.add_pool("metal", &mut self.dice);
                     draft.pools.entry("metal").and_modify(|pool| pool.machines = Machines::Static(hosts));

@@ -1,11 +1,13 @@
 //! The real planner and the manager's real record, against a simulated world. A seed decides everything.
 //!
-//! One cluster in ten is adopted first. A user edits a manifest while faults strike. Then the faults stop, the cluster must come to match the manifest,
-//! an outage must cost no machine, and its deletion must leave nothing. The checker looks at the world after every step.
+//! One cluster in five is adopted first. A user edits a manifest while faults strike. Then the faults stop, the cluster
+//! must come to match the manifest, an outage must cost no machine, and its deletion must leave nothing. The checker
+//! looks at the world after every step.
 
 mod checker;
 mod draft;
 mod faults;
+mod inheritance;
 mod keys;
 mod manager;
 mod outage;
@@ -108,7 +110,11 @@ impl Simulation {
             has_windows: seed % 8 == 5,
             ..Draft::random(&mut dice)
         };
-        let draft = if seed % 10 == 9 { draft.inherited(&mut dice) } else { draft };
+        let draft = match seed % 10 {
+            4 => draft.built_by_claudie(),
+            9 => draft.built_with_kubeadm(&mut dice),
+            _ => draft,
+        };
         Self {
             options,
             rates: Rates::random(seed, &mut dice),
@@ -132,7 +138,7 @@ impl Simulation {
             Provenance::Founded => {
                 ensure!(self.submit(self.draft.clone()), "the first manifest is refused: {:?}", self.draft)
             }
-            _ => self.take_over()?,
+            Provenance::BeingAdopted(builder) | Provenance::Adopted(builder) => self.take_over(builder)?,
         }
         self.after(0..60, Event::Edit);
         self.after(0..200, Event::Fault);
@@ -179,6 +185,7 @@ impl Simulation {
             if waits().any(|wait| wait.reason == WaitReason::RepairHeld) {
                 self.delete_dead_machines();
             }
+            self.replace_walled_in_machines();
             self.restore_if_lost();
             self.resume_patching().into_iter().for_each(|deed| self.tell(|| deed));
             self.finish_rotation().into_iter().for_each(|deed| self.tell(|| deed));

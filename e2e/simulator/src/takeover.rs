@@ -1,96 +1,40 @@
-//! A cluster that someone else has built on the rack is adopted while faults strike. Some users abort once first.
-
-use std::collections::BTreeMap;
+//! A cluster that someone else has built is adopted while faults strike. Some users abort once first.
 
 use anyhow::{Result, ensure};
-use fastrand::Rng;
-use jiff::{SignedDuration, Timestamp};
-use keelson_manifest::KubernetesVersion;
+use jiff::SignedDuration;
 use keelson_model::{
     blueprint::{Adoption, Handover},
-    names::NodeName,
     spec::Role,
+    wait::WaitReason,
+    work::Subject,
 };
 
 use crate::{
     Event, Simulation, TIME_TO_CONVERGE,
     checker::Checker,
-    draft::{Draft, Machines, Pool, Provenance, Strategy, VERSIONS, endpoint, node_name, role_of},
-    world::{KubeletConfig, Member, NodeObject, Place, System, Tenancy, Tenant, World},
+    draft::{Builder, Draft, Machines, Provenance},
+    workers::pool_name,
+    world::{NodeObject, Tenancy, Tenant, World},
 };
 
-impl Draft {
-    pub fn inherited(self, dice: &mut Rng) -> Self {
-        let controls = if dice.bool() { 1 } else { 3 };
-        let pool = |hosts: std::ops::RangeInclusive<u8>| Pool {
-            machines: Machines::Static(hosts.collect()),
-            strategy: Strategy::InPlace { unavailable: 1 },
-            label: 0,
-            has_hooks: false,
-        };
-        let pools = BTreeMap::from([("metal", pool(1..=controls)), ("rack", pool(4..=dice.u8(4..6)))]);
-        Self { pools, provenance: Provenance::BeingAdopted, ..self }
-    }
-}
-
 impl World {
-    fn build_by_hand(&mut self, draft: &Draft) -> Result<()> {
-        self.lacks_wireguard = true;
-        let version = KubernetesVersion::try_from(VERSIONS[draft.version].to_owned()).map_err(anyhow::Error::msg)?;
-        for (pool, Pool { machines, .. }) in &draft.pools {
-            let Machines::Static(numbers) = machines else { continue };
-            for number in numbers {
-                let (tenancy, place, role) = (self.next_id(), Place::Rack(endpoint(*number)), role_of(pool));
-                let (node, address) = (NodeName::from(&*node_name(*number)), endpoint(*number).parse()?);
-                let Some((id, host)) = self.hosts.iter_mut().find(|(_, host)| host.place == place) else { continue };
-                self.etcd.extend((role == Role::Control).then_some(Member {
-                    host: *id,
-                    tenancy,
-                    address,
-                    is_voter: true,
-                }));
-                let object = NodeObject { tenancy, is_cordoned: false, is_drained: false, is_labelled: false };
-                self.kubernetes.insert(node.clone(), object);
-                host.tenant = Some(Tenant {
-                    tenancy,
-                    incarnation: String::new(),
-                    node,
-                    pool: (*pool).to_owned(),
-                    role,
-                    address,
-                    version: version.clone(),
-                    peers: Default::default(),
-                    api_servers: Default::default(),
-                    has_foreign_kubelet: true,
-                    is_running: true,
-                    has_joined: true,
-                    config: KubeletConfig { max_pods: draft.max_pods.into(), mirror: 0, restored: None },
-                    restarts_until: Timestamp::MIN,
-                    system: System { installed: 0, booted: 0, token: None },
-                    unpacked: None,
-                    hooks_run: Default::default(),
-                    kubeadm: None,
-                });
-            }
-        }
-        Ok(())
-    }
-
     /// The nodes that have not been wiped, drained or cordoned, and how often a cluster was founded.
     fn undisturbed(&self) -> (Vec<Tenancy>, usize) {
         let takes_pods = |object: &NodeObject| !object.is_cordoned && !object.is_drained;
         let tenants = self.tenants().map(|(.., tenant)| tenant);
-        let tenants = tenants.filter(|tenant| tenant.has_joined && self.object_of(tenant).is_some_and(takes_pods));
+        let tenants = tenants.filter(|tenant| {
+            tenant.has_joined && (tenant.role == Role::Balancer || self.object_of(tenant).is_some_and(takes_pods))
+        });
         (tenants.map(|tenant| tenant.tenancy).collect(), self.foundings)
     }
 }
 
 impl Simulation {
     /// It ends with the commit, and with a manifest that no longer has `adopt`.
-    pub(crate) fn take_over(&mut self) -> Result<()> {
+    pub(crate) fn take_over(&mut self, builder: Builder) -> Result<()> {
         let (later, faults_of_the_storm) = (self.draft.clone(), self.faults_left);
         let draft = Draft { defers_hardening: true, has_metrics: false, ..later.clone() };
-        self.world.build_by_hand(&draft)?;
+        self.world.build_without_keelson(&draft)?;
         self.faults_left = self.dice.u32(..6);
         self.after(0..60, Event::Fault);
         if self.chance(40) {
@@ -106,9 +50,26 @@ impl Simulation {
         self.submit(draft.clone());
         self.adopt_until("the commit", |simulation| simulation.adoption().is_none())?;
         ensure!(!self.world.tenants().any(|(.., tenant)| tenant.has_foreign_kubelet), "a node is not converted");
-        ensure!(self.submit(Draft { provenance: Provenance::Adopted, ..later }), "`adopt` cannot be removed");
+        ensure!(self.submit(Draft { provenance: Provenance::Adopted(builder), ..later }), "`adopt` cannot be removed");
         (self.faults_left, self.tally.adoptions) = (faults_of_the_storm, 1);
         Ok(())
+    }
+
+    /// What the notice tells the user to do when Claudie's firewalls lack a port that the API now needs.
+    pub(crate) fn replace_walled_in_machines(&mut self) {
+        let record = self.manager.record.iter().filter(|record| !record.ready && record.tasks.is_empty());
+        let mut draft = self.draft.clone();
+        for wait in record.flat_map(|record| &record.waits).map(|aged| &aged.wait) {
+            if let (WaitReason::Drifted, Subject::Pool(id)) = (wait.reason, &wait.subject)
+                && let Some(Machines::Dynamic { image, .. }) =
+                    draft.pools.get_mut(&*pool_name(id)).map(|pool| &mut pool.machines)
+            {
+                *image = 2;
+            }
+        }
+        if draft != self.draft {
+            self.submit(draft);
+        }
     }
 
     fn start_adoption(&mut self, draft: &Draft) -> Result<()> {

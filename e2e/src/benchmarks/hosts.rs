@@ -156,7 +156,7 @@ impl Rig {
         .await?;
         let mesh = Mesh {
             revision: 1,
-            lacks_wireguard: false,
+            skips_wireguard: false,
             network: "10.77.0.0/24".parse()?,
             ranges: Default::default(),
             mtu: 1420,

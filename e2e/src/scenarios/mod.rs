@@ -102,7 +102,8 @@ static SCENARIOS: &[Scenario] = &[
     Scenario { name: "overload", core: false, run: |keelson| overload::run(keelson).boxed_local() },
     Scenario { name: "move", core: false, run: |keelson| moving::run(keelson).boxed_local() },
     Scenario { name: "release", core: false, run: |keelson| release::run(keelson).boxed_local() },
-    Scenario { name: "takeover", core: false, run: |keelson| takeover::run(keelson).boxed_local() },
+    Scenario { name: "takeover-claudie", core: false, run: |keelson| takeover::claudie::run(keelson).boxed_local() },
+    Scenario { name: "takeover-kubeadm", core: false, run: |keelson| takeover::run(keelson).boxed_local() },
     Scenario { name: "takeover-single", core: false, run: |keelson| takeover::single::run(keelson).boxed_local() },
     Scenario { name: "from-release", core: false, run: |keelson| from_release::run(keelson).boxed_local() },
     Scenario { name: "large", core: false, run: |keelson| large::run(keelson).boxed_local() },
@@ -113,15 +114,15 @@ pub fn choose(names: &[String]) -> Result<Vec<&'static Scenario>> {
     let is_named = |scenario: &Scenario, name: &str| match name {
         "all" => true,
         "core" => scenario.core,
-        "bundles" | "chaos" | "mistakes" => scenario.name.starts_with(&format!("{name}-")),
+        "bundles" | "chaos" | "mistakes" | "takeover" => scenario.name.starts_with(&format!("{name}-")),
         _ => name == scenario.name,
     };
     let known = SCENARIOS.iter().map(|scenario| scenario.name).collect::<Vec<_>>().join(", ");
-    ensure!(!names.is_empty(), "name a scenario: core, bundles, chaos, mistakes, all, {known}");
+    ensure!(!names.is_empty(), "name a scenario: core, bundles, chaos, mistakes, takeover, all, {known}");
     for name in names {
         ensure!(
             SCENARIOS.iter().any(|scenario| is_named(scenario, name)),
-            "there is no scenario {name}; there are core, bundles, chaos, mistakes, all, {known}"
+            "there is no scenario {name}; there are core, bundles, chaos, mistakes, takeover, all, {known}"
         );
     }
     Ok(SCENARIOS.iter().filter(|scenario| names.iter().any(|name| is_named(scenario, name))).collect())

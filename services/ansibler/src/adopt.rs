@@ -4,7 +4,7 @@ use anyhow::Result;
 use keelson_model::{
     Secret,
     job::{Enrolment, Target},
-    report::{Finding, NodeFinding},
+    report::Finding,
     spec::Role,
 };
 use keelson_ssh::{Host, Procedure, Step, action, query, step};
@@ -17,13 +17,16 @@ pub const PACKAGED_KUBELET_ARGUMENTS: &str =
 pub(crate) const CONFIRM_TRIAL: Step = query!("confirm the trial", "adopt/trial.sh", "adopt/confirm_trial.sh");
 pub(crate) const END_TRIAL: Step =
     step!("delete the files from before the adoption", "adopt/trial.sh", "adopt/end_trial.sh");
+pub(crate) const STOP_ENVOY: Step =
+    step!("stop Claudie's load balancer", "ledger.sh", "adopt/trial.sh", "adopt/stop_envoy.sh");
 
 pub(crate) async fn enrol(task: &Task, host: &Host, target: &Target, enrolment: &Enrolment) -> Result<()> {
-    let (node, Enrolment { trust, encryption }) = (&target.login.node, enrolment);
+    let (node, Enrolment { trust, encryption, has_mesh, .. }) = (&target.login.node, enrolment);
     let procedure = Procedure::on(target, [action!("check and claim the host", "adopt/trial.sh", "adopt/enrol.sh")])
         .with("NODE", node)
         .with("VERSION", &target.version)
         .with("ADDRESS", target.mesh_address)
+        .with("HAS_MESH", has_mesh)
         .with("PACKAGED_ARGUMENTS", PACKAGED_KUBELET_ARGUMENTS)
         .with("CA", &trust.kubernetes)
         .with("FRONT_PROXY_CA", &trust.front_proxy)
@@ -35,7 +38,7 @@ pub(crate) async fn enrol(task: &Task, host: &Host, target: &Target, enrolment: 
         );
     host.run(task, &node.into(), &procedure).await?;
     task.found(Finding::Initialised);
-    task.found_on(node, NodeFinding::Enrolled(target.version.clone()));
+    enrolment.findings(target).for_each(|finding| task.found_on(node, finding));
     Ok(())
 }
 

@@ -18,7 +18,8 @@ use keelson_worker::{Blocked, Task, Unreachable};
 use serde_json::json;
 
 use crate::{
-    host_config::{BOOT_SCRIPTS, File, Group, HostConfig, Unit},
+    adopt::STOP_ENVOY,
+    host_config::{BOOT_SCRIPTS, File, Group, HostConfig, Phase, Unit},
     templates::render,
 };
 
@@ -109,8 +110,13 @@ fn procedure(target: &Target, listeners: &[Listener]) -> Result<Procedure> {
         config.files.push(UDP_BALANCER.file(unit("Keelson's UDP load balancer", &NGINX)?));
         config.units.push(UDP_BALANCER);
     }
-    let apply = config.apply("configure the load balancer").with("HEALTH_PORT", HEALTH_PORT).with("DIGEST", digest);
-    Ok(Procedure::on(target, [CONFIRM_OWNER, apply]))
+    let mut steps = vec![CONFIRM_OWNER];
+    if target.is_inherited {
+        // All is ready before Envoy stops, so that the ports are closed for as short a time as can be.
+        steps.extend([config.apply_phase("write the load balancer's files", Phase::Files), STOP_ENVOY]);
+    }
+    steps.push(config.apply("configure the load balancer").with("HEALTH_PORT", HEALTH_PORT).with("DIGEST", digest));
+    Ok(Procedure::on(target, steps))
 }
 
 /// Asks each load balancer node for its health. One that is reachable but refuses the login may still be serving, so

@@ -27,7 +27,7 @@ const API_PROXY: Unit = Unit::reloaded("keelson-api-proxy");
 pub async fn connect(task: &Task, host: &Host, target: &Target, mesh: &Mesh) -> Result<()> {
     let node = &target.login.node;
     let facts = host.run(task, &node.into(), &procedure(target, mesh)?).await?;
-    if !mesh.lacks_wireguard {
+    if !mesh.skips_wireguard {
         task.found_on(node, NodeFinding::WireguardKey(public_key(&facts, "wireguard_key")?));
     }
     task.found_on(node, NodeFinding::Connected(mesh.revision));
@@ -37,7 +37,7 @@ pub async fn connect(task: &Task, host: &Host, target: &Target, mesh: &Mesh) -> 
 pub fn procedure(target: &Target, mesh: &Mesh) -> Result<Procedure> {
     let own = mesh.peer(&target.login.node).context("the node is not on the mesh")?;
     let mut steps = vec![CONFIRM_OWNER];
-    if !mesh.lacks_wireguard {
+    if !mesh.skips_wireguard {
         let services = own.pod_range.map(|_| mesh.ranges.services.to_string()).unwrap_or_default();
         let configure = wireguard(own, mesh)?.apply("configure WireGuard");
         steps.extend([
@@ -179,7 +179,7 @@ mod tests {
             peer(4, "rack.example", true),
         ];
         Mesh {
-            lacks_wireguard: false,
+            skips_wireguard: false,
             revision: 1,
             network: "192.168.0.0/20".parse().unwrap(),
             ranges: Default::default(),

@@ -32,6 +32,7 @@ pub fn setup(profile: NodeProfile) -> ClusterSetup {
     ClusterSetup {
         id: "prod-abc1234".into(),
         is_inherited: false,
+        is_from_claudie: false,
         version: "1.34.3".parse().unwrap(),
         cni: Cni::Mesh,
         profile,

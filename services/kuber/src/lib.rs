@@ -107,11 +107,12 @@ impl Kuber {
             KuberAction::Authorise { request, lifetime, occasion } => {
                 return managed::authorise(&client, request, *lifetime, occasion).await.map(report);
             }
-            KuberAction::Observe { patient, known, labelled, restarted, is_read_only, has_foreign_ids } => {
+            KuberAction::Observe { patient, known, api_names, labelled, restarted, is_read_only, has_foreign_ids } => {
                 let (nodes, patient, is_read_only) = (&job.nodes, *patient, *is_read_only);
                 let wish = observe::Look {
                     nodes,
                     known,
+                    api_names,
                     labelled,
                     restarted,
                     patient,

@@ -31,6 +31,7 @@ const PAUSE: Duration = Duration::from_millis(300);
 pub struct Look<'a> {
     pub nodes: &'a [NodeName],
     pub known: &'a BTreeMap<NodeName, Ipv4Addr>,
+    pub api_names: &'a BTreeMap<String, Option<NodeName>>,
     pub labelled: &'a BTreeSet<NodeName>,
     pub restarted: &'a BTreeSet<NodeName>,
     pub patient: bool,
@@ -39,7 +40,7 @@ pub struct Look<'a> {
 }
 
 pub async fn observe(client: &Client, task: &Task, look: Look<'_>) -> Result<()> {
-    let Look { nodes, known, labelled, restarted, patient, is_read_only, has_foreign_ids } = look;
+    let Look { nodes, known, api_names, labelled, restarted, patient, is_read_only, has_foreign_ids } = look;
     task.found(Finding::EtcdAlarm(alarm::probe(client).await?));
     let volumes = Volumes::read(client).await?;
     for node in known.keys() {
@@ -58,7 +59,8 @@ pub async fn observe(client: &Client, task: &Task, look: Look<'_>) -> Result<()>
             if let Some(name) = listed.keys().find(|name| is_read_only && !known.contains_key(&name.as_str().into())) {
                 bail!("the Node {name} has joined since the adoption began; remove it, or abort and inspect again");
             }
-            let approved = if is_read_only { None } else { Some(serving::approve(client, known).await?) };
+            let names = serving::Names { known, api_names, listed: has_foreign_ids.then_some(&listed) };
+            let approved = if is_read_only { None } else { Some(serving::approve(client, names).await?) };
             awaited.retain(|node| {
                 let finding = match judge(listed.get(node.as_str())) {
                     NodeFinding::Ready(true) if heartbeats.is_unheard(node) => NodeFinding::Ready(false),

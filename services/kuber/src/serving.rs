@@ -2,7 +2,7 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    net::Ipv4Addr,
+    net::{IpAddr, Ipv4Addr},
 };
 
 use anyhow::{Context, Result};
@@ -41,12 +41,40 @@ impl Approved {
     }
 }
 
-pub async fn approve(client: &Client, known: &BTreeMap<NodeName, Ipv4Addr>) -> Result<Approved> {
+/// What says which names a kubelet's certificate may have.
+#[derive(Clone, Copy)]
+pub struct Names<'a> {
+    pub known: &'a BTreeMap<NodeName, Ipv4Addr>,
+    pub api_names: &'a BTreeMap<String, Option<NodeName>>,
+    /// The Nodes, if a cloud's controller may give them further addresses. Their kubelets then ask for those too.
+    pub listed: Option<&'a BTreeMap<String, Node>>,
+}
+
+impl Names<'_> {
+    /// A kubelet can write any address into its own Node, so it gets none at which a client expects someone else.
+    fn is_further_name(&self, node: &NodeName, name: &str) -> bool {
+        let has_it = |node: &&Node| {
+            node.status
+                .iter()
+                .flat_map(|status| status.addresses.iter().flatten())
+                .any(|one| one.address.eq_ignore_ascii_case(name))
+        };
+        let mut owners = self.listed.into_iter().flat_map(BTreeMap::values).filter(has_it).map(ResourceExt::name_any);
+        let is_local = name.parse().is_ok_and(|address: IpAddr| address.is_loopback())
+            || ["localhost", "kubernetes"].contains(&name.split('.').next().unwrap_or_default());
+        (owners.next().as_deref(), owners.next()) == (Some(node.as_str()), None)
+            && !(is_local || name.contains('*'))
+            && !self.known.iter().any(|(other, address)| other.as_str() == name || address.to_string() == name)
+            && self.api_names.get(name).is_none_or(|owner| owner.as_ref() == Some(node))
+    }
+}
+
+pub async fn approve(client: &Client, names: Names<'_>) -> Result<Approved> {
     let (api, mut approved) = (Api::<CertificateSigningRequest>::all(client.clone()), BTreeMap::new());
     for request in
         api.list(&ListParams::default().fields(&format!("spec.signerName={SIGNER}"))).await.map_err(explain)?
     {
-        let Some(node) = rightful_node(&request.spec, known) else { continue };
+        let Some(node) = rightful_node(&request.spec, names) else { continue };
         if request.status.as_ref().and_then(|status| status.conditions.as_ref()).is_none_or(Vec::is_empty) {
             let condition = json!({"type": "Approved", "status": "True", "reason": "KeelsonNode", "message": "its name and address are those of a node that Keelson made"});
             // The version keeps this from approving another request of the same name.
@@ -62,17 +90,26 @@ pub async fn approve(client: &Client, known: &BTreeMap<NodeName, Ipv4Addr>) -> R
     Ok(Approved(approved))
 }
 
-fn rightful_node(spec: &CertificateSigningRequestSpec, known: &BTreeMap<NodeName, Ipv4Addr>) -> Option<NodeName> {
+fn rightful_node(spec: &CertificateSigningRequestSpec, names: Names) -> Option<NodeName> {
     let user = spec.username.as_deref()?;
-    let (name, address) = known.get_key_value(&user.strip_prefix(USER_PREFIX)?.into())?;
+    let (name, address) = names.known.get_key_value(&user.strip_prefix(USER_PREFIX)?.into())?;
     let (_, pem) = parse_x509_pem(&spec.request.0).ok()?;
     let (_, request) = X509CertificationRequest::from_der(&pem.contents).ok()?;
     let subject: Vec<_> =
         request.certification_request_info.subject.iter_attributes().map(|part| part.as_str().ok()).collect();
-    let is_own = |other: &GeneralName| match other {
-        GeneralName::DNSName(host) => *host == name.as_str(),
-        GeneralName::IPAddress(bytes) => *bytes == address.octets(),
-        _ => false,
+    let is_own = |other: &GeneralName| {
+        let text = match other {
+            GeneralName::DNSName(host) if *host == name.as_str() => return true,
+            GeneralName::IPAddress(bytes) if *bytes == address.octets() => return true,
+            GeneralName::DNSName(host) => Some(host.trim_end_matches('.').to_lowercase()),
+            GeneralName::IPAddress(bytes) => {
+                let address =
+                    <[u8; 4]>::try_from(*bytes).map(IpAddr::from).or(<[u8; 16]>::try_from(*bytes).map(IpAddr::from));
+                address.ok().map(|address| address.to_canonical().to_string())
+            }
+            _ => None,
+        };
+        text.is_some_and(|text| names.is_further_name(name, &text))
     };
     // The signer reads every attribute, so there may be only the one that is checked here.
     let has_own_names = request.certification_request_info.attributes().len() == 1
@@ -95,6 +132,10 @@ mod tests {
 
     use super::*;
 
+    const FURTHER: [&str; 3] = ["203.0.113.1", "2001:db8::1", "a.cloud.test"];
+    const OF_OTHERS: [&str; 7] =
+        ["203.0.113.2", "192.168.2.2", "b", "API.test", "kubernetes.default", "127.0.0.1", "*.test"];
+
     fn is_approved(user: &str, subject: &str, names: &[&str], usage: &str) -> bool {
         let mut params = CertificateParams::new(names.iter().map(ToString::to_string).collect::<Vec<_>>()).unwrap();
         params.distinguished_name = DistinguishedName::new();
@@ -107,8 +148,19 @@ mod tests {
             usages: Some(vec![usage.into()]),
             ..Default::default()
         };
-        rightful_node(&spec, &[("a".into(), [192, 168, 2, 1].into()), ("b".into(), [192, 168, 2, 2].into())].into())
-            .is_some()
+        let node = |name: &str, addresses: &[&str]| {
+            let addresses =
+                Vec::from_iter(addresses.iter().map(|address| json!({"type": "ExternalIP", "address": address})));
+            let node = json!({"metadata": {"name": name}, "status": {"addresses": addresses}});
+            (name.to_owned(), serde_json::from_value(node).unwrap())
+        };
+        let claimed = [&FURTHER[..], &OF_OTHERS[..]].concat();
+        let names = Names {
+            known: &[("a".into(), [192, 168, 2, 1].into()), ("b".into(), [192, 168, 2, 2].into())].into(),
+            api_names: &[("api.test".into(), None), ("203.0.113.1".into(), Some("a".into()))].into(),
+            listed: Some(&[node("a", &claimed), node("b", &["203.0.113.2"])].into()),
+        };
+        rightful_node(&spec, names).is_some()
     }
 
     #[test]
@@ -119,5 +171,13 @@ mod tests {
         assert!(!is_approved("a", "b", &["a"], "server auth"));
         assert!(!is_approved("stranger", "stranger", &["stranger"], "server auth"));
         assert!(!is_approved("a", "a", &["a"], "client auth"));
+    }
+
+    #[test]
+    fn it_gets_the_further_addresses_of_its_node_unless_they_are_someone_elses() {
+        assert!(is_approved("a", "a", &FURTHER, "server auth"));
+        for name in OF_OTHERS.into_iter().chain(["198.51.100.9"]) {
+            assert!(!is_approved("a", "a", &["a", name], "server auth"), "{name}");
+        }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use keelson_manifest::{FieldPath, KubernetesVersion, Problem, ProviderType, Spec};
+use keelson_manifest::{Adopt, FieldPath, KubernetesVersion, Problem, ProviderType, Spec};
 use keelson_model::{
     names::{ClusterKey, ManifestKey},
     running::as_running,
@@ -63,8 +63,8 @@ pub fn admit(
         }
         for (index, cluster) in spec.kubernetes.clusters.iter().enumerate() {
             let adopt = cluster.adopt.as_ref().filter(|_| running(&cluster.name.to_lowercase()).is_none());
-            let Some(secret) = adopt.map(|adopt| &adopt.secret_ref) else { continue };
-            if let Err(error) = Inheritance::read(credentials, secret) {
+            let Some(Adopt { secret_ref: secret, pools, .. }) = adopt else { continue };
+            if let Err(error) = Inheritance::read(credentials, secret, pools.iter().map(|pool| &*pool.id)) {
                 let path = FieldPath::spec().field("kubernetes").field("clusters").index(index).field("adopt");
                 let (cause, remedy) = (format!("the keys cannot be used: {error:#}"), "run `keelson adopt start`");
                 problems.push(Problem::error(path.field("secretRef"), cause, remedy).with_value(secret));

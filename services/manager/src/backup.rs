@@ -110,7 +110,8 @@ impl Manager {
         let ClusterRecord { key, blueprint, .. } = record;
         let of_pools = blueprint.pools().iter().filter_map(|pool| Some((pool, pool.dynamic.as_ref()?)));
         let of_pools = of_pools.flat_map(|(pool, origin)| {
-            pool.stacks().into_iter().chain([&origin.stack]).map(|stack| (stack, origin.template.templates.is_some()))
+            let is_external = |stack: &StackId| origin.template.templates.is_some() && !stack.is_inherited();
+            pool.stacks().into_iter().chain([&origin.stack]).map(move |stack| (stack, is_external(stack)))
         });
         let managed = blueprint.managed().map(|_| Managed::stack());
         let of_records = blueprint.records().map(|(stack, records)| (stack, records.templates.is_some()));

@@ -55,7 +55,8 @@ impl Manager {
         let infrastructure = Infrastructure { spec: &intent.spec, blueprint, inventory, vault: &keyring };
         let stacks = states.into_iter().map(|(stack, state)| {
             // A state is worth having without its module too, as when no node of a DNS name is healthy.
-            let action = action_for(&infrastructure, &stack).ok().filter(|_| !state.is_external);
+            let action =
+                action_for(&infrastructure, &stack).ok().filter(|_| !state.is_external && !stack.is_inherited());
             (stack, StoredStack { object: Secret::new(state.object), action })
         });
         Ok(Belongings {

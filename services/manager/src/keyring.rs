@@ -82,6 +82,10 @@ impl Keyring for ClusterKeyring<'_> {
         self.keys.inherited_encryption.as_ref().map(|inherited| inherited.file.clone())
     }
 
+    fn inherited_ssh_key(&self, pool: &PoolId) -> Result<Secret> {
+        self.keys.inherited_ssh_key(pool).cloned()
+    }
+
     fn authorized_keys(&self, pool: &PoolId) -> Result<AuthorizedKeys> {
         self.keys.authorized_keys(pool)
     }

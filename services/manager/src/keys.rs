@@ -64,6 +64,8 @@ pub struct ClusterKeys {
     /// What the keys are in step with.
     pub generations: Generations,
     pub inherited_encryption: Option<InheritedEncryption>,
+    /// Claudie's. Its machines accept them until the first rotation.
+    inherited_ssh: BTreeMap<PoolId, KeyPair>,
 }
 
 /// The user of the kubeconfig Secret.
@@ -83,6 +85,7 @@ stored_structs! {
         "ssh": ssh, "managed_admin": managed_admin, "bridges": bridges,
         "other_authorities": other_authorities, "other_service_account": other_service_account,
         "ssh_history": ssh_history, "generations": generations, "inherited_encryption": inherited_encryption,
+        "inherited_ssh": inherited_ssh,
     }
     Admin {
         "identity": identity, "lifetime": lifetime, "expires": expires, "request": request,
@@ -93,14 +96,14 @@ stored_structs! {
 impl ClusterKeys {
     fn new(blueprint: &Blueprint, now: Timestamp) -> Result<Self> {
         Self::starting_with(
-            Inheritance { authorities: keelson_pki::authorities(now)?, encryption: None },
+            Inheritance { authorities: keelson_pki::authorities(now)?, encryption: None, ssh: BTreeMap::new() },
             blueprint,
             now,
         )
     }
 
     pub fn starting_with(inheritance: Inheritance, blueprint: &Blueprint, now: Timestamp) -> Result<Self> {
-        let Inheritance { authorities, encryption } = inheritance;
+        let Inheritance { authorities, encryption, ssh } = inheritance;
         Ok(Self {
             admin: Admin::issue(&authorities, blueprint, now)?,
             authorities,
@@ -114,6 +117,7 @@ impl ClusterKeys {
             ssh_history: BTreeMap::new(),
             generations: Generations::default(),
             inherited_encryption: encryption,
+            inherited_ssh: ssh,
         })
     }
 
@@ -216,8 +220,13 @@ impl ClusterKeys {
         let earlier = history
             .into_iter()
             .flat_map(|history| [&history.first].into_iter().chain(history.succession.dropped(state)));
+        let earlier = earlier.chain(self.inherited_ssh.get(pool).filter(|_| state.generation > 0));
         let revoked = earlier.map(|key| key.public.clone()).filter(|key| !accepted.contains(key)).collect();
         Ok(AuthorizedKeys { accepted, revoked })
+    }
+
+    pub fn inherited_ssh_key(&self, pool: &PoolId) -> Result<&Secret> {
+        Ok(&self.inherited_ssh.get(pool).with_context(|| format!("pool {pool} came with no SSH key"))?.private)
     }
 
     pub fn managed_admin(&self) -> Result<&Secret> {

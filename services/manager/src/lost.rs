@@ -97,7 +97,7 @@ fn advice(manifest: &ManifestKey, id: &ClusterId, source: SignSource, snapshot: 
             format!("take it from the bucket with `{}`", Override::Recover(epoch).command(manifest, id))
         }
         (None, SignSource::Claudie) => {
-            "Keelson takes over no cluster of Claudie's, so give the new one another name".into()
+            "take it over with `keelson adopt`, from a Keelson in another management cluster".into()
         }
         (None, _) => "check DATABASE_URL, or bring it back with `keelson restore`".into(),
     };

@@ -330,8 +330,11 @@ impl Manager {
         is_new: bool,
     ) -> Result<ClusterRecord> {
         let mut record = ClusterRecord::new(key.clone(), intent.clone(), random_seed()?);
-        if let Some(secret) = intent.spec.kubeadm().and_then(|spec| spec.adopt.as_ref()).filter(|_| is_new) {
-            let inheritance = Inheritance::read(credentials, secret).with_context(|| format!("Secret {secret}"))?;
+        let spec = intent.spec.kubeadm().filter(|_| is_new);
+        if let Some((spec, secret)) = spec.and_then(|spec| Some((spec, spec.adopt.as_ref()?))) {
+            let pools = spec.inherited.pools.iter().map(|pool| pool.id.as_str());
+            let inheritance =
+                Inheritance::read(credentials, secret, pools).with_context(|| format!("Secret {secret}"))?;
             let keys = ClusterKeys::starting_with(inheritance, &record.blueprint, Timestamp::now())?;
             record.keys = Some(self.sealer.seal(&keys, &key.to_string())?);
         }

@@ -67,6 +67,13 @@ impl Keys<'_> {
         }
     }
 
+    fn of_inherited(self, pool: &PoolId) -> Value {
+        match self {
+            Self::Opened(keys, _) => json!(keys.inherited_ssh_key(pool).ok()),
+            Self::Placeholders => json!(pool),
+        }
+    }
+
     fn of_host(self, ssh: &SshAccess) -> Value {
         match self {
             Self::Opened(_, credentials) => json!(credentials.private_key(&ssh.secret_ref).ok()),
@@ -120,7 +127,8 @@ fn metadata(record: &ClusterRecord, keys: Keys) -> Result<Vec<Secret>> {
             Some(_) => ("node_ips", json!({"node_ips": {}, "nodepool_private_key": keys.of_pool(&pool.id)?})),
             None => ("node_info", json!({"node_info": {}})),
         };
-        let nodes = pool.nodes.iter().filter_map(|node| Some((node.full_name(), describe(record, node, keys)?)));
+        let nodes =
+            pool.nodes.iter().filter_map(|node| Some((node.full_name(), describe(record, &pool.id, node, keys)?)));
         // A pool is listed even with no node.
         for node in [None].into_iter().chain(nodes.map(Some)) {
             let length = node
@@ -143,9 +151,15 @@ fn metadata(record: &ClusterRecord, keys: Keys) -> Result<Vec<Secret>> {
     Ok(parts.iter().chain([&part]).map(|part| Secret::new(part.to_string())).collect())
 }
 
-fn describe(record: &ClusterRecord, node: &Node, keys: Keys) -> Option<Value> {
+fn describe(record: &ClusterRecord, pool: &PoolId, node: &Node, keys: Keys) -> Option<Value> {
     let (address, _) = record.inventory.endpoint(node)?;
-    let Some(host) = node.host() else { return Some(json!({"public_ip": address, "private_ip": node.address})) };
+    let Some(host) = node.host() else {
+        let mut entry = json!({"public_ip": address, "private_ip": node.address});
+        if record.inventory.has_claudies_key_alone(node) {
+            entry["node_private_key"] = keys.of_inherited(pool);
+        }
+        return Some(entry);
+    };
     let mut entry = json!({"endpoint": address, "node_private_key": keys.of_host(&host.ssh)});
     if let Some(jump) = &host.jump {
         entry["jump_private_key"] = keys.of_host(jump);

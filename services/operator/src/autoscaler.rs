@@ -44,7 +44,8 @@ impl Operator {
             secrets.list(&owned).await?.into_iter().map(|secret| (secret.name_any(), secret)).collect();
         let options = applying();
         for (name, cluster) in state.clusters.iter().filter(|(_, cluster)| cluster.spec.is_autoscaled()) {
-            let Some(outputs) = outputs.get(name) else { continue };
+            // An autoscaler drains nodes by itself, so it starts only after an adoption.
+            let Some(outputs) = outputs.get(name).filter(|_| cluster.blueprint.adoption().is_none()) else { continue };
             let name = format!("autoscaler-{}", cluster.blueprint.id);
             let labels = json!({
                 "app.kubernetes.io/part-of": "claudie",

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use anyhow::{Result, ensure};
 use keelson_model::{
     infrastructure::PoolChange,
-    infrastructure::{ManagedJob, ProvisionJob},
+    infrastructure::{ManagedJob, ProvisionJob, WantedMachine},
     work::name_some,
 };
 
@@ -46,6 +46,19 @@ pub fn check_templates(plan: &SavedPlan, job: &ProvisionJob) -> Result<()> {
     })
 }
 
+/// For a copy of Claudie's state. Only the parts of the machines that leave may go, and what they share once none stays.
+pub fn check_inherited(plan: &SavedPlan, job: &ProvisionJob) -> Result<()> {
+    let made = name_some(plan.managed().filter(|one| one.is_new() || one.is_update()).map(|one| &one.address));
+    ensure!(
+        made.is_empty(),
+        "tofu's plan would make or change {made} in Claudie's state, so none of it was applied; report this as a bug in Keelson"
+    );
+    refuse_surplus(plan, |resource| match Naming::ByMention.owner(resource, job) {
+        Some(name) => job.remove.contains_key(name),
+        None => job.machines.is_empty() && !is_machine(resource, job),
+    })
+}
+
 /// What has never been reported holds nothing, and may be replaced: a creation that fails leaves it half-made.
 pub fn check_managed(plan: &SavedPlan, job: &ManagedJob) -> Result<()> {
     let is_cluster = |resource: &ResourceChange| resource.kind == managed::CLUSTER;
@@ -82,6 +95,13 @@ pub fn vanished(plan: &SavedPlan, job: &ProvisionJob, naming: Naming) -> BTreeSe
     let remade = plan.managed().filter(|resource| resource.is_new() && is_machine(resource, job));
     let remade: BTreeSet<&str> = remade.filter_map(|resource| naming.owner(resource, job)).collect();
     established(job).filter(|name| remade.contains(name)).map(str::to_owned).collect()
+}
+
+/// The inherited machines that a plan to destroy everything does not find.
+pub fn missing<'a>(plan: &SavedPlan, job: &'a ProvisionJob) -> impl Iterator<Item = &'a WantedMachine> + use<'a> {
+    let found = plan.managed().filter(|resource| is_machine(resource, job));
+    let found: BTreeSet<&str> = found.filter_map(|resource| Naming::ByMention.owner(resource, job)).collect();
+    job.machines.iter().filter(move |(name, _)| !found.contains(&***name)).map(|(_, machine)| machine)
 }
 
 fn refuse_surplus(plan: &SavedPlan, may_go: impl Fn(&ResourceChange) -> bool) -> Result<()> {
@@ -171,11 +191,40 @@ mod tests {
     }
 
     #[test]
+    fn an_inherited_machine_is_missing_if_its_disk_is_all_that_is_left() {
+        let missing = |address: &str| {
+            let change = json!({"actions": ["delete"], "before": {}});
+            let change =
+                json!({"address": address, "mode": "managed", "type": address.split('.').next(), "change": change});
+            missing(&serde_json::from_value(json!({"resource_changes": [change]})).unwrap(), &job()).count()
+        };
+        assert_eq!(["aws_instance.n-10d_x", "aws_ebs_volume.n-10d_x"].map(missing), [0, 1]);
+    }
+
+    #[test]
     fn templates_may_delete_only_what_belongs_to_a_machine_that_goes() {
         assert_eq!(check(&[("aws_instance.n-10_x", "delete")]).unwrap().len(), 0);
         for kept in ["aws_instance.n_10d_x", "aws_ebs_volume.n-10dd", "aws_eip.unnamed"] {
             assert!(check(&[(kept, "delete create")]).unwrap_err().to_string().contains(kept));
         }
+    }
+
+    #[test]
+    fn of_claudies_state_only_a_leaving_machine_goes_and_the_shared_parts_with_the_last() {
+        let allows = |job: &ProvisionJob, address: &str, action: &str| {
+            let change = json!({"address": address, "mode": "managed", "type": address.split('.').next(), "change": {"actions": [action]}});
+            check_inherited(&serde_json::from_value(json!({"resource_changes": [change]})).unwrap(), job).is_ok()
+        };
+        let last = ProvisionJob { machines: Default::default(), ..job() };
+        for (address, with_others, as_last) in [
+            ("aws_instance.n-10_x", true, true),
+            ("aws_ebs_volume.n-10_x_volume", true, true),
+            ("aws_vpc.shared", false, true),
+            ("aws_instance.stranger", false, false),
+        ] {
+            assert_eq!([&job(), &last].map(|job| allows(job, address, "delete")), [with_others, as_last], "{address}");
+        }
+        assert!(!allows(&job(), "aws_instance.n-10d_x", "delete") && !allows(&last, "aws_vpc.main", "create"));
     }
 
     #[test]

@@ -11,6 +11,7 @@ mod environment;
 mod external;
 mod guard;
 mod handover;
+pub mod inherited;
 mod machines;
 mod managed;
 mod modules;
@@ -93,7 +94,7 @@ impl Handler for Terraformer {
             TofuAction::Manage(job) => (Subject::Cluster, vec![&mut job.account]),
             TofuAction::SurveyEngines(providers) => return self.survey(providers, task).await,
         };
-        let is_external = accounts.iter().any(|account| account.templates.is_some());
+        let is_external = !stack.is_inherited() && accounts.iter().any(|account| account.templates.is_some());
         let key = task.cluster.manifest.state_key(&task.cluster_id, &stack, is_external);
         let credentials = BTreeMap::from_iter(accounts.iter().map(|account| (&account.name, &account.credentials)));
         let keys = Digest::of_any(&(&state_passphrase, credentials));

@@ -37,7 +37,12 @@ pub fn texts(resource: &ResourceChange) -> impl Iterator<Item = &str> {
 /// The longest that fits, since `…-10d` may be a machine and not the data disk of `…-10`.
 pub fn machine_named_in<'a>(text: &str, job: &'a ProvisionJob) -> Option<&'a str> {
     let names = job.machines.keys().chain(job.remove.keys()).map(String::as_str);
-    names.filter(|name| mentions(text, name) || mentions(text, &format!("{name}d"))).max_by_key(|name| name.len())
+    names.filter(|name| names_machine(text, name)).max_by_key(|name| name.len())
+}
+
+/// Or its data disk.
+pub fn names_machine(text: &str, name: &str) -> bool {
+    mentions(text, name) || mentions(text, &format!("{name}d"))
 }
 
 /// Whether the text has the name as a whole, with `-` or `_` between its words. A node `…-01` is not `…-010`.

@@ -1,6 +1,12 @@
 //! Runs the tofu program.
 
-use std::{collections::BTreeMap, ffi::OsString, fs, process::Output, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    ffi::OsString,
+    fs,
+    process::Output,
+    time::Duration,
+};
 
 use anyhow::{Context, Result};
 use keelson_worker::{
@@ -124,7 +130,11 @@ impl<'a> Tofu<'a> {
         is_aside: impl Fn(&ResourceChange) -> bool,
         options: &[String],
     ) -> Result<bool> {
-        let targets: String = listing.targets_without(is_aside).into_iter().map(|target| target + "\n").collect();
+        self.plan_only(listing.targets_without(is_aside), options).await
+    }
+
+    pub async fn plan_only(&self, targets: BTreeSet<String>, options: &[String]) -> Result<bool> {
+        let targets: String = targets.into_iter().map(|target| target + "\n").collect();
         sandbox::write(&self.folder.path().join(TARGETS_FILE), targets).context("cannot write tofu's targets")?;
         self.plan(&[options, &[format!("-target-file={TARGETS_FILE}")]].concat()).await
     }
@@ -208,6 +218,11 @@ impl<'a> Tofu<'a> {
             return Ok(());
         }
         state["serial"] = (state["serial"].as_u64().unwrap_or_default() + 1).into();
+        self.push_state(&state).await
+    }
+
+    /// Stores a state that is not encrypted yet.
+    pub async fn push_state(&self, state: &Value) -> Result<()> {
         let file = self.folder.path().join(STATE_FILE);
         sandbox::write(&file, state.to_string())?;
         self.execute("state", &["push", STATE_FILE]).await?;

@@ -140,6 +140,17 @@
     apiNames: [api.example.com]
     adopt.secretRef.name: {to: keys, with: {adopt.secretRef.namespace: team}, outcome: invalid}
     adopt.secretRef.namespace: {to: team, with: {adopt.secretRef.name: keys}, outcome: invalid}
+    adopt.addresses: {to: {rack-01: 192.168.2.1}, outcome: invalid}
+    adopt.pools[0].id: &without_keys {to: a, outcome: invalid}
+    adopt.pools[0].control: *without_keys
+    adopt.pools[0].loadBalancer: *without_keys
+    adopt.pools[0].state: *without_keys
+    adopt.pools[0].machines[0].name: *without_keys
+    adopt.pools[0].machines[0].address: *without_keys
+    adopt.pools[0].machines[0].endpoint: *without_keys
+    adopt.pools[0].machines[0].sshPort: *without_keys
+    adopt.pools[0].machines[0].wireguardPort: *without_keys
+    adopt.pools[0].machines[0].hostKey: *without_keys
     storage: local
     addons.cilium.enabled: false
     addons.cilium.version: 1.2.3

@@ -148,7 +148,7 @@ fields! {
     ClusterSpec { shown: name, labels, requests, deletion_protection, paused; searched: blueprint, providers, kind; }
     KubeadmSpec {
         shown: version, any_patch, auto_upgrade, network, cni, ranges, policy, balancers, control_plane,
-            defers_hardening, lacks_wireguard, api_front, adopt;
+            defers_hardening, lacks_wireguard, api_front, adopt, inherited;
         searched: node_settings, addons, pools;
     }
     NodeSettings {
@@ -206,7 +206,7 @@ fields! {
     Updates { shown: pending, needs_reboot; messages: problem; }
     MemberFacts { shown: joined, version, certified, scheduling, claims, unpacked, stopped, configured, refused, kubelet_trust; }
     BalancerFacts { shown: configured, unlisted_at, busy_ports; }
-    RemovalFacts { shown: left_etcd, reset, released, node_deleted; }
+    RemovalFacts { shown: left_etcd, reset, released, node_deleted, is_missing; }
     AddonFacts { shown: deployed, tried, applied, drifted, withdrawn, head; }
     ManagedFacts { shown: admin, census, is_destroyed; searched: running; }
     Running { shown: endpoint, ca_certificate, version; searched: applied; }

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Addons, Audit, BlueprintRef, ControlPlane, EtcdSnapshots, MaintenanceSettings, Oidc, Repair, SecretRef,
+    Addons, Adopt, Audit, BlueprintRef, ControlPlane, EtcdSnapshots, MaintenanceSettings, Oidc, Repair, SecretRef,
     UnenforcedPolicies, is_default,
 };
 
@@ -118,30 +118,6 @@ pub struct Cluster {
     /// Start no new work on this cluster.
     #[serde(default, skip_serializing_if = "is_default")]
     pub paused: bool,
-}
-
-/// What Keelson needs to take a running cluster over. It is read once, when the cluster first appears in the manifest.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct Adopt {
-    /// The Secret with the cluster's authorities and keys, which `keelson adopt start` makes.
-    pub secret_ref: SecretRef,
-}
-
-impl Adopt {
-    /// The keys of the Secret, each with its path below `/etc/kubernetes/pki`.
-    pub const PKI_KEYS: [(&str, &str); 8] = [
-        ("ca.crt", "ca.crt"),
-        ("ca.key", "ca.key"),
-        ("front-proxy-ca.crt", "front-proxy-ca.crt"),
-        ("front-proxy-ca.key", "front-proxy-ca.key"),
-        ("etcd-ca.crt", "etcd/ca.crt"),
-        ("etcd-ca.key", "etcd/ca.key"),
-        ("sa.pub", "sa.pub"),
-        ("sa.key", "sa.key"),
-    ];
-    /// The API server's EncryptionConfiguration, if it has one.
-    pub const ENCRYPTION_KEY: &str = "encryption.yaml";
 }
 
 /// The pools of a cluster, by name.

@@ -4,6 +4,7 @@
 //! CRD: the API server would write them into the user's object.
 
 mod addon;
+mod adopt;
 mod care;
 mod cluster;
 mod control_plane;
@@ -16,6 +17,7 @@ mod spec;
 mod template;
 
 pub use addon::*;
+pub use adopt::*;
 pub use care::*;
 pub use cluster::*;
 pub use control_plane::*;

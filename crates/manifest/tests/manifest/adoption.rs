@@ -68,3 +68,25 @@ fn a_node_in_use_keeps_what_kubernetes_knows_it_by() {
     update(json!({"rack.nodes[1].address": "192.0.2.3"}), &[("rack.nodes[1].address", "restore 192.0.2.2")]);
     update(json!({"rack.nodes[1].providerId": "x://y"}), &[("rack.nodes[1].providerId", "remove the field")]);
 }
+
+#[test]
+fn the_nodes_of_claudies_mesh_have_names_and_addresses_of_their_own() {
+    let machine = json!({"name": "shop-abc1234-edge-def5678-01", "address": "192.168.2.2", "endpoint": "192.0.2.7", "sshPort": 22});
+    let pool = json!({"id": "edge-def5678", "state": "shop-abc1234-east", "machines": [machine]});
+    let adopt = json!({"secretRef": {"name": "keys", "namespace": "team"}, "addresses": {"rack-01": "192.168.2.1"}, "pools": [pool]});
+    let errors =
+        |edits, expected| assert_problems(check(&edit(edited(json!({"shop.adopt": adopt})), edits)).errors(), expected);
+    errors(json!({}), &[]);
+    errors(json!({"shop.cni": "mesh"}), &[("shop.cni", "keeps its own pod network")]);
+    for (field, value, words) in [
+        ("machines[0].address", "192.168.2.1", "another node has it"),
+        ("machines[0].address", "10.0.0.1", "no address of the cluster's network"),
+        ("machines[0].name", "shop-abc1234-other-def5678-01", "ends with its pool's id"),
+        ("machines[0].endpoint", "a b", "no address or host name"),
+        ("state", "../other", "no state has such a name"),
+    ] {
+        let path = format!("shop.adopt.pools[0].{field}");
+        let spec = edit(edited(json!({"shop.adopt": adopt})), json!({&path: value}));
+        assert_problems(check(&spec).errors(), &[(&path, words)]);
+    }
+}

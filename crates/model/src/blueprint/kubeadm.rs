@@ -122,6 +122,11 @@ impl KubeadmBlueprint {
         self.balancers.values().any(|balancer| balancer.spec.services.is_some())
     }
 
+    /// No other cluster is adopted with a mesh.
+    pub fn is_from_claudie(&self) -> bool {
+        self.is_inherited && !self.lacks_wireguard
+    }
+
     pub fn is_destroying(&self) -> bool {
         self.operation == Some(Operation::Deletion(DeletionPhase::Destroying))
     }

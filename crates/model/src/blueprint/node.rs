@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::lifecycle::{Event, IllegalTransition, Lifecycle, Maintenance, MaintenancePhase, Retirement};
 use crate::{
     Dated,
+    inheritance::InheritedMachine,
     names::NodeName,
     placement::{Assignment, Placement},
     spec::StaticHost,
@@ -37,6 +38,7 @@ pub enum Origin {
     /// The name of a machine that Keelson makes.
     Machine(String),
     Host(Box<StaticHost>),
+    Inherited(Box<InheritedMachine>),
 }
 
 impl Node {
@@ -100,15 +102,19 @@ impl Node {
 
     pub fn host(&self) -> Option<&StaticHost> {
         match &self.origin {
-            Origin::Machine(_) => None,
+            Origin::Machine(_) | Origin::Inherited(_) => None,
             Origin::Host(host) => Some(host),
         }
+    }
+
+    pub fn inherited_machine(&self) -> Option<&InheritedMachine> {
+        if let Origin::Inherited(machine) = &self.origin { Some(machine) } else { None }
     }
 
     /// What its kubelet registers it with.
     pub fn provider_id(&self) -> Option<String> {
         let given = self.host().and_then(|host| host.provider_id.clone());
-        given.or_else(|| (!self.is_inherited).then(|| self.name.provider_id()))
+        given.or_else(|| (!self.is_inherited || self.host().is_none()).then(|| self.name.provider_id()))
     }
 
     /// Of a static node.
@@ -125,6 +131,7 @@ impl Node {
     pub fn full_name(&self) -> &str {
         match &self.origin {
             Origin::Machine(name) => name,
+            Origin::Inherited(inherited) => &inherited.machine.id,
             Origin::Host(_) => self.name.as_str(),
         }
     }

@@ -28,7 +28,7 @@ pub struct Pool {
     /// How many of its nodes have failed and have no ready successor yet.
     pub under_repair: usize,
     pub profile: NodeProfile,
-    /// It came with an adopted cluster, whose nodes have zones and taints of their own.
+    /// It came with a plain kubeadm cluster, whose nodes have zones and taints of their own.
     pub is_inherited: bool,
     pub metadata: NodeMetadata,
     pub bootstrap: Bootstrap,
@@ -94,6 +94,7 @@ impl Pool {
     /// `None` for a static node, and for one that has no engine yet.
     pub fn stack_of<'a>(&'a self, node: &'a Node) -> Option<&'a StackId> {
         match &node.placement {
+            None if node.is_inherited => node.inherited_machine().map(|machine| &machine.stack),
             None => self.dynamic.as_ref().map(|origin| &origin.stack),
             Some(_) => node.assignment().map(|assignment| &assignment.stack),
         }

@@ -132,6 +132,7 @@ impl Inventory {
     pub fn endpoint<'a>(&'a self, node: &'a Node) -> Option<(&'a str, u16)> {
         match &node.origin {
             Origin::Host(host) => Some((&host.ssh.endpoint, host.ssh.ssh_port)),
+            Origin::Inherited(inherited) => Some((&inherited.machine.address, inherited.machine.ssh_port)),
             Origin::Machine(_) => self.of(node).machine.as_ref().map(|machine| (&*machine.address, machine.ssh_port)),
         }
     }
@@ -143,7 +144,14 @@ impl Inventory {
             let pinned = facts.jump_key.as_ref().filter(|pinned| pinned.endpoint == jump.endpoint);
             jump.host_key.as_ref().or(pinned.map(|pinned| &pinned.key))
         });
-        (host.and_then(|host| host.ssh.host_key.as_ref()).or(facts.key.as_ref()).cloned(), jump_key.cloned())
+        let given = host.and_then(|host| host.ssh.host_key.as_ref());
+        let given = given.or_else(|| node.inherited_machine()?.host_key.as_ref());
+        (given.or(facts.key.as_ref()).cloned(), jump_key.cloned())
+    }
+
+    /// Whether the node is a machine of Claudie's that is not known to accept its pool's SSH key yet.
+    pub fn has_claudies_key_alone(&self, node: &Node) -> bool {
+        node.inherited_machine().is_some() && self.of(node).host.authorized.is_none()
     }
 
     pub fn failure(&self, step: Step, subject: &Subject) -> Option<&Failure> {
@@ -189,7 +197,7 @@ impl Inventory {
 
     pub fn progress(&self, node: &Node) -> Progress {
         let facts = self.of(node);
-        if node.host().is_none() && facts.machine.is_none() {
+        if self.endpoint(node).is_none() {
             Progress::NoMachine
         } else if (facts.member.joined && self.is_initialised()) || facts.balancer.configured.is_some() {
             Progress::Started

@@ -135,6 +135,8 @@ pub struct RemovalFacts {
     /// The machine is destroyed, or the static host is cleaned.
     pub released: bool,
     pub node_deleted: bool,
+    /// The provider no longer has its inherited machine. Its disks may still be there.
+    pub is_missing: bool,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -171,6 +173,8 @@ pub enum NodeFinding {
     Machine(Machine),
     /// The provider says that the machine is no more.
     Vanished,
+    /// The same of an inherited machine, which is not made again.
+    Missing,
     HostKey(String),
     JumpKey(JumpKey),
     Link(Link),
@@ -217,8 +221,8 @@ pub enum NodeFinding {
     Released,
     NodeDeleted,
     HandedOver,
-    /// It is a member of the cluster that is being adopted, and runs this version.
-    Enrolled(KubernetesVersion),
+    /// It is a node of the cluster that is being adopted, and runs this version. A load balancer's has none.
+    Enrolled(Option<KubernetesVersion>),
     AdoptionCommitted,
     GivenBack,
 }
@@ -358,18 +362,19 @@ impl NodeFacts {
                 *health = Health::Unknown;
             }
             NodeFinding::Drained => member.scheduling = Scheduling::Drained(at),
+            NodeFinding::Missing => removal.is_missing = true,
             NodeFinding::LeftEtcd => removal.left_etcd = true,
             NodeFinding::Reset => removal.reset = true,
             NodeFinding::Released => removal.released = true,
             NodeFinding::HandedOver => host.is_handed_over = true,
             NodeFinding::Enrolled(version) => {
-                if host.adoption.is_none() {
+                if host.adoption.is_none() && version.is_some() {
                     // It takes pods, so it restarts only in its turn. What labels and settings it has is not known.
                     member.scheduling = Scheduling::Labelled(Dated { value: Digest::default(), at });
-                    (member.joined, member.version) = (true, Some(version));
+                    (member.joined, member.version) = (true, version);
                     member.configured = Some(Digest::default());
-                    host.hooks.insert(Step::AfterJoin);
                 }
+                host.hooks.extend([Step::BeforeJoin, Step::AfterJoin]);
                 host.adoption = Some(AdoptionProgress::Enrolled(at));
             }
             NodeFinding::AdoptionCommitted => host.adoption = Some(AdoptionProgress::Committed),

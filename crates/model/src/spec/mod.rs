@@ -20,6 +20,7 @@ use crate::{
     api_front::ApiFront,
     balancer::BalancerSpec,
     control_plane::ControlPlaneSettings,
+    inheritance::InheritedNodes,
     managed::Managed,
     node_config::NodeSettings,
     policy::{Policy, Requests},
@@ -58,6 +59,7 @@ pub struct KubeadmSpec {
     pub api_front: ApiFront,
     /// The Secret with the keys of a running cluster that is to be taken over.
     pub adopt: Option<SecretRef>,
+    pub inherited: InheritedNodes,
     pub ranges: Ranges,
     pub node_settings: NodeSettings,
     pub control_plane: ControlPlaneSettings,
@@ -208,6 +210,7 @@ impl KubeadmSpec {
             lacks_wireguard: !cluster.has_wireguard(),
             api_front: ApiFront::of(cluster),
             adopt: cluster.adopt.as_ref().map(|adopt| adopt.secret_ref.clone()),
+            inherited: cluster.adopt.as_ref().map_or(Some(InheritedNodes::default()), InheritedNodes::of)?,
             ranges: cluster.ranges(),
             node_settings: NodeSettings::of(spec, cluster),
             control_plane: ControlPlaneSettings::of(cluster),

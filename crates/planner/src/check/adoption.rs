@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::{Result, ensure};
 use keelson_model::{
     blueprint::{Adoption, KubeadmBlueprint},
+    names::StackId,
     work::Step,
 };
 
@@ -46,9 +47,17 @@ fn belongs_to(phase: Adoption, step: Step) -> bool {
     match phase {
         Adoption::Converting | Adoption::Trial | Adoption::Checking(_) => matches!(
             step,
-            Step::Enrol | Step::Prepare | Step::Connect | Step::ExtendCertificate | Step::Snapshot | Step::Observe
+            Step::Provision
+                | Step::Enrol
+                | Step::Prepare
+                | Step::Connect
+                | Step::ExtendCertificate
+                | Step::Snapshot
+                | Step::Observe
         ),
-        Adoption::Committing => matches!(step, Step::Configure | Step::CommitAdoption | Step::Observe),
+        Adoption::Committing => {
+            matches!(step, Step::Configure | Step::CommitAdoption | Step::ConfigureBalancer | Step::Observe)
+        }
         Adoption::Aborting => step == Step::GiveBack,
     }
 }
@@ -64,10 +73,17 @@ fn check_inherited_nodes(
     for (_, old) in before.nodes() {
         let new = later.get(&old.name).filter(|new| new.incarnation == old.incarnation);
         ensure!(
-            new.is_none_or(|new| new.is_inherited == old.is_inherited),
+            new.is_none_or(
+                |new| (new.is_inherited, new.inherited_machine()) == (old.is_inherited, old.inherited_machine())
+            ),
             "it would forget where {} is from",
             old.name
         );
+    }
+    for (pool, node) in after.nodes() {
+        // Such a state destroys each machine that its job does not list as staying, once none stays.
+        let is_in_copy = pool.stack_of(node).is_some_and(StackId::is_inherited);
+        ensure!(is_in_copy == node.inherited_machine().is_some(), "it would mistake whose machine {} is", node.name);
     }
     for work in &plan.tasks {
         ensure!(work.step != Step::Init, "it would found an adopted cluster anew");

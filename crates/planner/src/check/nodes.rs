@@ -45,7 +45,8 @@ fn check_host_work(input: &Input, after: &KubeadmBlueprint, pool: &Pool, old: &N
 }
 
 fn is_unreachable(node: &Node, inventory: &Inventory) -> bool {
-    inventory.failures.of(&node.subject()).any(|(_, failure)| failure.kind == FailureKind::Unreachable)
+    inventory.of(node).removal.is_missing
+        || inventory.failures.of(&node.subject()).any(|(_, failure)| failure.kind == FailureKind::Unreachable)
 }
 
 struct Change<'a> {
@@ -137,9 +138,9 @@ impl Change<'_> {
 
     fn check_it_may_go(&self) -> Result<()> {
         let (facts, is_restoring) = (self.inventory.of(self.old), self.is_control_node_in_restore());
-        // A static host keeps its disks.
-        let keeps_data = is_restoring && self.old.host().is_some();
-        ensure!(facts.member.sole_copies().is_none() || keeps_data, "it would go with the only copy of a claim");
+        // A static host keeps its disks, and those of a missing control machine are gone already.
+        let loses_nothing = is_restoring && (self.old.host().is_some() || facts.removal.is_missing);
+        ensure!(facts.member.sole_copies().is_none() || loses_nothing, "it would go with the only copy of a claim");
         ensure!(
             self.pool.role != Role::Control || facts.removal.left_etcd || is_restoring,
             "it would go while it is a member of etcd"

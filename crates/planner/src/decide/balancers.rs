@@ -69,6 +69,8 @@ pub fn move_endpoint(cluster: &mut KubeadmBlueprint, inventory: &Inventory) {
     let is_open = |pool: &Pool, goal: &Goal, facts: &NodeFacts| {
         goal.is_prepared(facts) && firewall::is_current(cluster, inventory, pool)
     };
+    let walled_in =
+        BTreeSet::from_iter(cluster.pools.iter().flat_map(|pool| firewall::outdated_machines(cluster, pool)));
     let on_node = |node: &Node, balancer: Option<&String>| {
         Some(Endpoint {
             host: inventory.endpoint(node)?.0.to_owned(),
@@ -92,6 +94,7 @@ pub fn move_endpoint(cluster: &mut KubeadmBlueprint, inventory: &Inventory) {
         let is_reachable = pools.all(|pool| firewall::is_current(cluster, inventory, pool));
         let forwards = |node: &&Node| {
             is_reachable
+                && !walled_in.contains(&node.name)
                 && inventory.of(node).balancer.configured.as_ref().is_some_and(|known| known.value == listeners)
         };
         let serving = inventory.healthy_addresses(cluster, name).map(|(node, _)| node);
@@ -110,9 +113,9 @@ pub fn move_endpoint(cluster: &mut KubeadmBlueprint, inventory: &Inventory) {
     let was_balanced = cluster.endpoint.as_ref().is_some_and(|endpoint| endpoint.balancer.is_some());
     let on_control_node = || {
         // Coming from a load balancer, the node must first have opened its port.
-        let open = controls(&|pool, goal, facts| was_balanced && is_open(pool, goal, facts))
-            .into_iter()
-            .filter(|(node, is_open)| !was_balanced || (*is_open && node.is_wanted()));
+        let open = controls(&|pool, goal, facts| was_balanced && is_open(pool, goal, facts)).into_iter().filter(
+            |(node, is_open)| !was_balanced || (*is_open && node.is_wanted() && !walled_in.contains(&node.name)),
+        );
         let is_hidden = |node: &Node| node.host().is_some_and(|host| host.jump.is_some());
         on_node(
             open.map(|(node, _)| node).min_by_key(|node| (!node.is_wanted(), is_hidden(node), !is_current(node)))?,

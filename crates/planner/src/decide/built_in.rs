@@ -24,6 +24,7 @@ use crate::{
     input::Input,
 };
 
+const METRICS_SERVER: &str = "metrics-server";
 const SYSTEM: &str = "kube-system";
 
 pub fn follow_spec(blueprint: &mut Blueprint, input: &Input) {
@@ -62,20 +63,26 @@ pub fn wanted(blueprint: &Blueprint, spec: &ClusterSpec, inventory: &Inventory) 
     };
     // Removing these would cut the pods off, or destroy their data.
     let vital = || Handling { keeps_objects: true, ..Default::default() };
-    if cluster.cni == Cni::Cilium && choices.cilium.enabled != Some(false) {
+    // An adopted cluster may have its own, which Helm would take over and upgrade. So only `enabled: true` installs one.
+    let is_default = |name: &str, may_be_foreign: bool| !may_be_foreign || blueprint.addons.contains_key(&name.into());
+    let is_claudies = cluster.is_from_claudie();
+    if cluster.cni == Cni::Cilium && choices.cilium.enabled.unwrap_or(is_default(CILIUM, is_claudies)) {
         add(CILIUM, of_chart(Chart::Cilium, &choices.cilium, SYSTEM, cilium(cluster, inventory)), vital());
     }
-    if choices.metrics_server.enabled.unwrap_or(cluster.profile == NodeProfile::Machine) {
+    let has_metrics = cluster.profile == NodeProfile::Machine && is_default(METRICS_SERVER, cluster.is_inherited);
+    if choices.metrics_server.enabled.unwrap_or(has_metrics) {
         // Its emptyDir would keep the autoscaler from removing the node that it is on.
         let evictable = json!({"cluster-autoscaler.kubernetes.io/safe-to-evict": "true"});
         let values = json!({"tolerations": on_control_nodes(), "podAnnotations": evictable});
         add(
-            "metrics-server",
+            METRICS_SERVER,
             of_chart(Chart::MetricsServer, &choices.metrics_server, SYSTEM, values),
             Handling::default(),
         );
     }
-    if cluster.node_settings.storage == Storage::Longhorn && choices.longhorn.enabled != Some(false) {
+    if cluster.node_settings.storage == Storage::Longhorn
+        && choices.longhorn.enabled.unwrap_or(is_default(LONGHORN, is_claudies))
+    {
         add(
             LONGHORN,
             of_chart(Chart::Longhorn, &choices.longhorn, "longhorn-system", longhorn(cluster, spec)),

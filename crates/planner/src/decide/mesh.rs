@@ -13,6 +13,8 @@ pub fn revise(cluster: &mut KubeadmBlueprint, inventory: &Inventory) {
     }
     let Mesh { peers, mtu, relay, .. } = mesh(cluster, inventory);
     let digest = Digest::of(&(peers, mtu, relay));
+    // Claudie's WireGuard is taken over only after the commit, so that needs a revision of its own.
+    let digest = if cluster.is_from_claudie() && cluster.adoption.is_some() { Digest::of(&digest) } else { digest };
     if digest != cluster.mesh.digest {
         cluster.mesh.digest = digest;
         cluster.mesh.revision = revision;

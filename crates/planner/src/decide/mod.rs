@@ -6,6 +6,7 @@ pub mod built_in;
 mod credentials;
 mod dns;
 pub mod edits;
+mod inheritance;
 pub mod mesh;
 pub mod orders;
 mod placement;
@@ -32,6 +33,7 @@ use keelson_model::{
     spec::{ClusterSpec, KubeadmSpec, SpecKind},
 };
 
+pub use self::{balancers::move_endpoint, inheritance::inherit_nodes};
 use crate::{
     input::{Input, Request},
     operations::{rotation, upgrade},
@@ -68,7 +70,7 @@ pub fn empty_blueprint(spec: &ClusterSpec, seed: u64) -> Blueprint {
             mesh: MeshVersion::default(),
             engines: BTreeMap::new(),
             repair_holds: BTreeMap::new(),
-            upkeep: Upkeep { patches_by_default: true, ..Upkeep::default() },
+            upkeep: Upkeep { patches_by_default: spec.adopt.is_none(), ..Upkeep::default() },
         })),
         SpecKind::Managed(managed) => {
             let managed = (**managed).clone();
@@ -93,17 +95,6 @@ pub fn take_request(blueprint: &mut Blueprint, input: &Input) -> Result<()> {
         }
         None => Ok(()),
     }
-}
-
-/// The first nodes of an adopted cluster: the hosts that its manifest lists, all of them members already.
-pub fn inherit_nodes(cluster: &mut KubeadmBlueprint, input: &Input, schedule: &mut Schedule) -> Result<()> {
-    pools::follow_spec(cluster, Some(cluster.version.clone()), input, schedule)?;
-    cluster.pools.iter_mut().for_each(|pool| pool.is_inherited = true);
-    for node in cluster.nodes_mut() {
-        node.is_inherited = true;
-        node.transition(Event::JoinPlanned)?;
-    }
-    Ok(())
 }
 
 /// Moves each wanted node to the state that the inventory shows it to have reached.

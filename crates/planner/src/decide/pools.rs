@@ -159,7 +159,7 @@ fn is_same_pool(pool: &Pool, wanted: &PoolSpec, inventory: &Inventory) -> bool {
         }
 }
 
-fn new_pool<'a>(
+pub(super) fn new_pool<'a>(
     wanted: &PoolSpec,
     version: &KubernetesVersion,
     owner: &ClusterId,

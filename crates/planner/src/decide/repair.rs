@@ -21,8 +21,13 @@ type Obstacle = (String, &'static str);
 
 pub fn follow_health(cluster: &mut KubeadmBlueprint, input: &Input, schedule: &mut Schedule) -> Result<()> {
     let inventory = input.inventory;
-    for node in cluster.nodes_mut().filter(|node| has_failed_in_service(node, inventory)) {
-        if is_back(node, input) {
+    for node in cluster.nodes_mut() {
+        if death::is_missing(node, inventory) {
+            // No hold or cap applies, as none does to a machine of Keelson's own, which is made again.
+            if node.is_wanted() {
+                node.transition(Event::Retire(Retirement::Failed))?;
+            }
+        } else if has_failed_in_service(node, inventory) && is_back(node, input) {
             node.transition(Event::Keep(inventory.progress(node)))?;
         }
     }
@@ -92,7 +97,7 @@ fn silent_nodes(cluster: &KubeadmBlueprint, inventory: &Inventory) -> Vec<(usize
     let mut silent = Vec::new();
     for (pool_index, pool) in cluster.pools.iter().enumerate() {
         for (node_index, node) in pool.nodes.iter().enumerate() {
-            if !node.is_removing() && death::is_silent(node, inventory) {
+            if !node.is_removing() && !death::is_missing(node, inventory) && death::is_silent(node, inventory) {
                 silent.push((pool_index, node_index));
             }
         }

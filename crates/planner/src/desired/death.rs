@@ -72,21 +72,28 @@ pub fn dead_since(cluster: &KubeadmBlueprint, pool: &Pool, node: &Node, input: &
 }
 
 pub fn is_dead(cluster: &KubeadmBlueprint, pool: &Pool, node: &Node, input: &Input) -> bool {
-    dead_since(cluster, pool, node, input).is_some()
+    is_missing(node, input.inventory) || dead_since(cluster, pool, node, input).is_some()
+}
+
+/// The provider's word needs no time to confirm it.
+pub fn is_missing(node: &Node, inventory: &Inventory) -> bool {
+    inventory.of(node).removal.is_missing
 }
 
 /// Whether the node may go with no drain: it is dead, and its host has failed to answer just now.
 pub fn is_confirmed(cluster: &KubeadmBlueprint, pool: &Pool, node: &Node, input: &Input) -> bool {
     let is_recent = |attempt: &Failure| input.now.duration_since(attempt.at) <= input.intervals.recheck;
-    is_dead(cluster, pool, node, input) && unreachable(node, input.inventory).is_some_and(is_recent)
+    is_missing(node, input.inventory)
+        || (is_dead(cluster, pool, node, input) && unreachable(node, input.inventory).is_some_and(is_recent))
 }
 
 /// The last check before the machine of a failed node is given up for good.
 pub fn may_give_up(cluster: &KubeadmBlueprint, pool: &Pool, node: &Node, input: &Input) -> bool {
-    dead_since(cluster, pool, node, input)
-        .is_some_and(|since| has_provider_answered(pool, node, since, input.inventory))
-        && is_confirmed(cluster, pool, node, input)
-        && !may_be_shut_out(cluster, pool, input.inventory)
+    let has_answered = |since| has_provider_answered(pool, node, since, input.inventory);
+    is_missing(node, input.inventory)
+        || (dead_since(cluster, pool, node, input).is_some_and(has_answered)
+            && is_confirmed(cluster, pool, node, input)
+            && !may_be_shut_out(cluster, pool, input.inventory))
 }
 
 /// Only SSH tells of a load balancer, so a wrong `sshSources` looks like its death until another of its pool answers.

@@ -12,6 +12,7 @@ use keelson_model::{
     infrastructure::PoolChange,
     inventory::Inventory,
     job::API_PORT,
+    names::NodeName,
     service::Port,
     spec::Role,
 };
@@ -91,6 +92,16 @@ pub fn is_current(cluster: &KubeadmBlueprint, inventory: &Inventory, pool: &Pool
             && matches!(change(cluster, inventory, pool), PoolChange::None | PoolChange::HeldBack)
     };
     pool.template().is_none_or(|template| !template.has_firewall(Firewall::Cloud))
-        || !pool.nodes.iter().any(|node| node.is_intact() && inventory.of(node).machine.is_some())
+        || !pool.nodes.iter().any(|node| node.is_intact() && !node.is_inherited && inventory.of(node).machine.is_some())
         || is_applied()
+}
+
+/// The inherited machines whose firewall, which is Claudie's, lacks what the pool has been given since.
+pub fn outdated_machines<'a>(cluster: &KubeadmBlueprint, pool: &'a Pool) -> Vec<&'a NodeName> {
+    let mut inherited = pool.wanted_nodes().filter_map(|node| Some((node, node.inherited_machine()?))).peekable();
+    if inherited.peek().is_none() || pool.template().is_none_or(|template| template.has_firewall(Firewall::Unneeded)) {
+        return Vec::new();
+    }
+    let wanted = Some(at_cloud(cluster, pool).digest);
+    inherited.filter(|(_, machine)| machine.firewall != wanted).map(|(node, _)| &node.name).collect()
 }

@@ -20,7 +20,7 @@ pub fn mesh(cluster: &KubeadmBlueprint, inventory: &Inventory) -> Mesh {
     members.sort_by_key(|(_, peer)| peer.address);
     Mesh {
         revision: cluster.mesh.revision,
-        lacks_wireguard: cluster.lacks_wireguard,
+        skips_wireguard: cluster.lacks_wireguard || cluster.adoption.is_some(),
         network: cluster.network,
         ranges: cluster.ranges,
         mtu: mtu(cluster, inventory),

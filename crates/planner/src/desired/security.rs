@@ -84,9 +84,13 @@ pub(crate) fn authorized(cluster: &KubeadmBlueprint) -> Option<Digest> {
     (generations != [0]).then(|| Digest::of(&generations))
 }
 
-/// A static host is reached with its owner's key.
+/// A static host is reached with its owner's key. An inherited machine comes with Claudie's, and gets its pool's.
 pub(crate) fn lacks_ssh_keys(node: &Node, facts: &NodeFacts, wanted: Option<&Digest>) -> bool {
-    node.host().is_none() && wanted.is_some() && facts.host.authorized.as_ref() != wanted
+    node.host().is_none()
+        && match wanted {
+            Some(_) => facts.host.authorized.as_ref() != wanted,
+            None => node.is_inherited && facts.host.authorized.is_none(),
+        }
 }
 
 pub(crate) fn lacks_next_wireguard_key(cluster: &KubeadmBlueprint, facts: &NodeFacts) -> bool {

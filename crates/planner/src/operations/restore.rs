@@ -99,6 +99,8 @@ fn give_up_on_the_unreachable(
         let data = match &facts.member.claims {
             // A static host keeps its disks when it leaves.
             _ if node.host().is_some() => None,
+            // A control node has no disk that outlasts its machine.
+            _ if facts.removal.is_missing => None,
             Some(claims) => (!claims.is_empty()).then(|| format!("has the only copy of {claims}")),
             None => facts.member.joined.then(|| "nobody has seen whether it has volumes".to_owned()),
         };

@@ -6,7 +6,8 @@ use keelson_model::{
     names::ClusterId,
     policy::Requests,
     provider::Reference,
-    spec::ClusterSpec,
+    report::{Finding, NodeFinding},
+    spec::{ClusterSpec, Role},
 };
 
 use super::{
@@ -62,6 +63,10 @@ impl Existing {
             blueprint = rehearse(&spec, false, &blueprint, &mut inventory, SEED).blueprint;
         }
         blueprint.kubeadm_mut().into_iter().for_each(|cluster| cluster.adoption = None);
+        for (_, node) in blueprint.nodes().filter(|(pool, _)| pool.role == Role::Balancer) {
+            let configured = NodeFinding::BalancerConfigured(Default::default());
+            inventory.learn(Finding::Node(node.name.clone(), configured), Timestamp::UNIX_EPOCH);
+        }
         Self { blueprint, inventory, ..self.clone() }
     }
 

@@ -78,7 +78,9 @@ pub fn preview(spec: &Spec, templates: &[Reference], existing: &[Existing]) -> P
             }
             Some(before) if before.blueprint.adoption().is_some() => preview.add_during_adoption(&wanted, before),
             None if wanted.kubeadm().is_some_and(|spec| spec.adopt.is_some()) => {
-                let nodes: usize = wanted.pools().iter().map(|pool| pool.hosts().len()).sum();
+                let machines = wanted.kubeadm().into_iter().flat_map(|spec| &spec.inherited.pools);
+                let hosts = wanted.pools().iter().map(|pool| pool.hosts().len());
+                let nodes: usize = machines.map(|pool| pool.nodes.len()).chain(hosts).sum();
                 preview
                     .note(&wanted.name, format!("it is adopted with its {nodes} running nodes, and nothing is built"));
             }

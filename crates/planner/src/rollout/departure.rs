@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use keelson_model::{
+    balancer::Naming,
     blueprint::{KubeadmBlueprint, Node, Pool, Retirement},
     names::PoolId,
     policy::Rollout,
@@ -44,6 +45,10 @@ impl<'a> Departures<'a> {
             // A load balancer's node is also unlisted once its DNS is taken away, and then it still serves.
             let is_empty = facts.member.drained_at().is_some()
                 || (facts.balancer.unlisted_at.is_some() && node.lifecycle.is_draining());
+            if let Some(wait) = self.awaits_records(pool, node) {
+                schedule.wait(wait);
+                return false;
+            }
             let may_leave = match &mut spare {
                 _ if !facts.has_started() => true,
                 _ if reason == Retirement::Failed => death::may_give_up(cluster, pool, node, input),
@@ -71,6 +76,29 @@ impl<'a> Departures<'a> {
             may_leave
         });
         candidates
+    }
+
+    /// Nobody has kept the DNS records of Claudie's load balancer since the adoption, so they still list its old nodes.
+    fn awaits_records(&self, pool: &Pool, node: &Node) -> Option<Wait> {
+        let (name, inventory) = (pool.balancer.as_ref()?, self.input.inventory);
+        let Naming::Given(hostname) = &self.input.spec.kubeadm()?.balancers.get(name)?.naming else { return None };
+        let reason = node.retiring().filter(|_| node.is_inherited && !inventory.of(node).health.is_unwell())?;
+        let configured = |node: &Node| Some(inventory.of(node).balancer.configured.as_ref()?.at);
+        let latest = self.cluster.balancer_nodes(name).filter_map(configured).max()?;
+        if Some(latest) <= self.input.spec.requests.checked {
+            return None;
+        }
+        let address = |node: &Node| inventory.endpoint(node).map(|(address, _)| address.to_owned());
+        let staying = self.cluster.balancer_nodes(name).filter(|other| other.is_wanted()).filter_map(address);
+        let (staying, id) = (Vec::from_iter(staying).join(", "), &self.input.blueprint.id);
+        let remedy = match self.unready_successors(pool, reason).is_empty() {
+            true => format!(
+                "point that name at {staying} and wait for its TTL, then annotate the manifest with checked.keelson.io/{id}={latest}"
+            ),
+            false => "wait for its successors".to_owned(),
+        };
+        let blocker = format!("it stays while {hostname} may still name {}", address(node)?);
+        Some(Wait::new(node.subject(), WaitReason::SuccessorsNotReady, blocker, remedy))
     }
 
     /// How many of the nodes that the user has named may be drained at once.

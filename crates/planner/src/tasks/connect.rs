@@ -50,7 +50,7 @@ fn expected(job: &AnyJob) -> Vec<Finding> {
     let Some(HostAction::Connect(mesh)) = job.host_action() else { return Vec::new() };
     let keys = BTreeMap::from_iter(mesh.peers.iter().map(|peer| (&peer.node, &peer.public_key)));
     on_targets(job, |target| {
-        let key = keys.get(&target.login.node).filter(|_| !mesh.lacks_wireguard);
+        let key = keys.get(&target.login.node).filter(|_| !mesh.skips_wireguard);
         let key = key.map(|key| NodeFinding::WireguardKey((*key).clone()));
         key.into_iter().chain([NodeFinding::Connected(mesh.revision)])
     })

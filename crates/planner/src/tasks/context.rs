@@ -7,12 +7,12 @@ use std::{
 
 use anyhow::{Context, Result};
 use jiff::Timestamp;
-use keelson_manifest::{ProviderType, SecretFile, SecretRef, TemplatesRef};
+use keelson_manifest::{Adopt, ProviderType, SecretFile, SecretRef, TemplatesRef};
 use keelson_model::{
     Secret,
     blueprint::{Blueprint, KubeadmBlueprint, Node, Pool},
     bundle::SourceLogin,
-    infrastructure::TofuJob,
+    infrastructure::{TofuAction, TofuJob},
     inventory::Inventory,
     job::{
         ApiAccess, Authorities, ClusterSetup, ControlPlaneSetup, HostAction, HostJob, Identity, KeyPair, KubeadmAction,
@@ -50,6 +50,8 @@ pub trait Keyring: Vault {
     fn encryption_keys(&self, generations: &[u32]) -> EncryptionKeys;
     /// The EncryptionConfiguration that an adopted cluster came with, as its control nodes have it.
     fn inherited_encryption(&self) -> Option<Secret>;
+    /// The one that Claudie has given the pool's machines.
+    fn inherited_ssh_key(&self, pool: &PoolId) -> Result<Secret>;
     fn authorized_keys(&self, pool: &PoolId) -> Result<AuthorizedKeys>;
     fn kubelet(&self, node: &NodeName, address: Ipv4Addr) -> Result<KubeletIdentities>;
     /// A short-lived administrator of the cluster.
@@ -128,7 +130,12 @@ impl<'a> JobContext<'a> {
 
     pub(super) fn for_tofu(&self, work: &Work) -> Result<AnyJob> {
         let Self { spec, blueprint, inventory, keyring, .. } = *self;
-        let (stack, action) = Infrastructure { spec, blueprint, inventory, vault: keyring }.action(work)?;
+        let (stack, mut action) = Infrastructure { spec, blueprint, inventory, vault: keyring }.action(work)?;
+        let secret = spec.kubeadm().and_then(|spec| spec.adopt.as_ref()).filter(|_| blueprint.adoption().is_some());
+        if let (TofuAction::Provision(job), Some((state, secret))) = (&mut action, stack.inherited_state().zip(secret))
+        {
+            job.inherited_state = Some(keyring.secret(secret, &Adopt::state_key(state))?);
+        }
         Ok(AnyJob::Tofu(Box::new(TofuJob { stack, state_passphrase: keyring.state_passphrase(), action })))
     }
 
@@ -149,6 +156,7 @@ impl<'a> JobContext<'a> {
         let setup = ClusterSetup {
             id: self.blueprint.id.clone(),
             is_inherited: cluster.is_inherited,
+            is_from_claudie: cluster.is_from_claudie(),
             version: cluster.version.clone(),
             cni: cluster.cni,
             profile: cluster.profile,
@@ -240,15 +248,19 @@ impl<'a> JobContext<'a> {
         }
         let (address, port) =
             self.inventory.endpoint(node).with_context(|| format!("{} has no machine yet", node.name))?;
-        let private_key = self.keyring.ssh_key(&pool.id)?.private;
-        let is_new = self.inventory.of(node).host.authorized.is_none();
-        let first = is_new.then(|| self.keyring.first_ssh_key(&pool.id)).transpose()?.map(|key| key.private);
+        let own = self.keyring.ssh_key(&pool.id)?.private;
+        let (private_key, other) = if self.inventory.has_claudies_key_alone(node) {
+            (self.keyring.inherited_ssh_key(&pool.id)?, Some(own))
+        } else {
+            let is_new = self.inventory.of(node).host.authorized.is_none();
+            (own, is_new.then(|| self.keyring.first_ssh_key(&pool.id)).transpose()?.map(|key| key.private))
+        };
         Ok(Login {
             node: node.name.clone(),
             address: address.to_owned(),
             port,
             username: "root".to_owned(),
-            fallback_key: first.filter(|first| *first != private_key),
+            fallback_key: other.filter(|other| *other != private_key),
             private_key,
             host_key,
             jump: None,
@@ -319,6 +331,10 @@ impl Keyring for NoSecrets {
 
     fn inherited_encryption(&self) -> Option<Secret> {
         None
+    }
+
+    fn inherited_ssh_key(&self, _: &PoolId) -> Result<Secret> {
+        Ok(Secret::new(""))
     }
 
     fn authorized_keys(&self, _: &PoolId) -> Result<AuthorizedKeys> {

@@ -6,7 +6,7 @@ use keelson_model::{
     blueprint::Node,
     inventory::{AdoptionProgress, Inventory},
     job::{Enrolment, HostAction},
-    report::{Finding, NodeFinding},
+    report::Finding,
     work::{Step, Work, Worker},
 };
 
@@ -40,10 +40,18 @@ pub fn is_done(pass: &mut Pass, node: &Node, since: Option<Timestamp>) -> bool {
 }
 
 fn job(context: &JobContext, work: &Work) -> Result<AnyJob> {
-    let enrolment = Enrolment { trust: context.keyring.trust(), encryption: context.keyring.inherited_encryption() };
-    context.on_hosts(HostAction::Enrol(Box::new(enrolment)), &context.nodes(work))
+    let nodes = context.nodes(work);
+    let machine = |node: &Node| Some((node.name.clone(), node.inherited_machine()?.machine.clone()));
+    let enrolment = Enrolment {
+        trust: context.keyring.trust(),
+        encryption: context.keyring.inherited_encryption(),
+        has_mesh: context.cluster()?.is_from_claudie(),
+        machines: nodes.iter().filter_map(|(_, node)| machine(node)).collect(),
+    };
+    context.on_hosts(HostAction::Enrol(Box::new(enrolment)), &nodes)
 }
 
 fn expected(job: &AnyJob) -> Vec<Finding> {
-    [vec![Finding::Initialised], on_targets(job, |target| [NodeFinding::Enrolled(target.version.clone())])].concat()
+    let Some(HostAction::Enrol(enrolment)) = job.host_action() else { return Vec::new() };
+    [vec![Finding::Initialised], on_targets(job, |target| enrolment.findings(target))].concat()
 }

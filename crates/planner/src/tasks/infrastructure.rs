@@ -80,6 +80,7 @@ impl Infrastructure<'_> {
             all_may_be_gone: cluster.restore().is_some(),
             gives_up: self.gives_up(Step::Provision, &Subject::Stack(stack.clone())),
             checked: self.spec.requests.checked,
+            inherited_state: None,
         };
         for (pool, node) in cluster.nodes().filter(|(pool, node)| pool.stack_of(node) == Some(stack)) {
             if let Some(origin) = pool.dynamic.as_ref().filter(|_| !job.pools.contains_key(&pool.id)) {

@@ -1,12 +1,15 @@
 //! Reads which nodes are ready and which hold data, and whether the cluster has DNS and takes writes.
 
+use std::collections::BTreeMap;
+
 use anyhow::Result;
 use keelson_model::{
     Digest,
-    blueprint::Node,
+    blueprint::{KubeadmBlueprint, Node},
     inventory::{EtcdAlarm, Health, Inventory},
     job::KuberAction,
     managed::{Census, ManagedFinding},
+    names::NodeName,
     report::{Finding, NodeFinding},
     wait::{Wait, WaitReason},
     work::{Step, Subject, Work, Worker, name_some},
@@ -18,7 +21,7 @@ use super::{
     pass::Pass,
 };
 use crate::{
-    desired::{death, node::may_hold_data, patching::is_away},
+    desired::{balancers, death, node::may_hold_data, patching::is_away},
     schedule::Schedule,
 };
 
@@ -124,6 +127,7 @@ fn job(context: &JobContext, _: &Work) -> Result<AnyJob> {
     let action = KuberAction::Observe {
         patient: members.iter().any(|(_, node)| facts(node).health.is_unseen()),
         known: cluster.members().map(|(_, node)| (node.name.clone(), node.address)).collect(),
+        api_names: api_names(cluster, context.inventory),
         // An inherited node counts as labelled, with no digest, before it has Keelson's labels.
         labelled: names_of(&members, |node| {
             facts(node).member.labelled().is_some_and(|labelled| labelled.value != Digest::default())
@@ -137,6 +141,13 @@ fn job(context: &JobContext, _: &Work) -> Result<AnyJob> {
         }),
     };
     context.in_cluster(action, &members)
+}
+
+fn api_names(cluster: &KubeadmBlueprint, inventory: &Inventory) -> BTreeMap<String, Option<NodeName>> {
+    let of_service = cluster.ranges.services.hosts().next().map(|address| address.to_string());
+    let shared = balancers::api_names(cluster, inventory).into_iter().chain(of_service).map(|name| (name, None));
+    let own = |(_, node): (_, &Node)| Some((inventory.endpoint(node)?.0.to_owned(), Some(node.name.clone())));
+    shared.chain(cluster.control_nodes().filter_map(own)).collect()
 }
 
 fn expected(job: &AnyJob) -> Vec<Finding> {

@@ -2,15 +2,17 @@
 
 use std::{collections::BTreeSet, net::Ipv4Addr};
 
-use jiff::SignedDuration;
+use jiff::{SignedDuration, Timestamp};
 use keelson_model::{
     Digest,
+    blueprint::Blueprint,
     infrastructure::{ManagedJob, ProvisionJob, TofuAction},
-    inventory::Machine,
+    inventory::{Inventory, Machine},
     managed::{ManagedFinding, Running},
+    names::StackId,
     report::{Finding, NodeFinding},
     wait::{Wait, WaitReason},
-    work::{Step, Subject, Worker},
+    work::{Step, Subject, Worker, name_some},
 };
 
 use super::{
@@ -43,7 +45,14 @@ pub fn keep_current(pass: &mut Pass) {
             pass.unfinished_stacks.extend(growing);
         }
         if !(cluster.is_destroying() || firewall::is_current(cluster, inventory, pool)) {
-            pass.unfinished_stacks.extend(pool.stacks());
+            pass.unfinished_stacks.extend(pool.stacks().into_iter().filter(|stack| !stack.is_inherited()));
+        }
+        let outdated = name_some(firewall::outdated_machines(cluster, pool));
+        if !outdated.is_empty() {
+            let blocker =
+                format!("Claudie has made {outdated}, so the present ports, sources and tags do not reach them");
+            let remedy = "run `keelson node replace` for each";
+            pass.schedule.wait(Wait::new(Subject::Pool(pool.id.clone()), WaitReason::Drifted, blocker, remedy));
         }
     }
     // A machine that does not answer may have vanished or changed its address.
@@ -65,6 +74,23 @@ pub fn keep_current(pass: &mut Pass) {
             }
         }
     }
+}
+
+/// The copies of Claudie's states that have not been stored and compared with the provider since then, or ever.
+pub fn unchecked_states<'a>(
+    blueprint: &'a Blueprint,
+    inventory: &Inventory,
+    since: Option<Timestamp>,
+) -> Vec<&'a StackId> {
+    let is_unchecked = |stack: &&StackId| inventory.provisioned_at.get(*stack).is_none_or(|at| Some(*at) < since);
+    blueprint.stacks().into_iter().filter(is_unchecked).collect()
+}
+
+/// It asks for the step if the answer is no.
+pub fn has_inherited_states(pass: &mut Pass, since: Option<Timestamp>) -> bool {
+    let unchecked = unchecked_states(pass.blueprint, pass.inventory, since);
+    unchecked.iter().for_each(|stack| _ = pass.schedule.want(&TASK, Subject::Stack((*stack).clone())));
+    unchecked.is_empty()
 }
 
 /// Shows what the terraformer has found at providers, and has left as it is.
@@ -93,7 +119,10 @@ pub fn show_what_is_left(input: &Input, schedule: &mut Schedule) {
 fn expected(job: &AnyJob) -> Vec<Finding> {
     match job.tofu().map(|job| (&job.stack, &job.action)) {
         Some((stack, TofuAction::Provision(job))) => {
-            of_machines(job).chain([Finding::Provisioned(stack.clone())]).collect()
+            let released =
+                job.remove.values().map(|machine| Finding::Node(machine.node.clone(), NodeFinding::Released));
+            let own = of_machines(job).filter(|_| !stack.is_inherited());
+            own.chain(released).chain([Finding::Provisioned(stack.clone())]).collect()
         }
         Some((_, TofuAction::Manage(job))) => vec![Finding::Managed(of_managed(job))],
         _ => Vec::new(),
@@ -106,9 +135,8 @@ fn of_machines(job: &ProvisionJob) -> impl Iterator<Item = Finding> {
         let machine = Machine { id: name.clone(), address, ssh_port: 22, ..Machine::default() };
         Finding::Node(wanted.node.clone(), NodeFinding::Machine(machine))
     });
-    let released = job.remove.values().map(|machine| Finding::Node(machine.node.clone(), NodeFinding::Released));
     let opened = job.pools.iter().map(|(id, pool)| Finding::Pool(id.clone(), pool.opened()));
-    made.chain(released).chain(opened)
+    made.chain(opened)
 }
 
 /// In 198.18.0.0/15, which is set aside for tests.

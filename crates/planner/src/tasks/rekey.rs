@@ -39,11 +39,12 @@ pub fn is_done(pass: &mut Pass, goal: &Goal, node: &Node) -> bool {
 
 fn job(context: &JobContext, work: &Work) -> Result<AnyJob> {
     let (cluster, nodes, mut ssh) = (context.cluster()?, context.nodes(work), BTreeMap::new());
-    if let Some(digest) = security::authorized(cluster) {
-        for (pool, _) in nodes.iter().filter(|(pool, _)| pool.dynamic.is_some()) {
-            let value = context.keyring.authorized_keys(&pool.id)?;
-            ssh.insert(pool.id.clone(), WithDigest { value, digest: digest.clone() });
-        }
+    let wanted = security::authorized(cluster);
+    for (pool, _) in
+        nodes.iter().filter(|(pool, node)| pool.dynamic.is_some() && (wanted.is_some() || node.is_inherited))
+    {
+        let value = context.keyring.authorized_keys(&pool.id)?;
+        ssh.insert(pool.id.clone(), WithDigest { value, digest: wanted.clone().unwrap_or_default() });
     }
     let next_wireguard_key =
         names_of(&nodes, |node| security::lacks_next_wireguard_key(cluster, context.inventory.of(node)));

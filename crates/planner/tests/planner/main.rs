@@ -4,6 +4,7 @@ mod addons;
 mod adoption;
 mod balancers;
 mod bundles;
+mod claudie;
 mod clouds;
 mod events;
 mod faults;

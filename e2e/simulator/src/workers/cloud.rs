@@ -49,8 +49,14 @@ impl Run {
             }
             _ => None,
         });
-        let mut missing = job.machines.iter().filter(|(name, _)| world.machine_named(name).is_none());
-        if moves == 0 {
+        let own = || job.machines.iter().filter(|_| !stack.is_inherited());
+        let mut missing = own().filter(|(name, _)| world.machine_named(name).is_none());
+        if moves == 0 && stack.is_inherited() {
+            let gone = job.machines.iter().filter(|(name, one)| one.is_failing && world.machine_named(name).is_none());
+            return Ok(Move::GoesOn(
+                gone.map(|(_, one)| Finding::Node(one.node.clone(), NodeFinding::Missing)).collect(),
+            ));
+        } else if moves == 0 {
             let vanished = missing.filter(|(_, machine)| machine.is_established());
             return Ok(Move::GoesOn(
                 vanished.map(|(_, machine)| Finding::Node(machine.node.clone(), NodeFinding::Vanished)).collect(),
@@ -58,7 +64,7 @@ impl Run {
         }
         let mut findings = Vec::new();
         if let Some((id, name)) = surplus {
-            if !job.machines.is_empty() && !job.remove.contains_key(&name) {
+            if (stack.is_inherited() || !job.machines.is_empty()) && !job.remove.contains_key(&name) {
                 return Err(failure("the plan would destroy a machine that the task does not name"));
             }
             world.wipe(id);
@@ -76,7 +82,7 @@ impl Run {
             let refusal = PoolFinding::Refused(FailureKind::Capacity, "no capacity".into());
             findings.push(Finding::Pool(machine.pool.clone(), refusal));
         }
-        for (name, wanted) in &job.machines {
+        for (name, wanted) in own() {
             findings.extend(world.machine_named(name).map(|id| {
                 let machine = Machine {
                     id: id.to_string(),

@@ -71,7 +71,10 @@ impl Run {
                 let tenancy = |peer: &Peer| peer.public_key.parse().ok();
                 let peers = mesh.peers.iter().filter_map(tenancy).collect();
                 let api_servers = mesh.peers.iter().filter(|peer| peer.serves_api).map(|peer| peer.address).collect();
-                world.edit(host, |tenant| (tenant.peers, tenant.api_servers) = (peers, api_servers));
+                world.edit(host, |tenant| tenant.api_servers = api_servers);
+                if !mesh.skips_wireguard {
+                    world.edit(host, |tenant| tenant.peers = peers);
+                }
             }
             (HostAction::CheckMesh(check), Some(_)) => {
                 return check_mesh(world, host, check, target)

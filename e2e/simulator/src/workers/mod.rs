@@ -20,6 +20,7 @@ use keelson_model::{
 };
 use keelson_planner::tasks::{self, AnyJob, Lock};
 
+pub use self::cloud::address_of;
 use crate::{
     Event, Simulation,
     world::{HostId, Place, World},
@@ -61,7 +62,7 @@ fn failure(text: &str) -> Outcome {
 }
 
 /// The simulated pools have no hyphen in their names.
-fn pool_name(id: &impl AsRef<str>) -> String {
+pub fn pool_name(id: &impl AsRef<str>) -> String {
     id.as_ref().split('-').next().unwrap_or_default().to_owned()
 }
 
@@ -69,7 +70,7 @@ fn pool_name(id: &impl AsRef<str>) -> String {
 fn host_of(world: &World, login: &Login) -> Option<HostId> {
     let is_it = |id: HostId, place: &Place| match place {
         Place::Rack(endpoint) => *endpoint == login.address,
-        Place::Cloud { .. } => login.address.parse() == Ok(cloud::address_of(id)),
+        Place::Cloud { .. } => login.address.parse() == Ok(address_of(id)),
     };
     world.hosts.iter().find(|(id, host)| is_it(**id, &host.place)).map(|(id, _)| *id)
 }

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
-# Usage: by_hand.sh STEP, as root on a host. Builds a kubeadm cluster as its documentation does, with no part of Keelson.
+# The steps, each run as root on a host, that build a kubeadm cluster as its documentation does, with no part of Keelson.
 # The scenario gives: VERSION, ETCD, COREDNS, NAME, NUMBER, ADDRESS, ENDPOINT, and what each step names below.
-# shellcheck disable=SC2153 # So those are not misspelt.
+# shellcheck disable=SC2153,SC2119,SC2120 # So those are not misspelt. look_alike.sh passes arguments.
 set -euo pipefail
 # The image keeps what a host would download here.
 downloads=/opt/keelson/kubernetes/$VERSION
@@ -107,6 +107,32 @@ nodeRegistration:
 FILE
 }
 
+# node_settings [A FURTHER SETTING OF THE KUBELET]
+node_settings() {
+    cat <<FILE
+apiVersion: kubelet.config.k8s.io/v1beta1
+kind: KubeletConfiguration
+cgroupDriver: systemd
+${1:-}
+resolvConf: /dev/null
+failSwapOn: false
+containerLogMaxFiles: 7
+imageGCHighThresholdPercent: 100
+evictionHard: {nodefs.available: "0%", nodefs.inodesFree: "0%", imagefs.available: "0%"}
+---
+apiVersion: kubeproxy.config.k8s.io/v1alpha1
+kind: KubeProxyConfiguration
+conntrack: {maxPerCore: 0}
+FILE
+}
+
+run_init() {
+    kubeadm init --config /root/kubeadm.yaml --upload-certs >/dev/null
+    # The hosts have no resolver to forward to.
+    kubectl --kubeconfig /etc/kubernetes/admin.conf --namespace kube-system patch configmap coredns \
+        --patch '{"data": {"Corefile": ".:53 {\nhealth {\nlameduck 5s\n}\nready\nkubernetes cluster.local\nreload 2s\n}"}}'
+}
+
 # MORE_FLAGS has further items of the API server's extraArgs. An ENDPOINT that is this node is left to kubeadm's default.
 init() {
     cat >/root/kubeadm.yaml <<FILE
@@ -133,23 +159,9 @@ ${MORE_FLAGS:-}
 etcd: {local: {imageTag: $ETCD-0}}
 dns: {imageTag: v$COREDNS}
 ---
-apiVersion: kubelet.config.k8s.io/v1beta1
-kind: KubeletConfiguration
-cgroupDriver: systemd
-resolvConf: /dev/null
-failSwapOn: false
-containerLogMaxFiles: 7
-imageGCHighThresholdPercent: 100
-evictionHard: {nodefs.available: "0%", nodefs.inodesFree: "0%", imagefs.available: "0%"}
----
-apiVersion: kubeproxy.config.k8s.io/v1alpha1
-kind: KubeProxyConfiguration
-conntrack: {maxPerCore: 0}
+$(node_settings)
 FILE
-    kubeadm init --config /root/kubeadm.yaml --upload-certs >/dev/null
-    # The hosts have no resolver to forward to.
-    kubectl --kubeconfig /etc/kubernetes/admin.conf --namespace kube-system patch configmap coredns \
-        --patch '{"data": {"Corefile": ".:53 {\nhealth {\nlameduck 5s\n}\nready\nkubernetes cluster.local\nreload 2s\n}"}}'
+    run_init
 }
 
 # join [MORE OF THE CONFIGURATION]
@@ -165,5 +177,3 @@ FILE
 }
 
 join_control_plane() { join "controlPlane: {certificateKey: \"$certificate_key\", localAPIEndpoint: {advertiseAddress: $ADDRESS}}"; }
-
-"$1"

@@ -1,5 +1,6 @@
 //! A cluster that plain kubeadm has built is adopted, given back, adopted for good, changed in every way, and released.
 
+pub mod claudie;
 mod rack;
 mod running;
 pub mod single;
@@ -8,7 +9,7 @@ mod workload;
 
 use anyhow::Result;
 
-use self::rack::Rack;
+use self::rack::{NAMES, Rack};
 use super::chaos::LEASE;
 use crate::{
     checks::{hold_on_failure, step},
@@ -25,7 +26,7 @@ pub async fn run(keelson: &Installation) -> Result<()> {
 
 async fn play(keelson: &Installation, rack: &Rack) -> Result<()> {
     rack.cluster.run(&["create", "secret", "generic", "old", "--from-literal=word=precious"]).await?;
-    workload::start(&rack.cluster).await?;
+    workload::start(&rack.cluster, NAMES[1], NAMES[3]).await?;
     trial::abort_one(keelson, rack).await?;
     let manifest = trial::commit_one(keelson, rack).await?;
     workload::check(&rack.cluster).await?;

@@ -18,7 +18,7 @@ use crate::{
 pub const NAMES: [&str; 4] = ["alpha.example.test", "beta", "gamma", "delta"];
 /// The file of the private key, in the installation's folder.
 pub const SSH_KEY: &str = "id-rack";
-const FILES: &str = "find /etc /opt /usr/local /usr/lib/systemd /root/.ssh -printf '%p %y %m %u %l\\n' | sort
+pub const FILES: &str = "find /etc /opt /usr/local /usr/lib/systemd /root/.ssh -printf '%p %y %m %u %l\\n' | sort
     ls -d /var/lib/keelson* 2>/dev/null || true
     find /etc /root/.ssh /var/lib/kubelet/{config.yaml,kubeadm-flags.env} -type f -print0 | sort -z | xargs -0 sha256sum";
 
@@ -44,10 +44,7 @@ impl Rack {
             rack.run(2, "join_control_plane", "").await
         })?;
         rack.await_ready::<4>().await?;
-        // Both start on the first node, and each leaves its Service for a moment when its kubelet restarts.
-        let dns =
-            rack.cluster.run(&["get", "pods", "-n=kube-system", "--selector=k8s-app=kube-dns", "-o=name"]).await?;
-        rack.cluster.run(&["delete", "-n=kube-system", dns.lines().next().context("there is no CoreDNS")?]).await?;
+        spread_dns(&rack.cluster).await?;
         rack.await_ready::<4>().await?;
         Ok(rack)
     }
@@ -89,30 +86,17 @@ impl Rack {
     async fn run(&self, index: usize, step: &str, variable: &str) -> Result<String> {
         let host = &self.hosts[index];
         let usual = [
-            format!("VERSION={OLDER}"),
-            format!("ETCD={LOCAL_ETCD}"),
-            format!("COREDNS={LOCAL_COREDNS}"),
             format!("NAME={}", NAMES.get(index).unwrap_or(&"")),
             format!("NUMBER={}", index + 1),
             format!("ADDRESS={}", host.address()),
             format!("ENDPOINT={}", self.endpoint),
+            variable.to_owned(),
         ];
-        let variables = usual.iter().map(String::as_str).chain(Some(variable).filter(|text| !text.is_empty()));
-        let command = docker::command(["exec"]).args(variables.map(|variable| format!("--env={variable}")));
-        let command = command.args([host.container(), "bash", "-c", include_str!("by_hand.sh"), "by_hand.sh", step]);
-        command.deadline(TIMEOUT).text().await.with_context(|| format!("{step} on host {index}"))
+        by_hand(host.container(), "", step, &usual).await
     }
 
-    /// The nodes, and all of Kubernetes' own pods.
     pub async fn await_ready<const NODES: usize>(&self) -> Result<()> {
-        eventually("the cluster is ready", async || {
-            self.cluster.ready_nodes::<NODES>().await?;
-            self.cluster
-                .run(&["wait", "--for=condition=Ready", "pods", "--all", "-n=kube-system", "--timeout=10s"])
-                .await
-        })
-        .await
-        .map(drop)
+        await_ready::<NODES>(&self.cluster).await
     }
 
     /// A line for each file of the cluster's hosts, with its kind and mode, and one with its checksum.
@@ -123,4 +107,33 @@ impl Rack {
         }
         Ok(lines)
     }
+}
+
+/// Runs a step of `by_hand.sh`, or of the script `more`, whose functions take the place of those of the same name.
+pub async fn by_hand(container: &str, more: &str, step: &str, variables: &[String]) -> Result<String> {
+    let versions = [format!("VERSION={OLDER}"), format!("ETCD={LOCAL_ETCD}"), format!("COREDNS={LOCAL_COREDNS}")];
+    let variables = versions.iter().chain(variables).filter(|text| !text.is_empty());
+    let script = format!("{}\n{more}\n{step}", include_str!("by_hand.sh"));
+    let command = docker::command(["exec"]).args(variables.map(|variable| format!("--env={variable}")));
+    command
+        .args([container, "bash", "-c", &script])
+        .deadline(TIMEOUT)
+        .text()
+        .await
+        .with_context(|| format!("{step} on {container}"))
+}
+
+/// The nodes, and all of Kubernetes' own pods.
+pub async fn await_ready<const NODES: usize>(cluster: &Cluster) -> Result<()> {
+    let ready = eventually("the cluster is ready", async || {
+        cluster.ready_nodes::<NODES>().await?;
+        cluster.run(&["wait", "--for=condition=Ready", "pods", "--all", "-n=kube-system", "--timeout=10s"]).await
+    });
+    ready.await.map(drop)
+}
+
+/// Both pods start on the first node, and each leaves its Service for a moment when its kubelet restarts.
+pub async fn spread_dns(cluster: &Cluster) -> Result<()> {
+    let dns = cluster.run(&["get", "pods", "-n=kube-system", "--selector=k8s-app=kube-dns", "-o=name"]).await?;
+    cluster.run(&["delete", "-n=kube-system", dns.lines().next().context("there is no CoreDNS")?]).await.map(drop)
 }

@@ -12,8 +12,9 @@ use super::{
 };
 use crate::{
     checks::{TIMEOUT, contains, eventually, same, step},
+    cluster::Cluster,
     etcd::ETCDCTL,
-    installation::Installation,
+    installation::{Installation, on_node},
     manifest::Manifest,
     progress::wait_with,
     scenarios::{
@@ -25,10 +26,10 @@ use crate::{
 pub const FILE: &str = "adopted.yaml";
 pub const INSPECT: [&str; 6] = ["adopt", "inspect", "--from=admin.conf", "--name=local", "--out", FILE];
 pub const START: [&str; 7] = ["adopt", "start", "--from=admin.conf", "--ssh-key", SSH_KEY, "-f", FILE];
-const CONTAINERS: &str = "ctr --namespace k8s.io tasks list | awk '$3 == \"RUNNING\" { print $1 }' | sort";
+pub const CONTAINERS: &str = "ctr --namespace k8s.io tasks list | awk '$3 == \"RUNNING\" { print $1 }' | sort";
 
 /// Runs the command, and kills the worker of each of these steps once.
-async fn run_with_kills(
+pub async fn run_with_kills(
     keelson: &Installation,
     command: &[&str],
     kills: &[(&'static str, &'static str)],
@@ -38,15 +39,18 @@ async fn run_with_kills(
 }
 
 /// The workloads' containers, etcd's cluster id and the authorities.
-async fn identity(rack: &Rack) -> Result<[String; 3]> {
-    let containers =
-        rack.cluster.run(&["get", "pods", "-o=jsonpath={.items[*].status.containerStatuses[*].containerID}"]);
+pub async fn identity_of(cluster: &Cluster, control_node: &str) -> Result<[String; 3]> {
+    let containers = cluster.run(&["get", "pods", "-o=jsonpath={.items[*].status.containerStatuses[*].containerID}"]);
     let etcd = format!("{ETCDCTL} member list -w fields | grep ClusterID");
     let authorities = "cd /etc/kubernetes/pki; sha256sum {ca,front-proxy-ca,etcd/ca}.{crt,key} sa.key";
-    Ok([containers.await?, rack.hosts[1].exec(&etcd).await?, rack.hosts[1].exec(authorities).await?])
+    Ok([containers.await?, on_node(control_node, &etcd).await?, on_node(control_node, authorities).await?])
 }
 
-fn same_lines(what: &str, now: &[String], before: &[String]) -> Result<()> {
+async fn identity(rack: &Rack) -> Result<[String; 3]> {
+    identity_of(&rack.cluster, rack.hosts[1].container()).await
+}
+
+pub fn same_lines(what: &str, now: &[String], before: &[String]) -> Result<()> {
     let (now, before) = (BTreeSet::from_iter(now), BTreeSet::from_iter(before));
     same(what, Vec::from_iter(now.symmetric_difference(&before).copied()), Vec::<&String>::new())
 }

@@ -1,14 +1,14 @@
-//! A client on the worker that sends requests to a Service on a control node, and holds one connection to it.
+//! A client that sends requests to a Service on another node, and holds one connection to it.
 
 use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 
-use super::rack::NAMES;
 use crate::{
     checks::{eventually, same},
     cluster::{Cluster, pod_spec},
 };
 
+pub const NODE_PORT: u16 = 30080;
 const SERVER: &str = "echo hello > /tmp/index.html; httpd -p 8080 -h /tmp; exec nc -ll -p 9000 -e cat";
 const REQUESTS: &str =
     "while sleep 0.5; do timeout 10 wget -qO- server.default.svc.cluster.local:8080 || echo failed; done";
@@ -21,13 +21,13 @@ fn pod(name: &str, node: &str, script: &str) -> Value {
     json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name, "labels": {"app": name}}, "spec": spec})
 }
 
-pub async fn start(cluster: &Cluster) -> Result<()> {
-    let ports = json!([{"name": "http", "port": 8080}, {"name": "echo", "port": 9000}]);
-    let service = json!({"apiVersion": "v1", "kind": "Service", "metadata": {"name": "server"}, "spec": {"selector": {"app": "server"}, "ports": ports}});
-    cluster.apply(&[pod("server", NAMES[1], SERVER), pod("probe", NAMES[3], "exec sleep 9999"), service]).await?;
+pub async fn start(cluster: &Cluster, of_server: &str, of_client: &str) -> Result<()> {
+    let ports = json!([{"name": "http", "port": 8080, "nodePort": NODE_PORT}, {"name": "echo", "port": 9000}]);
+    let service = json!({"apiVersion": "v1", "kind": "Service", "metadata": {"name": "server"}, "spec": {"type": "NodePort", "selector": {"app": "server"}, "ports": ports}});
+    cluster.apply(&[pod("server", of_server, SERVER), pod("probe", of_client, "exec sleep 9999"), service]).await?;
     let fetch = ["exec", "probe", "--", "timeout", "5", "wget", "-qO-", "server.default.svc.cluster.local:8080"];
     eventually("the Service answers", async || same("the page", cluster.run(&fetch).await?, "hello")).await?;
-    cluster.apply(&[pod("requests", NAMES[3], REQUESTS), pod("connection", NAMES[3], CONNECTION)]).await?;
+    cluster.apply(&[pod("requests", of_client, REQUESTS), pod("connection", of_client, CONNECTION)]).await?;
     cluster.run(&["wait", "--for=condition=Ready", "pods", "--all", "--timeout=3m"]).await.map(drop)
 }
 

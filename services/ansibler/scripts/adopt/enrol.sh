@@ -21,7 +21,15 @@ check_kubelet() {
   process=$(systemctl show --property MainPID --value kubelet)
   running=$("/proc/$process/exe" --version)
   [[ $running == "Kubernetes $VERSION" ]] || fail "it runs $running, and the manifest says $VERSION; $remedy"
-  [[ $(ip -o -4 address show) == *" $ADDRESS/"* ]] || fail "it does not have the address $ADDRESS; $remedy"
+}
+
+# After the commit, Keelson gives the interface the key in these files, and its peers the public one.
+check_mesh() {
+  local key
+  [[ $(ip -o -4 address show dev wg0) == *" $ADDRESS/"* ]] || fail "its wg0 does not have the address $ADDRESS; $remedy"
+  key=$(wg show wg0 public-key)
+  [[ $key == "$(wg pubkey </etc/wireguard/privatekey)" && $key == "$(</etc/wireguard/publickey)" ]] ||
+    fail "the key of its wg0 is not the one in /etc/wireguard/privatekey and publickey; write it there"
 }
 
 # The file is read as the API server sees it, wherever its pod has mounted it.
@@ -53,15 +61,23 @@ foreign_kubelet_flags() {
     sed -E '/^--(container-runtime-endpoint|pod-infra-container-image|hostname-override|node-ip|provider-id)=/d' | paste -sd ' '
 }
 
+# note_kubelet FOLDER
+note_kubelet() {
+  [[ $(systemctl show --property ExecStart --value kubelet) == *" $PACKAGED_ARGUMENTS ;"* ]] ||
+    fail "its kubelet's unit is not that of kubeadm's package; move its own flags to KUBELET_EXTRA_ARGS"
+  sed -n 's/^ *server: //p' /etc/kubernetes/kubelet.conf >"$1/trial/server"
+  put_file "$1/kubelet-flags.env" 644 "KUBELET_INHERITED_ARGS=\"$(foreign_kubelet_flags)\""
+  touch "$1/joined"
+}
+
 # The folder gets its name when it is whole, so the host is never claimed without being marked as joined.
 claim() {
   local draft=$own.new
   [[ ! -e $own/cluster ]] || fail "it belongs to cluster $(<$own/cluster); remove it there first"
-  [[ $(systemctl show --property ExecStart --value kubelet) == *" $PACKAGED_ARGUMENTS ;"* ]] ||
-    fail "its kubelet's unit is not that of kubeadm's package; move its own flags to KUBELET_EXTRA_ARGS"
   rm -rf --one-file-system $draft
   install -d -m 700 $draft/trial
-  sed -n 's/^ *server: //p' /etc/kubernetes/kubelet.conf >$draft/trial/server
+  if [[ $ROLE == balancer ]]; then touch $draft/inherited-envoy; else note_kubelet $draft; fi
+  ! $HAS_MESH || touch $draft/inherited-link
   pod_checksums >$draft/trial/pods
   [[ ! -e /opt/keelson ]] || touch $draft/trial/had-downloads
   if [[ $ROLE == control ]]; then
@@ -70,22 +86,23 @@ claim() {
     # As renew_control_plane.sh notes pods that have no proxy.
     echo | sha256sum >$draft/control-plane-proxy
   fi
-  put_file $draft/kubelet-flags.env 644 "KUBELET_INHERITED_ARGS=\"$(foreign_kubelet_flags)\""
-  printf '%s\n' "path $own/"{trial,kubelet-flags.env,control-plane-proxy} "membership $own/inherited-pods" >$draft/cleanup
+  printf '%s\n' "path $own/"{trial,kubelet-flags.env,control-plane-proxy,inherited-envoy,inherited-link} \
+    "membership $own/inherited-pods" >$draft/cleanup
   put_file $draft/cluster 644 "$CLUSTER_ID"
   put_file $draft/incarnation 644 "$INCARNATION"
-  touch $draft/joined
   sync --file-system $draft
   mv --no-target-directory $draft $own || fail "it has files in $own from an earlier cluster; remove that folder"
 }
 
 act() {
   ! is_ours || require_trial
-  check_kubelet
+  [[ $(ip -o -4 address show) == *" $ADDRESS/"* ]] || fail "it does not have the address $ADDRESS; $remedy"
+  ! $HAS_MESH || check_mesh
+  [[ $ROLE == balancer ]] || check_kubelet
   if [[ $ROLE == control ]]; then
     check_control_plane
   elif [[ -e $manifests/etcd.yaml || -e $manifests/kube-apiserver.yaml ]]; then
-    fail "it runs a control plane, and the manifest lists it as a compute node; $remedy"
+    fail "it runs a control plane, and the manifest lists it as a $ROLE node; $remedy"
   fi
   is_ours || claim
   [[ $(pod_checksums) == "$(<$own/trial/pods)" ]] || fail "its static pods were edited after it was enrolled; undo that, or $remedy"

@@ -4,6 +4,6 @@ trial_folder=/var/lib/keelson/trial
 
 # A record from a backup may not know of the commit.
 require_trial() {
-  [[ -d $trial_folder && ! -e /var/lib/keelson/configured ]] ||
+  [[ -d $trial_folder && ! -e $trial_folder/committed && ! -e /var/lib/keelson/configured ]] ||
     fail "its adoption has been committed, which Keelson's record does not know; restore a backup from after the commit"
 }

@@ -1,5 +1,7 @@
 # shellcheck shell=bash
 wireguard_config=/etc/wireguard/wg0.conf
+# The interface is one that Claudie has made, so it lacks what wg-quick would have given it.
+inherited_link=/var/lib/keelson/inherited-link
 
 # Puts into $text what only the host knows: its private key, and the addresses of peers that have names.
 complete_wireguard_config() {
@@ -21,7 +23,7 @@ has_service_rule() { [[ -z $SERVICE_RANGE || -n $(ip rule list iif cni0 to "$SER
 wireguard_is_up() {
   local -A wanted=()
   local name value peers peer
-  has_service_rule || return
+  [[ ! -e $inherited_link ]] && has_service_rule || return
   has_content /sys/class/net/wg0/mtu "$MTU" && peers=$(wg show wg0 peers 2>/dev/null) || return
   while read -r name _ value; do
     [[ $name != PublicKey ]] || wanted[$value]=true
@@ -44,13 +46,28 @@ live_config() {
     $1 != "Endpoint" || !(peer in known) || old[peer] != $3' <(wg show wg0 endpoints) "$former" <(wg-quick strip wg0)
 }
 
+# The address gets its new prefix before it loses the old one, so that no connection ends.
+take_link_over() {
+  local wanted address
+  wanted=$(sed -n 's/^Address = //p' $wireguard_config)
+  ip address replace "$wanted" dev wg0
+  for address in $(ip -o -4 address show dev wg0 | awk '{ print $4 }'); do
+    [[ $address == "$wanted" || ${address%/*} != "${wanted%/*}" ]] || ip address delete "$address" dev wg0
+  done
+  bash -e <(sed -n 's/%i/wg0/g; s/^PostUp = //p' $wireguard_config)
+}
+
 sync_wireguard() {
   if [[ -e /sys/class/net/wg0 ]]; then
     # The routes cover whole ranges, so peers come and go without touching the tunnel.
     wg syncconf wg0 <(live_config)
     ip link set wg0 mtu "$MTU"
     has_service_rule || ip rule add iif cni0 to "$SERVICE_RANGE" unreachable
+    [[ ! -e $inherited_link ]] || take_link_over
   else
     restart_unit "$1"
   fi
+  [[ -e $inherited_link ]] || return 0
+  note_cleanup path /etc/wireguard/{wg0.conf,privatekey,publickey}
+  rm $inherited_link
 }

@@ -121,7 +121,7 @@ async fn prepare_host(
     let facts =
         HostFacts::read(&host.run(task, &subject, &facts::procedure(&node_config.version)).await?, Timestamp::now())?;
     // A node that has joined is not checked again: it must stay manageable even if its host no longer meets a need.
-    if !target.joined {
+    if !target.joined && !node_config.is_on_trial {
         let needs = needs::unmet(&facts, target, node_config, &task.cluster_id, static_nodes);
         ensure!(needs.is_empty(), "host {} is not fit to be a node: {}", target.login.address, needs.join("; "));
     }

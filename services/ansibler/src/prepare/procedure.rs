@@ -35,8 +35,8 @@ const DESCRIBE_LINK: Step = query!("look at the network", "describe_link.sh");
 impl Preparation<'_> {
     pub(super) fn procedure(&self) -> Result<Procedure> {
         let steps = match self.target.role {
-            Role::Balancer => self.balancer_steps()?,
             _ if self.node_config.is_on_trial => self.trial_steps()?,
+            Role::Balancer => self.balancer_steps()?,
             _ => self.kubernetes_steps()?,
         };
         let procedure = Procedure::on(self.target, steps).with_list("PROXY", proxy_variables(self.node_config));
@@ -53,18 +53,19 @@ impl Preparation<'_> {
 
     /// For an inherited node before the commit. `give_back.sh` undoes all of this but the packages.
     fn trial_steps(&self) -> Result<Vec<Step>> {
-        let config = self.trial_config()?;
-        let mut steps = vec![
-            CONFIRM_OWNER,
-            CONFIRM_TRIAL,
-            INSTALL_PACKAGES.with_list("PACKAGES", self.packages(!config.downloads.is_empty())),
-            DESCRIBE_LINK,
+        let config = (self.target.role != Role::Balancer).then(|| self.trial_config()).transpose()?;
+        let packages = self.packages(config.as_ref().is_some_and(|config| !config.downloads.is_empty()));
+        let mut steps =
+            vec![CONFIRM_OWNER, CONFIRM_TRIAL, INSTALL_PACKAGES.with_list("PACKAGES", packages), DESCRIBE_LINK];
+        steps.extend((!self.node_config.lacks_wireguard).then_some(READ_WIREGUARD_KEY));
+        let Some(config) = config else { return Ok(steps) };
+        steps.extend([
             // The binaries come first, since a kubelet that crashes would start on the new files.
             config.apply_phase("download binaries", Phase::Downloads),
             self.link_binaries(),
             config.apply_phase("write the configuration", Phase::Files),
             config.apply_phase("start the services", Phase::Units),
-        ];
+        ]);
         steps.extend(self.is_control().then(|| self.await_api()));
         steps.extend((!self.may_restart).then(|| config.list_deferred()));
         Ok(steps)

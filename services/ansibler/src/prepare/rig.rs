@@ -136,7 +136,7 @@ impl Rig {
         };
         let (network, ranges) = (self.node_config.network, self.node_config.ranges);
         let mesh =
-            Mesh { lacks_wireguard: false, revision: 1, network, ranges, mtu: 1420, relay: None, peers: vec![own] };
+            Mesh { skips_wireguard: false, revision: 1, network, ranges, mtu: 1420, relay: None, peers: vec![own] };
         self.run(crate::connect::procedure(&self.target, &mesh).unwrap()).await;
     }
 

@@ -25,6 +25,8 @@ impl Run<'_> {
         let result = if job.machines.is_empty() && (job.gives_up || (is_blank && !has_made_any)) {
             outcome.release(job.remove.values());
             Ok(())
+        } else if self.stack.is_inherited() {
+            Box::pin(self.follow_inherited(&job, account, &mut outcome)).await
         } else if account.templates.is_some() {
             Box::pin(self.provision_by_templates(&job, &mut outcome)).await
         } else {

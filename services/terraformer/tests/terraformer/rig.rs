@@ -146,6 +146,7 @@ impl Rig {
             all_may_be_gone: false,
             gives_up: false,
             checked: None,
+            inherited_state: None,
             ssh_sources: vec![Default::default()],
             machines_of_account: 0,
         }

@@ -92,7 +92,7 @@ stored_enums! {
         "trusting": Trusting, "switching": Switching, "renewing": Renewing, "waiting": Waiting, "dropping": Dropping,
     }
     RepairHold { "in_force": InForce, "lifted_at": LiftedAt(time) }
-    Origin { "machine": Machine(name), "host": Host(host) }
+    Origin { "machine": Machine(name), "host": Host(host), "inherited": Inherited(machine) }
     Placement { "awaited": Awaited, "refused": Refused(refusal), "on": On(assignment) }
     State { "member": Member(state), "balancer": Balancer(state) }
     NodeState {

@@ -67,7 +67,10 @@ stored_structs! {
     Certified { "digest": digest, "expires": expires }
     Claims { "named": named, "more": more, "origin": origin }
     BalancerFacts { "configured": configured, "unlisted_at": unlisted_at, "busy_ports": busy_ports }
-    RemovalFacts { "left_etcd": left_etcd, "reset": reset, "released": released, "node_deleted": node_deleted }
+    RemovalFacts {
+        "left_etcd": left_etcd, "reset": reset, "released": released, "node_deleted": node_deleted,
+        "is_missing": is_missing,
+    }
     AddonFacts {
         "deployed": deployed, "tried": tried, "applied": applied, "drifted": drifted, "withdrawn": withdrawn,
         "head": head,

@@ -7,6 +7,7 @@ use keelson_model::{
     balancer::{BalancerSpec, Naming},
     control_plane::ControlPlaneSettings,
     dns::DnsSpec,
+    inheritance::{InheritedMachine, InheritedNode, InheritedNodes, InheritedPool},
     managed::Managed,
     metadata::{NodeMetadata, NodeTaint},
     names::{ClusterKey, ManifestKey},
@@ -33,8 +34,12 @@ stored_structs! {
         "version": version, "any_patch": any_patch, "auto_upgrade": auto_upgrade, "network": network, "cni": cni,
         "ranges": ranges, "node_settings": node_settings, "policy": policy, "addons": addons, "pools": pools,
         "balancers": balancers, "control_plane": control_plane, "defers_hardening": defers_hardening,
-        "lacks_wireguard": lacks_wireguard, "api_front": api_front, "adopt": adopt,
+        "lacks_wireguard": lacks_wireguard, "api_front": api_front, "adopt": adopt, "inherited": inherited,
     }
+    InheritedNodes { "addresses": addresses, "pools": pools }
+    InheritedPool { "id": id, "role": role, "balancer": balancer, "nodes": nodes }
+    InheritedNode { "name": name, "address": address, "origin": origin }
+    InheritedMachine { "machine": machine, "host_key": host_key, "stack": stack, "firewall": firewall }
     ApiFront { "host": host, "port": port, "names": names }
     ControlPlaneSettings {
         "components": components, "audit": audit, "oidc": oidc, "unenforced_policies": unenforced_policies,
