@@ -6,11 +6,13 @@ mod artifacts;
 mod backup;
 mod cluster_request;
 mod credentials;
+mod doctor;
 mod down;
 mod draft;
 mod etcd;
 mod init;
 mod kubeconfig;
+mod logs;
 mod management;
 mod manifest_file;
 mod node;
@@ -23,6 +25,7 @@ mod serve;
 mod stack;
 mod status;
 mod transfer;
+mod ui;
 mod validate;
 
 use std::process::ExitCode;
@@ -67,7 +70,11 @@ enum Command {
     /// Print a cluster's admin kubeconfig, a short-lived one in your own name, or one for single sign-on
     Kubeconfig(kubeconfig::Options),
     /// Print the output of a cluster's recent tasks, with secrets removed
-    Logs(access::Logs),
+    Logs(logs::Options),
+    /// Check a cluster's hosts, mesh, etcd, certificates and snapshots, and write a support archive
+    Doctor(doctor::Options),
+    /// Serve a read-only console for the browser, on this machine alone
+    Ui(ui::Options),
     /// Log in to a node with its key and its pinned host key
     Ssh(access::Ssh),
     /// Take, list, restore, export and purge snapshots of a cluster's etcd
@@ -83,7 +90,7 @@ enum Command {
     Node(node::Command),
     /// Set the target size of an autoscaled pool
     Scale(requests::Scale),
-    /// Take over a running kubeadm cluster, with a way back
+    /// Take over a running cluster of kubeadm's or Claudie's, with a way back
     #[command(subcommand)]
     Adopt(adopt::Command),
     /// Let go of a cluster, which keeps running, and save its keys and OpenTofu states
@@ -133,7 +140,9 @@ async fn run(Cli { command, connection }: Cli) -> Result<ExitCode> {
         Command::Plan(options) => return plan::run(&connection, options).await,
         Command::Render(options) => render::run(&options)?,
         Command::Artifacts(options) => artifacts::run(&options)?,
-        Command::Logs(options) => access::logs(&connection.open().await?, &options).await?,
+        Command::Logs(options) => logs::run(&connection.open().await?, &options).await?,
+        Command::Doctor(options) => return doctor::run(&connection.open().await?, &options).await,
+        Command::Ui(options) => ui::run(&connection, &options).await?,
         Command::Ssh(options) => return access::ssh(&connection.open().await?, &options).await,
         Command::Etcd(options) => etcd::run(&connection.open().await?, &options).await?,
         Command::Certificates(command) => requests::certificates(&connection.open().await?, &command).await?,
@@ -149,7 +158,7 @@ async fn run(Cli { command, connection }: Cli) -> Result<ExitCode> {
             clap_complete::generate(shell, &mut Cli::command(), "keelson", &mut script);
             output::print(String::from_utf8(script)?.trim_end())?;
         }
-        Command::Status(options) => status::run(&connection.open().await?, options).await?,
+        Command::Status(options) => return status::run(&connection.open().await?, options).await,
         Command::Kubeconfig(options) => kubeconfig::run(&connection.open().await?, &options).await?,
         Command::Crd => {
             keelson_crds::all_crds().try_for_each(|crd| output::print(format_args!("---\n{}", output::yaml(&crd)?)))?

@@ -1,21 +1,64 @@
-//! A file that the user names with `-f`.
+//! A file or a folder that the user names with `-f`.
 
 use std::{
-    fs::File,
+    collections::BTreeMap,
+    fs::{self, File},
     io::{self, Read},
-    path::Path,
+    path::{Path, PathBuf},
 };
 
 use anyhow::{Context, Result, ensure};
 use console::style;
 use keelson_manifest::{
     FieldPath, Problem,
-    file::{self, MAX_BYTES, Report, Standing},
+    file::{self, MAX_BYTES, Report, Resource, Standing},
 };
 
+/// As with `kubectl apply -f FOLDER`.
+const EXTENSIONS: [&str; 3] = ["yaml", "yml", "json"];
+const LARGEST_FOLDER: usize = 64 << 20;
+
 pub struct ManifestFile {
-    pub bytes: Vec<u8>,
+    pub parts: Vec<Part>,
+    /// Of all parts. Its resources' lines are counted on from one part to the next.
     pub report: Report,
+}
+
+/// One file.
+pub struct Part {
+    pub name: String,
+    pub bytes: Vec<u8>,
+    lines_before: usize,
+}
+
+fn files_in(folder: &Path) -> Result<Vec<PathBuf>> {
+    let entries = fs::read_dir(folder).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
+    let mut paths: Vec<PathBuf> = entries.with_context(|| format!("cannot read {}", folder.display()))?;
+    paths.retain(|path| !path.is_dir() && EXTENSIONS.iter().any(|own| path.extension().is_some_and(|one| one == *own)));
+    ensure!(
+        !paths.is_empty(),
+        "{} has no .yaml, .yml or .json file, and its subfolders are not read; name one of them",
+        folder.display()
+    );
+    paths.sort();
+    Ok(paths)
+}
+
+fn name_of(path: &Path) -> String {
+    if path == Path::new("-") { "<stdin>".to_owned() } else { path.display().to_string() }
+}
+
+fn read_bytes(path: &Path) -> io::Result<Vec<u8>> {
+    let source: Box<dyn Read> =
+        if path == Path::new("-") { Box::new(io::stdin()) } else { Box::new(File::open(path)?) };
+    let mut bytes = Vec::new();
+    // One byte past the limit is enough to refuse it, however long it goes on.
+    source.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes)?;
+    Ok(bytes)
+}
+
+fn append<T>(all: &mut Vec<Resource<T>>, more: Vec<Resource<T>>, lines_before: usize) {
+    all.extend(more.into_iter().map(|resource| Resource { line: resource.line + lines_before, ..resource }));
 }
 
 impl ManifestFile {
@@ -25,17 +68,48 @@ impl ManifestFile {
     }
 
     pub fn read_as(path: &Path, standing: Standing) -> Result<Self> {
-        let is_stdin = path == Path::new("-");
-        let name = if is_stdin { "<stdin>".to_owned() } else { path.display().to_string() };
-        ensure!(is_stdin || !path.is_dir(), "{name} is a folder; name a file in it");
-        let source: io::Result<Box<dyn Read>> =
-            if is_stdin { Ok(Box::new(io::stdin())) } else { File::open(path).map(|file| Box::new(file) as _) };
-        let mut bytes = Vec::new();
-        // One byte past the limit is enough to refuse it, however long it goes on.
-        source
-            .and_then(|source| source.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes))
-            .with_context(|| format!("cannot read {name}"))?;
-        Ok(Self { report: file::read_as(&name, &bytes, standing), bytes })
+        let paths = if path != Path::new("-") && path.is_dir() { files_in(path)? } else { vec![path.to_owned()] };
+        let mut whole = Self { parts: Vec::new(), report: Report { file: name_of(path), ..Report::default() } };
+        // No file has more lines than bytes, so the bytes before it keep its lines apart from the others'.
+        let mut lines_before = 0;
+        for path in paths {
+            let name = name_of(&path);
+            let bytes = read_bytes(&path).with_context(|| format!("cannot read {name}"))?;
+            ensure!(lines_before <= LARGEST_FOLDER, "{} has over 64 MiB of manifests; split it", whole.report.file);
+            let Report { manifests, templates, bundles, other_objects, problems, .. } =
+                file::read_as(&name, &bytes, standing);
+            append(&mut whole.report.manifests, manifests, lines_before);
+            append(&mut whole.report.templates, templates, lines_before);
+            append(&mut whole.report.bundles, bundles, lines_before);
+            whole.report.other_objects += other_objects;
+            whole.report.problems.extend(problems);
+            let part = whole.parts.push_mut(Part { name, bytes, lines_before });
+            lines_before += part.bytes.len() + 1;
+        }
+        let report = &whole.report;
+        whole.add(
+            [whole.twins(&report.manifests), whole.twins(&report.templates), whole.twins(&report.bundles)].concat(),
+        );
+        Ok(whole)
+    }
+
+    fn part_at(&self, line: usize) -> usize {
+        self.parts.partition_point(|part| part.lines_before < line).saturating_sub(1)
+    }
+
+    /// The resources that have the name of one in another file.
+    fn twins<T>(&self, resources: &[Resource<T>]) -> Vec<(usize, Problem)> {
+        let (mut first, mut problems) = (BTreeMap::new(), Vec::new());
+        for Resource { name, namespace, line, .. } in resources.iter().filter(|one| !one.name.is_empty()) {
+            let part = *first.entry((namespace, name)).or_insert(self.part_at(*line));
+            if part != self.part_at(*line) {
+                let cause =
+                    format!("{} has one of the same name, and this one would overwrite it", self.parts[part].name);
+                let path = FieldPath::default().field("metadata").field("name");
+                problems.push((*line, Problem::error(path, cause, "rename or remove one").with_value(name)));
+            }
+        }
+        problems
     }
 
     /// Makes it an error that an otherwise sound file has no InputManifest.
@@ -55,7 +129,13 @@ impl ManifestFile {
 
     /// Adds problems, each with the line at which its resource starts.
     pub fn add(&mut self, problems: Vec<(usize, Problem)>) {
-        self.report.problems.extend(file::locate(&self.report.file, &self.bytes, problems));
+        let mut by_part = BTreeMap::<usize, Vec<_>>::new();
+        problems.into_iter().for_each(|problem| by_part.entry(self.part_at(problem.0)).or_default().push(problem));
+        for (part, problems) in by_part {
+            let Part { name, bytes, lines_before } = &self.parts[part];
+            let problems = problems.into_iter().map(|(line, problem)| (line - lines_before, problem));
+            self.report.problems.extend(file::locate(name, bytes, problems.collect()));
+        }
     }
 
     pub fn print_problems(&self) {

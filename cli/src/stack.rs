@@ -54,8 +54,11 @@ pub async fn up(options: Up) -> Result<()> {
             "Keelson is running. Apply a manifest with:\n  {kubectl} --kubeconfig {kubeconfig} apply -f FILE"
         ));
     };
-    let applied = stack.kubectl_with(["apply", "--filename=-"]).input(file.bytes).text().await;
-    eprintln!("{}", applied.with_context(|| format!("cannot apply {}", file.report.file))?.trim_end());
+    // kubectl refuses a file with no object, which a folder may well have.
+    for part in file.parts.into_iter().filter(|part| !keelson_manifest::file::read("", &part.bytes).is_empty()) {
+        let applied = stack.kubectl_with(["apply", "--filename=-"]).input(part.bytes).text().await;
+        eprintln!("{}", applied.with_context(|| format!("cannot apply {}", part.name))?.trim_end());
+    }
 
     let management = Connection { kubeconfig: Some(stack.kubeconfig()), ..Default::default() }.open().await?;
     let manifests = file.report.manifests.into_iter();
@@ -81,7 +84,7 @@ pub async fn up(options: Up) -> Result<()> {
 
 /// Shows progress until all of the manifests are ready.
 async fn follow(management: &Management, names: &[(String, String)]) -> Result<Vec<View>> {
-    let (mut changes, mut screen) = (status::watch(management, None), Screen::new());
+    let (mut changes, mut screen) = (status::watch(management, None), Screen::new(status::Layout::Nodes));
     let (mut failing_since, mut time_limit) = (None, ERROR_TIMEOUT);
     loop {
         let left = failing_since.map_or(Duration::MAX, |since: Instant| time_limit.saturating_sub(since.elapsed()));

@@ -15,7 +15,7 @@ use crate::{
 
 #[derive(Args)]
 pub struct Options {
-    /// A file with InputManifests; - is standard input. May be given several times
+    /// A file or folder with InputManifests; - is standard input. May be given several times
     #[arg(short = 'f', long, value_name = "FILE", required = true)]
     filename: Vec<PathBuf>,
     #[command(flatten)]

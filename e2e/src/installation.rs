@@ -13,7 +13,7 @@ use tempfile::TempDir;
 
 use crate::{
     checks::{TIMEOUT, contains, eventually, same},
-    cluster::Cluster,
+    cluster::{Cluster, Node},
     manifest::Manifest,
 };
 
@@ -161,6 +161,14 @@ impl Installation {
         let kubeconfig = self.folder.path().join("workload.yaml");
         std::fs::write(&kubeconfig, self.output("kubeconfig").await?)?;
         Ok(Cluster { kubectl: self.stack.kubectl(), kubeconfig })
+    }
+
+    /// From every other machine, while it runs on.
+    pub async fn set_cut_off(&self, node: &Node, is_cut_off: bool) -> Result<()> {
+        let verb = if is_cut_off { "-I" } else { "-D" };
+        let script =
+            format!("iptables -w -t raw {verb} PREROUTING -i eth0 -j DROP; iptables -w {verb} OUTPUT -o eth0 -j DROP");
+        on_node(&self.container_of(node.name()).await?, &script).await.map(drop)
     }
 
     pub async fn print_diagnostics(&self) {

@@ -20,6 +20,7 @@ tests:
           - exp_labels: { namespace: claudie, service: kuber, severity: critical }
             exp_annotations:
               summary: No replica of kuber answers. Check its pods.
+              runbook_url: docs/alerts.md#keelsonservicedown
 
   - name: a second replica does not stand in for a service that vanished
     interval: 1m
@@ -46,6 +47,7 @@ tests:
           - exp_labels: { namespace: claudie, severity: critical }
             exp_annotations:
               summary: Prometheus finds fewer than six services. Check the Deployments and the scrape job.
+              runbook_url: docs/alerts.md#keelsonservicemissing
 
   - name: nothing is scraped at all
     interval: 1m
@@ -56,6 +58,7 @@ tests:
           - exp_labels: { job: keelson, severity: critical }
             exp_annotations:
               summary: Prometheus finds fewer than six services. Check the Deployments and the scrape job.
+              runbook_url: docs/alerts.md#keelsonservicemissing
 
   - name: a service is not ready only when no replica is
     interval: 1m
@@ -74,6 +77,7 @@ tests:
           - exp_labels: { namespace: claudie, service: manager, severity: critical }
             exp_annotations:
               summary: No replica of manager is ready. Its log names the dependency.
+              runbook_url: docs/alerts.md#keelsonservicenotready
       - { eval_time: 10m, alertname: KeelsonServiceNotReady, exp_alerts: [] }
 
   - name: the third restart in half an hour
@@ -89,6 +93,7 @@ tests:
           - exp_labels: { namespace: claudie, service: kuber, severity: warning }
             exp_annotations:
               summary: A pod of kuber keeps restarting. Read its previous log.
+              runbook_url: docs/alerts.md#keelsonservicerestarting
       - { eval_time: 40m, alertname: KeelsonServiceRestarting, exp_alerts: [] }
 
   - name: a busy or an idle worker is not stalled
@@ -114,6 +119,7 @@ tests:
           - exp_labels: { namespace: claudie, worker: kuber, severity: critical }
             exp_annotations:
               summary: Tasks wait for kuber, which runs none. Check that it reaches NATS and the manager.
+              runbook_url: docs/alerts.md#keelsonqueuestalled
 
   - name: a burst of returned results passes, a steady flow does not
     interval: 1m
@@ -128,89 +134,131 @@ tests:
           - exp_labels: { namespace: claudie, severity: warning }
             exp_annotations:
               summary: The manager keeps handing results back to NATS. Check its log and MongoDB.
+              runbook_url: docs/alerts.md#keelsonresultsnotstored
 
   - name: a lost control plane raises one alert, and a wait that a user asked for none
     interval: 1m
     input_series:
-      - series: keelson_wait_age_seconds{job="keelson", namespace="claudie", reason="ControlPlaneLost"}
+      - series: keelson_cluster_wait_age_seconds{job="keelson", namespace="claudie", manifest="team/prod", cluster="shop-abc1234", reason="ControlPlaneLost"}
         values: 0+60x70
-      - series: keelson_wait_age_seconds{job="keelson", namespace="claudie", reason="Paused"}
+      - series: keelson_cluster_wait_age_seconds{job="keelson", namespace="claudie", manifest="team/prod", cluster="shop-abc1234", reason="Paused"}
         values: 9000+60x70
-      - series: keelson_wait_age_seconds{job="keelson", namespace="claudie", reason="DeletionProtected"}
+      - series: keelson_cluster_wait_age_seconds{job="keelson", namespace="claudie", manifest="team/prod", cluster="shop-abc1234", reason="DeletionProtected"}
         values: 9000+60x70
-      - series: keelson_wait_age_seconds{job="keelson", namespace="claudie", reason="DnsNotReady"}
+      - series: keelson_cluster_wait_age_seconds{job="keelson", namespace="claudie", manifest="team/prod", cluster="shop-abc1234", reason="DnsNotReady"}
         values: 0+60x70
-      - series: keelson_wait_age_seconds{job="keelson", namespace="claudie", reason="StepFailed"}
-        values: 0+0x70
     alert_rule_test:
       - { eval_time: 5m, alertname: KeelsonControlPlaneLost, exp_alerts: [] }
       - eval_time: 6m
         alertname: KeelsonControlPlaneLost
         exp_alerts:
-          - exp_labels: { namespace: claudie, severity: critical }
+          - exp_labels: { namespace: claudie, manifest: team/prod, cluster: shop-abc1234, severity: critical }
             exp_annotations:
-              summary: A cluster has lost its control plane. `keelson status -A` names it and the way out.
+              summary: Cluster shop-abc1234 has lost its control plane.
+              runbook_url: docs/alerts.md#keelsoncontrolplanelost
       - { eval_time: 60m, alertname: KeelsonWaitTooLong, exp_alerts: [] }
       - eval_time: 61m
         alertname: KeelsonWaitTooLong
         exp_alerts:
-          - exp_labels: { namespace: claudie, reason: DnsNotReady, severity: warning }
+          - exp_labels: { namespace: claudie, manifest: team/prod, cluster: shop-abc1234, reason: DnsNotReady, severity: warning }
             exp_annotations:
-              summary: A cluster has waited over an hour (DnsNotReady). `keelson status -A` names the way out.
+              summary: Cluster shop-abc1234 has waited over an hour (DnsNotReady).
+              runbook_url: docs/alerts.md#keelsonwaittoolong
 
-  - name: two managers do not double the failing clusters
+  - name: two managers raise one alert for a failing cluster
     interval: 1m
     input_series:
-      - series: keelson_clusters{job="keelson", namespace="claudie", state="error", pod="a"}
-        values: 0 2+0x20
-      - series: keelson_clusters{job="keelson", namespace="claudie", state="error", pod="b"}
-        values: 0 2+0x20
-      - series: keelson_clusters{job="keelson", namespace="claudie", state="ready", pod="a"}
-        values: 7+0x21
+      - series: keelson_cluster_health{job="keelson", namespace="claudie", manifest="team/prod", cluster="shop-abc1234", health="Ready", pod="a"}
+        values: 1 stale
+      - series: keelson_cluster_health{job="keelson", namespace="claudie", manifest="team/prod", cluster="shop-abc1234", health="Failing", pod="a"}
+        values: _ 1+0x20
+      - series: keelson_cluster_health{job="keelson", namespace="claudie", manifest="team/prod", cluster="shop-abc1234", health="Failing", pod="b"}
+        values: _ 1+0x20
     alert_rule_test:
       - { eval_time: 15m, alertname: KeelsonClusterFailing, exp_alerts: [] }
       - eval_time: 16m
         alertname: KeelsonClusterFailing
         exp_alerts:
-          - exp_labels: { namespace: claudie, severity: warning }
+          - exp_labels: { namespace: claudie, manifest: team/prod, cluster: shop-abc1234, severity: warning }
             exp_annotations:
-              summary: "Clusters in error: 2. `keelson status -A` names them and the causes."
+              summary: Cluster shop-abc1234 is failing. `keelson status` gives the cause.
+              runbook_url: docs/alerts.md#keelsonclusterfailing
 
-  - name: two managers do not double the nodes that are not ready
+  - name: two managers do not double the nodes and Bundles that fail
     interval: 1m
     input_series:
-      - series: keelson_nodes{job="keelson", namespace="claudie", stage="NotReady", pod="a"}
+      - series: keelson_cluster_unready_nodes{job="keelson", namespace="claudie", manifest="team/prod", cluster="shop-abc1234", pod="a"}
         values: 0 3+0x20
-      - series: keelson_nodes{job="keelson", namespace="claudie", stage="NotReady", pod="b"}
+      - series: keelson_cluster_unready_nodes{job="keelson", namespace="claudie", manifest="team/prod", cluster="shop-abc1234", pod="b"}
         values: 0 3+0x20
-      - series: keelson_nodes{job="keelson", namespace="claudie", stage="Joining", pod="a"}
-        values: 7+0x21
+      - series: keelson_cluster_failing_bundles{job="keelson", namespace="claudie", manifest="team/prod", cluster="shop-abc1234", pod="a"}
+        values: 0 2+0x20
+      - series: keelson_cluster_failing_bundles{job="keelson", namespace="claudie", manifest="team/prod", cluster="shop-abc1234", pod="b"}
+        values: 0 2+0x20
     alert_rule_test:
       - { eval_time: 15m, alertname: KeelsonNodesNotReady, exp_alerts: [] }
       - eval_time: 16m
         alertname: KeelsonNodesNotReady
         exp_alerts:
-          - exp_labels: { namespace: claudie, severity: warning }
+          - exp_labels: { namespace: claudie, manifest: team/prod, cluster: shop-abc1234, severity: warning }
             exp_annotations:
-              summary: "Nodes that are not ready: 3. `keelson status -A` names them."
+              summary: "Nodes of cluster shop-abc1234 that are not ready: 3."
+              runbook_url: docs/alerts.md#keelsonnodesnotready
+      - { eval_time: 15m, alertname: KeelsonBundleFailing, exp_alerts: [] }
+      - eval_time: 16m
+        alertname: KeelsonBundleFailing
+        exp_alerts:
+          - exp_labels: { namespace: claudie, manifest: team/prod, cluster: shop-abc1234, severity: warning }
+            exp_annotations:
+              summary: "Bundles that fail on cluster shop-abc1234: 2."
+              runbook_url: docs/alerts.md#keelsonbundlefailing
+
+  - name: snapshots stop, and resume
+    interval: 1m
+    input_series:
+      - series: keelson_cluster_snapshot_age_seconds{job="keelson", namespace="claudie", manifest="team/prod", cluster="shop-abc1234"}
+        values: 0+60x159 0+60x5
+      - series: keelson_cluster_snapshot_period_seconds{job="keelson", namespace="claudie", manifest="team/prod", cluster="shop-abc1234"}
+        values: 3600+0x165
+    alert_rule_test:
+      - { eval_time: 150m, alertname: KeelsonSnapshotOld, exp_alerts: [] }
+      - eval_time: 151m
+        alertname: KeelsonSnapshotOld
+        exp_alerts:
+          - exp_labels: { namespace: claudie, manifest: team/prod, cluster: shop-abc1234, severity: warning }
+            exp_annotations:
+              summary: Cluster shop-abc1234 has had no snapshot of etcd for two periods.
+              runbook_url: docs/alerts.md#keelsonsnapshotold
+      - { eval_time: 160m, alertname: KeelsonSnapshotOld, exp_alerts: [] }
 
   # The clock starts at 0, and 1210200 s is 14 days and 10 minutes.
   - name: a certificate nears its end, and is renewed
     interval: 1m
     input_series:
-      - series: keelson_certificate_expiry_timestamp_seconds{job="keelson", namespace="claudie", service="manager", certificate="kubeconfig"}
+      - series: keelson_certificate_expiry_timestamp_seconds{job="keelson", namespace="claudie", service="manager", certificate="service"}
+        values: 1210200+0x30 31536000+0x5
+      - series: keelson_cluster_certificate_expiry_timestamp_seconds{job="keelson", namespace="claudie", manifest="team/prod", cluster="shop-abc1234"}
         values: 1210200+0x30 31536000+0x5
       - series: keelson_certificate_expiry_timestamp_seconds{job="keelson", namespace="claudie", service="manager", certificate="cluster-ca"}
-        values: 315360000+0x36
+        values: 1210200+0x36
     alert_rule_test:
       - { eval_time: 25m, alertname: KeelsonCertificateExpiring, exp_alerts: [] }
       - eval_time: 26m
         alertname: KeelsonCertificateExpiring
         exp_alerts:
-          - exp_labels: { namespace: claudie, service: manager, certificate: kubeconfig, severity: warning }
+          - exp_labels: { namespace: claudie, service: manager, certificate: service, severity: warning }
             exp_annotations:
-              summary: The kubeconfig certificate that manager reports has under 14 days left.
+              summary: The certificate of manager has under 14 days left.
+              runbook_url: docs/alerts.md#keelsoncertificateexpiring
       - { eval_time: 31m, alertname: KeelsonCertificateExpiring, exp_alerts: [] }
+      - eval_time: 26m
+        alertname: KeelsonClusterCertificateExpiring
+        exp_alerts:
+          - exp_labels: { namespace: claudie, manifest: team/prod, cluster: shop-abc1234, severity: warning }
+            exp_annotations:
+              summary: A certificate of cluster shop-abc1234 has under 14 days left.
+              runbook_url: docs/alerts.md#keelsonclustercertificateexpiring
+      - { eval_time: 31m, alertname: KeelsonClusterCertificateExpiring, exp_alerts: [] }
 
   - name: backups were never set up, and then they are
     interval: 1m
@@ -227,6 +275,7 @@ tests:
           - exp_labels: { namespace: claudie, severity: warning }
             exp_annotations:
               summary: Keelson's own state has no backup. `keelson backup list` says why.
+              runbook_url: docs/alerts.md#keelsonbackupmissing
       - { eval_time: 59m, alertname: KeelsonBackupOld, exp_alerts: [] }
       - { eval_time: 60m, alertname: KeelsonBackupMissing, exp_alerts: [] }
 
@@ -244,6 +293,7 @@ tests:
           - exp_labels: { namespace: claudie, severity: warning }
             exp_annotations:
               summary: Keelson's own state has no backup. `keelson backup list` says why.
+              runbook_url: docs/alerts.md#keelsonbackupmissing
       - { eval_time: 200m, alertname: KeelsonBackupOld, exp_alerts: [] }
 
   # The backup is of minute 1, so two periods have passed at minute 122.
@@ -266,5 +316,6 @@ tests:
           - exp_labels: { namespace: claudie, severity: warning }
             exp_annotations:
               summary: The last backup of Keelson's own state is over two periods old. `keelson backup list` says why.
+              runbook_url: docs/alerts.md#keelsonbackupold
       - { eval_time: 152m, alertname: KeelsonBackupMissing, exp_alerts: [] }
       - { eval_time: 160m, alertname: KeelsonBackupOld, exp_alerts: [] }

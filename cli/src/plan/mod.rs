@@ -13,8 +13,11 @@ use std::{
 };
 
 use anyhow::{Result, ensure};
-use clap::Args;
-use keelson_manifest::{Problem, Rule, Severity, Spec, check_after, file::Standing};
+use clap::{Args, ValueEnum};
+use keelson_manifest::{
+    Problem, Rule, Severity, Spec, check_after,
+    file::{LocatedProblem, Standing},
+};
 use keelson_model::work::name_some;
 use keelson_planner::preview::{Change, Hold, Postponed, Preview, check_update};
 use serde::Serialize;
@@ -31,17 +34,15 @@ use crate::{
     validate::Rules,
 };
 
-const ALLOW_DESTRUCTION: &str = "undo that edit or, if you mean it, plan without --deny destructive-change";
-
 /// As in OpenTofu.
 const HAS_CHANGES: u8 = 2;
 
 #[derive(Args)]
 pub struct Options {
-    /// The file to plan; - is standard input
+    /// The file or folder to plan; - is standard input
     #[arg(short = 'f', long, value_name = "FILE")]
     filename: PathBuf,
-    /// Plan offline against this older file instead of the live state; /dev/null is nothing
+    /// Plan offline against this older file or folder instead of the live state; /dev/null is nothing
     #[arg(long, value_name = "OLD")]
     from: Option<PathBuf>,
     /// Exit with 0 for no changes, 1 for an error and 2 for changes
@@ -49,9 +50,16 @@ pub struct Options {
     detailed_exitcode: bool,
     #[command(flatten)]
     rules: Rules,
-    /// Print data instead of text
+    /// Print data, or Markdown for a pull request, instead of text
     #[arg(short, long, value_name = "FORMAT")]
-    output: Option<Format>,
+    output: Option<PlanFormat>,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum PlanFormat {
+    Json,
+    Yaml,
+    Markdown,
 }
 
 #[derive(Serialize)]
@@ -93,24 +101,37 @@ pub async fn run(connection: &Connection, options: Options) -> Result<ExitCode> 
         .iter()
         .flat_map(|Section { manifest, postponed, .. }| postponed.iter().map(|item| Of { manifest, item }))
         .collect();
-    let denies_destruction = options.rules.deny.contains(&Rule::DestructiveChange);
+    let deny = &options.rules.deny;
+    if options.output.is_some() {
+        file.add(sections.iter().flat_map(|section| denials(section, deny)).collect());
+    }
     match options.output {
+        Some(PlanFormat::Markdown) => {
+            let problems =
+                file.report.problems.iter().map(|located| LocatedProblem { snippet: None, ..located.clone() });
+            let verdict = if sections.is_empty() { "The manifests are not valid." } else { "The plan is denied." };
+            let problems = Vec::from_iter(problems.map(|located| located.to_string()));
+            let text = text::markdown((!file.report.is_valid()).then_some(verdict), &problems, &sections);
+            output::ignore_closed_pipe(output::print(text))?;
+        }
         Some(format) => {
-            file.add(sections.iter().filter(|_| denies_destruction).flat_map(denials).collect());
             let plan = json!({"valid": file.report.is_valid(), "changes": changes, "holds": holds, "postponed": postponed, "problems": file.report.problems});
+            let format = if format == PlanFormat::Json { Format::Json } else { Format::Yaml };
             output::ignore_closed_pipe(format.print(&plan))?;
         }
         None => {
             file.require_valid()?;
             output::ignore_closed_pipe(text::print(&sections))?;
             file.print_problems();
-            let destroyed = changes.iter().filter(|change| change.item.destructive).map(|change| &change.item.object);
-            ensure!(
-                !denies_destruction || destroyed.clone().next().is_none(),
-                "the plan is denied, since it would destroy or replace {}; {ALLOW_DESTRUCTION} [{}]",
-                name_some(destroyed),
-                Rule::DestructiveChange
-            );
+            for rule in deny {
+                let denied = changes.iter().filter(|change| breaks(change.item, *rule));
+                let denied = name_some(denied.map(|change| &change.item.object));
+                ensure!(
+                    denied.is_empty(),
+                    "the plan is denied, since it would destroy or replace {denied}; {} [{rule}]",
+                    allowing(*rule)
+                );
+            }
         }
     }
     let differs = !changes.is_empty() || !holds.is_empty();
@@ -137,8 +158,19 @@ fn refusals(step: &Step) -> Vec<(usize, Problem)> {
     problems.into_iter().map(|problem| (step.line, problem)).collect()
 }
 
-fn denials(section: &Section) -> impl Iterator<Item = (usize, Problem)> {
-    section.preview.warnings().into_iter().map(|warning| {
-        (section.line, Problem { severity: Severity::Error, remedy: ALLOW_DESTRUCTION.to_owned(), ..warning })
+fn breaks(change: &Change, rule: Rule) -> bool {
+    (rule == Rule::DestructiveChange && change.destructive) || (rule == Rule::DataLoss && change.loses_data)
+}
+
+fn allowing(rule: Rule) -> String {
+    format!("undo that edit or, if you mean it, plan without --deny {rule}")
+}
+
+fn denials<'a>(section: &'a Section, deny: &'a [Rule]) -> impl Iterator<Item = (usize, Problem)> + 'a {
+    deny.iter().flat_map(move |&rule| {
+        let changes = section.preview.changes.iter().filter(|change| breaks(change, rule)).cloned().collect();
+        Preview { changes, holds: Vec::new() }.warnings().into_iter().map(move |warning| {
+            (section.line, Problem { severity: Severity::Error, rule: Some(rule), remedy: allowing(rule), ..warning })
+        })
     })
 }

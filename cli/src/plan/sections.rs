@@ -105,6 +105,8 @@ fn if_renamed(old: &Bystander, steps: &[Step]) -> Vec<Change> {
         object: format!("cluster/{cluster}"),
         pool: None,
         destructive: true,
+        loses_data: true,
+        drains: 0,
         reason: format!(
             "if {0} was renamed to {new}, pruning {0} destroys it; {new} takes over none of its machines",
             old.name

@@ -35,7 +35,7 @@ pub fn watch(management: &Management, namespace: Option<&str>) -> BoxStream<'sta
 }
 
 impl BundleView {
-    fn of(bundle: &DynamicObject) -> Self {
+    pub fn of(bundle: &DynamicObject) -> Self {
         let status = BundleStatus::deserialize(&bundle.data["status"]).unwrap_or_default();
         let current = Some(status.observed_generation) == bundle.metadata.generation;
         Self { namespace: bundle.namespace().unwrap_or_default(), name: bundle.name_any(), current, status }
@@ -50,13 +50,17 @@ impl BundleView {
         self.namespace == manifest.namespace && entries.any(|entry| entry.state != READY || self.is_refused())
     }
 
+    pub fn is_failing(&self) -> bool {
+        self.is_refused() || self.status.state == "Failed"
+    }
+
     fn is_refused(&self) -> bool {
         self.status.state == "Refused"
     }
 
     pub fn lines(&self) -> Vec<Line> {
         let (id, status) = (format!("{}/{}", self.namespace, self.name), &self.status);
-        let state = painted(if self.current { &status.state } else { "WAITING_FOR_THE_OPERATOR" });
+        let state = painted(if self.current { &status.state } else { "Unknown" });
         let count = format!("{}/{} clusters ready", status.ready_clusters, status.wanted_clusters);
         let mut lines = vec![line(format!("bundle {}  {count}  {state}", style(&id).bold()))];
         let refusals = status.conditions.iter().filter(|_| self.is_refused()).flat_map(|one| one.message.lines());

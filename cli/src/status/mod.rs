@@ -1,11 +1,12 @@
 //! `keelson status`.
 
-mod bundles;
+pub mod bundles;
+pub mod fleet;
 mod screen;
 mod timeline;
 mod view;
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, process::ExitCode};
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
@@ -14,6 +15,7 @@ use futures::{
     future::Either,
     stream::{self, BoxStream},
 };
+use keelson_model::overview::ClusterHealth;
 use kube::{
     Api, ResourceExt,
     api::DynamicObject,
@@ -21,7 +23,7 @@ use kube::{
 };
 use serde::Serialize;
 
-use self::bundles::BundleView;
+use self::{bundles::BundleView, view::Line};
 pub use self::{screen::Screen, view::View};
 use crate::{
     management::Management,
@@ -35,7 +37,10 @@ pub struct Options {
     /// Keep showing changes until interrupted
     #[arg(short, long)]
     watch: bool,
-    /// Show the InputManifests of every namespace
+    /// Exit with 2 while something is under way or not known, and with 3 if something is degraded or failing
+    #[arg(long, conflicts_with_all = ["watch", "timeline"])]
+    exit_code: bool,
+    /// Show a line for each cluster of every namespace, and the nodes only of those that need attention
     #[arg(short = 'A', long)]
     all_namespaces: bool,
     /// Draw where this cluster's last change spent its time
@@ -54,10 +59,44 @@ struct Shown {
     unready_bundles: Vec<BundleView>,
 }
 
-pub async fn run(management: &Management, options: Options) -> Result<()> {
-    if let Some(cluster) = &options.timeline {
-        return show_timeline(management, cluster, options.output).await;
+#[derive(Clone, Copy, PartialEq)]
+pub enum Layout {
+    /// Every manifest with its nodes.
+    Nodes,
+    /// A line for each cluster, and then the manifests that are not simply ready.
+    Fleet,
+}
+
+impl Layout {
+    fn lines(self, views: &[View], bundles: &[BundleView]) -> Vec<Line> {
+        let has_table = self == Self::Fleet && !views.is_empty();
+        let mut lines = if has_table { fleet::table(&fleet::rows(views, jiff::Timestamp::now())) } else { Vec::new() };
+        let needs_attention = |view: &&View| view.health() < ClusterHealth::Paused || !view.status.warnings.is_empty();
+        let detailed = views.iter().filter(|view| self == Self::Nodes || needs_attention(view));
+        let mut details = detailed.flat_map(View::lines).chain(bundles.iter().flat_map(BundleView::lines)).peekable();
+        lines.extend((has_table && details.peek().is_some()).then(|| view::line(String::new())));
+        lines.extend(details);
+        lines
     }
+}
+
+impl Shown {
+    fn exit_code(&self) -> ExitCode {
+        let of_bundle =
+            |bundle: &BundleView| if bundle.is_failing() { ClusterHealth::Failing } else { ClusterHealth::Progressing };
+        match self.items.iter().map(View::health).chain(self.unready_bundles.iter().map(of_bundle)).min() {
+            Some(ClusterHealth::Failing | ClusterHealth::Degraded) => 3.into(),
+            Some(ClusterHealth::Unknown | ClusterHealth::Progressing | ClusterHealth::Deleting) => 2.into(),
+            Some(ClusterHealth::Paused | ClusterHealth::Ready | ClusterHealth::Released) | None => ExitCode::SUCCESS,
+        }
+    }
+}
+
+pub async fn run(management: &Management, options: Options) -> Result<ExitCode> {
+    if let Some(cluster) = &options.timeline {
+        return show_timeline(management, cluster, options.output).await.map(|()| ExitCode::SUCCESS);
+    }
+    let layout = if options.all_namespaces && options.name.is_none() { Layout::Fleet } else { Layout::Nodes };
     let namespace = Some(&*management.namespace).filter(|_| !options.all_namespaces);
     let is_chosen = |view: &View| {
         options
@@ -87,24 +126,26 @@ pub async fn run(management: &Management, options: Options) -> Result<()> {
                 "there is no InputManifest or cluster {name} in {place}; choose another with -n, or all with -A"
             );
         }
-        if let Some(format) = options.output {
-            return format.print(&shown);
-        }
-        if shown.items.is_empty() {
+        // A wrong namespace or context must not pass for health.
+        ensure!(
+            !(options.exit_code && shown.items.is_empty()),
+            "there is no InputManifest in {place}; check -n and the context"
+        );
+        if shown.items.is_empty() && options.output.is_none() {
             eprintln!("No InputManifest in {place}.");
         }
-        let of_bundles = shown.unready_bundles.iter().flat_map(BundleView::lines);
-        return shown
-            .items
-            .iter()
-            .flat_map(View::lines)
-            .chain(of_bundles)
-            .try_for_each(|line| output::print(line.text));
+        output::ignore_closed_pipe(match options.output {
+            Some(format) => format.print(&shown),
+            None => {
+                layout.lines(&shown.items, &shown.unready_bundles).iter().try_for_each(|line| output::print(&line.text))
+            }
+        })?;
+        return Ok(if options.exit_code { shown.exit_code() } else { ExitCode::SUCCESS });
     }
 
     let of_bundles = stream::iter(may_read_bundles.then(|| bundles::watch(management, namespace))).flatten();
     let mut changes = stream::select(watch(management, namespace).map(Either::Left), of_bundles.map(Either::Right));
-    let mut screen = Screen::new();
+    let mut screen = Screen::new(layout);
     while let Some(change) = screen.next(&mut changes).await? {
         match change {
             Either::Left(changed) => views = changed,
@@ -120,7 +161,7 @@ pub async fn run(management: &Management, options: Options) -> Result<()> {
             }
         }
     }
-    Ok(())
+    Ok(ExitCode::SUCCESS)
 }
 
 async fn show_timeline(management: &Management, cluster: &str, format: Option<Format>) -> Result<()> {
@@ -137,7 +178,7 @@ pub fn watch(management: &Management, namespace: Option<&str>) -> BoxStream<'sta
 }
 
 /// All objects of a kind, again after each change. It outlasts a restart of the API server.
-fn watch_all<T: Clone + Send + 'static>(
+pub fn watch_all<T: Clone + Send + 'static>(
     api: Api<DynamicObject>,
     kind: &'static str,
     view: fn(&DynamicObject) -> T,

@@ -6,7 +6,7 @@ use anyhow::Result;
 use console::Term;
 use futures::{Stream, StreamExt};
 
-use super::{View, bundles::BundleView};
+use super::{Layout, View, bundles::BundleView};
 use crate::output;
 
 /// The ages of waits grow while nothing else changes.
@@ -14,6 +14,7 @@ const REDRAW: Duration = Duration::from_secs(1);
 
 pub struct Screen {
     terminal: Term,
+    layout: Layout,
     views: Vec<View>,
     bundles: Vec<BundleView>,
     rows_drawn: usize,
@@ -21,8 +22,9 @@ pub struct Screen {
 }
 
 impl Screen {
-    pub fn new() -> Self {
+    pub fn new(layout: Layout) -> Self {
         Self {
+            layout,
             terminal: Term::stdout(),
             views: Vec::new(),
             bundles: Vec::new(),
@@ -47,7 +49,7 @@ impl Screen {
             .iter()
             .filter(|old| !views.iter().any(|new| (&new.namespace, &new.name) == (&old.namespace, &old.name)));
         for view in gone.filter(|_| !self.terminal.is_term()) {
-            output::print(format_args!("{}/{}  DELETED", view.namespace, view.name))?;
+            output::print(format_args!("{}/{}  Deleted", view.namespace, view.name))?;
         }
         self.views = views;
         self.draw()
@@ -59,8 +61,7 @@ impl Screen {
     }
 
     fn draw(&mut self) -> Result<()> {
-        let of_bundles = self.bundles.iter().flat_map(BundleView::lines);
-        let lines: Vec<_> = self.views.iter().flat_map(View::lines).chain(of_bundles).collect();
+        let lines = self.layout.lines(&self.views, &self.bundles);
         if !self.terminal.is_term() {
             lines
                 .iter()

@@ -3,6 +3,7 @@
 use console::style;
 use jiff::{SignedDuration, Timestamp};
 use keelson_crds::status::{ACCEPTED, ClusterStatus, READY, Status};
+use keelson_model::overview::ClusterHealth;
 use kube::{ResourceExt, api::DynamicObject};
 use serde::Serialize;
 
@@ -37,46 +38,63 @@ impl View {
     }
 
     pub fn is_failing(&self) -> bool {
-        self.status.state == "ERROR" || self.status.condition(READY).is_some_and(|ready| ready.status == "Unknown")
+        self.status.state == "ERROR" || self.is_unknown()
+    }
+
+    /// The operator cannot reach the manager, so what it says of the clusters may be old.
+    pub fn is_unknown(&self) -> bool {
+        self.status.condition(READY).is_some_and(|ready| ready.status == "Unknown")
+    }
+
+    /// What holds for all of its clusters, whatever their own entries say.
+    fn overriding_health(&self) -> Option<ClusterHealth> {
+        match self.current && !self.is_unknown() {
+            true => self.is_refused().then_some(ClusterHealth::Failing),
+            false => Some(ClusterHealth::Unknown),
+        }
+    }
+
+    pub fn health_of(&self, cluster: &ClusterStatus) -> ClusterHealth {
+        let own = cluster.health.parse().unwrap_or(ClusterHealth::Unknown);
+        self.overriding_health().map_or(own, |overriding| overriding.min(own))
+    }
+
+    /// The worst of its clusters.
+    pub fn health(&self) -> ClusterHealth {
+        let worst = self.status.clusters.values().map(|cluster| self.health_of(cluster)).min();
+        worst.or(self.overriding_health()).unwrap_or(if self.is_ready() {
+            ClusterHealth::Ready
+        } else {
+            ClusterHealth::Progressing
+        })
+    }
+
+    pub fn errors(&self) -> impl Iterator<Item = &str> {
+        let refusals = self.status.condition(ACCEPTED).filter(|_| self.is_refused());
+        let outage = self.status.condition(READY).filter(|_| self.is_unknown());
+        refusals.into_iter().chain(outage).flat_map(|condition| condition.message.lines())
     }
 
     pub fn lines(&self) -> Vec<Line> {
         let id = format!("{}/{}", self.namespace, self.name);
-        let state = match &*self.status.state {
-            _ if !self.current => "WAITING_FOR_THE_OPERATOR",
-            _ if self.is_ready() => "READY",
-            state => state,
-        };
-        let mut lines = vec![line(format!("{}  {}", style(&id).bold(), painted(state)))];
-        let refusals = self.status.condition(ACCEPTED).filter(|accepted| accepted.status == "False");
-        let outage = self.status.condition(READY).filter(|ready| ready.status == "Unknown");
-        let errors = refusals.into_iter().chain(outage).flat_map(|condition| condition.message.lines());
-        lines.extend(errors.map(|error| line(format!("  {} {error}", style("error:").red()))));
+        let mut lines = vec![line(format!("{}  {}", style(&id).bold(), painted(&self.health().to_string())))];
+        lines.extend(self.errors().map(|error| line(format!("  {} {error}", style("error:").red()))));
         lines.extend(
             self.status.warnings.iter().map(|warning| line(format!("  {} {warning}", style("warning:").yellow()))),
         );
         for (name, cluster) in &self.status.clusters {
-            lines.extend(cluster_lines(name, cluster));
+            lines.extend(cluster_lines(name, cluster, self.health_of(cluster)));
         }
         lines.iter_mut().for_each(|line| line.news.insert_str(0, &id));
         lines
     }
 }
 
-fn cluster_lines(name: &str, cluster: &ClusterStatus) -> Vec<Line> {
-    let ClusterStatus { version, ready_nodes, wanted_nodes, .. } = cluster;
-    let summary = |state: &str| {
-        format!(
-            "  cluster {}  {version}  {ready_nodes}/{wanted_nodes} nodes ready  {}",
-            style(name).bold(),
-            painted(state)
-        )
-    };
-    // A task is picked up within milliseconds, so the flicker between these two states is no news.
-    let mut lines = vec![Line {
-        text: summary(&cluster.state),
-        news: summary(&cluster.state.replace("WAIT_FOR_PICKUP", "IN_PROGRESS")),
-    }];
+fn cluster_lines(name: &str, cluster: &ClusterStatus, health: ClusterHealth) -> Vec<Line> {
+    let (ClusterStatus { version, ready_nodes, wanted_nodes, .. }, health) = (cluster, health.to_string());
+    let (name, health) = (style(name).bold(), painted(&health));
+    let mut lines =
+        vec![line(format!("  cluster {name}  {version}  {ready_nodes}/{wanted_nodes} nodes ready  {health}"))];
     let width = cluster.nodes.iter().map(|node| node.name.len()).max().unwrap_or_default();
     for node in &cluster.nodes {
         let (activity, stage) = (style(node.activity.as_deref().unwrap_or_default()).dim(), painted(&node.stage));
@@ -109,8 +127,8 @@ pub fn line(text: String) -> Line {
 
 pub fn painted(state: &str) -> console::StyledObject<&str> {
     match state {
-        "READY" | "DONE" | "Ready" => style(state).green(),
-        "ERROR" | "NotReady" | "Failed" | "Refused" => style(state).red(),
+        "Ready" => style(state).green(),
+        "Failing" | "Degraded" | "NotReady" | "Failed" | "Refused" => style(state).red(),
         _ => style(state).cyan(),
     }
 }

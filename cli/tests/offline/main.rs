@@ -3,6 +3,7 @@
 
 mod consent;
 mod fields;
+mod folders;
 mod plans;
 
 use std::{fs, process::Command};
@@ -80,12 +81,6 @@ fn a_file_without_a_manifest_is_an_error() {
         let run = keelson(command, "apiVersion: v1\nkind: Secret\n");
         assert!(run.code == 1 && run.stderr.contains("holds no InputManifest"), "{command}: {}", run.stderr);
     }
-}
-
-#[test]
-fn a_folder_is_not_taken_for_a_file() {
-    let run = keelson("validate -f .", "");
-    assert!(run.code == 1 && run.stderr.contains(". is a folder"), "{}", run.stderr);
 }
 
 #[test]

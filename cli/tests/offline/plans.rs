@@ -206,3 +206,45 @@ fn another_name_for_the_same_templates_replaces_nothing() {
     expect(guarded(&tagged(inline("https://Git.test/templates.git")), &tagged(named("playbooks"))), 0, "No changes");
     expect(guarded(&named("a"), &tagged(named("a"))), 1, "3 to replace");
 }
+
+fn with_cluster(sample: &Sample, field: &str, value: Value) -> Sample {
+    sample.clone().with(MANIFEST, &format!("spec.kubernetes.clusters[0].{field}"), value)
+}
+
+#[test]
+fn the_gate_on_data_passes_an_upgrade_and_stops_at_a_cluster_a_bundle_or_a_local_volume() {
+    let gated = |old: &Sample, new: &Sample| plan_between(&old.text(), &new.text(), "--deny data-loss");
+    let upgraded = |sample: &Sample| with_cluster(sample, "version", json!("1.35"));
+    let (plain, surging) = (Sample::new(), with_compute(&Sample::new(), "upgrade.strategy", json!("Surge")));
+    expect(gated(&plain, &upgraded(&plain)), 0, "nodes will be drained.");
+    expect(gated(&surging, &upgraded(&surging)), 0, "[drained first] [destructive]");
+    expect(gated(&plain, &without(&plain, "Bundle")), 1, "bundle/app; undo that edit");
+    expect(gated(&plain, &without(&plain, MANIFEST)), 1, "destroy or replace cluster/");
+    let local = with_cluster(&surging, "storage", json!("local"));
+    expect(gated(&local, &upgraded(&local)), 1, "[loses data]");
+}
+
+#[test]
+fn no_line_of_a_plan_is_json() {
+    let surging = with_compute(&Sample::new(), "upgrade.strategy", json!("Surge"));
+    let edited = with_cluster(&surging, "apiNames", json!(["a.test", "b.test"]));
+    let run = plan_between(&Sample::new().text(), &edited.text(), "-n=claudie");
+    assert!(!run.stdout.contains(['{', '"']), "{}", run.stdout);
+    assert!(run.stdout.contains("apiNames is set to a.test and b.test"), "{}", run.stdout);
+    expect(run, 0, "upgrade.strategy changes from InPlace to Surge");
+}
+
+#[test]
+fn markdown_keeps_users_text_in_one_block_and_says_what_is_denied() {
+    let text = "```\n# @everyone";
+    let new = with_compute(&without(&Sample::new(), "Bundle"), "annotations", json!({"note": text}));
+    let run = plan_between(&Sample::new().text(), &new.text(), "-o markdown --deny data-loss");
+    assert!(
+        run.stdout.starts_with("**The plan is denied.**\n\n````diff\n") && run.stdout.ends_with("\n````\n"),
+        "{}",
+        run.stdout
+    );
+    expect(run, 1, "[data-loss]");
+    let same = plan_between(EXAMPLE, EXAMPLE, "-o markdown");
+    assert_eq!((same.code, &*same.stdout), (0, "**No changes.**\n"));
+}

@@ -33,7 +33,7 @@ pub struct BundleStatus {
     pub wanted_clusters: i32,
     /// At most 200; those that need attention come first.
     pub clusters: Vec<DeliveryStatus>,
-    /// Ready says whether every selected cluster has the source's latest commit, healthy and unmodified.
+    /// Ready says whether every selected cluster has the source's latest commit, healthy and unmodified. Until then, Reconciling or Stalled says whether waiting helps.
     pub conditions: Vec<Condition>,
     /// The generation that this status describes.
     pub observed_generation: i64,

@@ -10,7 +10,7 @@ pub mod requests;
 pub mod status;
 pub mod transfer;
 
-use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{CustomResourceDefinition, JSON};
 use keelson_manifest::{Spec, TemplateSpec};
 use kube::{
     Api, Client, CustomResource, CustomResourceExt,
@@ -25,13 +25,22 @@ pub const FINALIZER: &str = "v1beta1.claudie.io/finalizer";
 
 /// The machines, clusters and load balancers to build.
 #[derive(CustomResource, Debug, Clone, Serialize, Deserialize, JsonSchema)]
-#[kube(group = "claudie.io", version = "v1beta1", kind = "InputManifest", namespaced, status = "Status")]
+#[kube(
+    group = "claudie.io",
+    version = "v1beta1",
+    kind = "InputManifest",
+    shortname = "im",
+    namespaced,
+    status = "Status"
+)]
 #[kube(doc = "Kubernetes clusters, and the machines that they run on.", label("app.kubernetes.io/part-of", "claudie"))]
 #[kube(printcolumn = r#"{"name": "Status", "type": "string", "jsonPath": ".status.state"}"#)]
 #[kube(
     printcolumn = r#"{"name": "Ready", "type": "string", "jsonPath": ".status.conditions[?(@.type==\"Ready\")].status"}"#
 )]
 #[kube(printcolumn = r#"{"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"}"#)]
+#[kube(printcolumn = r#"{"name": "Version", "type": "string", "jsonPath": ".status.version"}"#)]
+#[kube(printcolumn = r#"{"name": "Nodes", "type": "string", "jsonPath": ".status.nodes"}"#)]
 #[kube(
     printcolumn = r#"{"name": "Message", "type": "string", "priority": 1, "jsonPath": ".status.conditions[?(@.type==\"Ready\")].message"}"#
 )]
@@ -59,11 +68,15 @@ pub fn all_crds() -> impl Iterator<Item = CustomResourceDefinition> {
 /// The kinds in which users declare what they want.
 pub fn crds() -> [CustomResourceDefinition; 3] {
     [InputManifest::crd(), TemplateGitReference::crd(), bundle::Bundle::crd()].map(|mut crd| {
-        // Claudie takes its kinds without a `spec`.
         for schema in
             crd.spec.versions.iter_mut().filter_map(|version| version.schema.as_mut()?.open_api_v3_schema.as_mut())
         {
+            // Claudie takes its kinds without a `spec`.
             schema.required = None;
+            // kstatus calls an object ready while it has no status at all.
+            for status in schema.properties.iter_mut().filter_map(|properties| properties.get_mut("status")) {
+                (status.default, status.required) = (Some(JSON(serde_json::json!({"observedGeneration": -1}))), None);
+            }
         }
         crd
     })

@@ -9,6 +9,9 @@ use serde::{Deserialize, Serialize};
 
 pub const READY: &str = "Ready";
 pub const ACCEPTED: &str = "Accepted";
+// The two that kstatus, and so Flux, goes by. Each is there only while it is true.
+pub const RECONCILING: &str = "Reconciling";
+pub const STALLED: &str = "Stalled";
 // Reasons that both conditions can have.
 pub const RECORD_LOST: &str = "RecordLost";
 pub const DESTRUCTION_HELD: &str = "DestructionHeld";
@@ -21,10 +24,16 @@ pub struct Status {
     /// WATCHING_FOR_CHANGES when nothing is left to do, else IN_PROGRESS, ERROR or SCHEDULED_FOR_DELETION.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub state: String,
+    /// The clusters' versions, each once, for `kubectl get`.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub version: String,
+    /// The ready and the wanted nodes of all clusters, as in 5/6.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub nodes: String,
     /// By lower-cased cluster name.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub clusters: BTreeMap<String, ClusterStatus>,
-    /// Accepted says whether the spec is in force. Ready says whether every cluster matches it.
+    /// Accepted says whether the spec is in force. Ready says whether every cluster matches it. Until then, Reconciling or Stalled says whether waiting helps.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,
@@ -41,6 +50,15 @@ pub struct Status {
 pub struct ClusterStatus {
     /// WAIT_FOR_PICKUP, IN_PROGRESS, DONE or ERROR.
     pub state: String,
+    /// Ready, Progressing, Degraded, Failing, Paused, Deleting or Released.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub health: String,
+    /// When the latest snapshot of etcd was taken.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub last_snapshot: Option<Time>,
+    /// When the first of the authority's and the control nodes' certificates expires.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub certificate_expiry: Option<Time>,
     /// The worker of the oldest task: None, Terraformer, Ansibler, KubeEleven or Kuber.
     pub phase: String,
     /// What is being done and waited for, one line each. Empty when done.

@@ -80,14 +80,16 @@ async fn the_alerts_pass_their_cases() {
 
 #[test]
 fn every_alert_is_documented_and_has_a_firing_and_a_silent_case() {
-    let page = fs::read_to_string(checkout().join("docs/observability.md")).unwrap();
+    let page = fs::read_to_string(checkout().join("docs/alerts.md")).unwrap();
+    let links = texts("runbook_url", "alerts.yaml").unwrap();
     let file = read("alerts.test.yaml").unwrap();
     let cases = having("alertname", &file);
     for alert in texts("alert", "alerts.yaml").unwrap() {
         let of_alert = cases.iter().filter(|case| case["alertname"] == alert);
         let outcomes: BTreeSet<bool> = of_alert.map(|case| case["exp_alerts"][0].is_object()).collect();
         assert_eq!(outcomes.len(), 2, "{alert} needs both cases in alerts.test.yaml");
-        assert!(page.contains(&format!("`{alert}`")), "add {alert} to docs/observability.md");
+        assert!(page.contains(&format!("\n### {alert}\n")), "add {alert} to docs/alerts.md");
+        assert!(links.contains(&format!("docs/alerts.md#{}", alert.to_lowercase())), "{alert} needs a runbook_url");
     }
 }
 

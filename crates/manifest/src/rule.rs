@@ -28,6 +28,8 @@ pub enum Rule {
     EndOfSupport,
     /// Raised by a preview of the change, which the validator alone cannot make.
     DestructiveChange,
+    /// Raised by `keelson plan` alone, for the destructive changes that no new node makes good.
+    DataLoss,
 }
 
 impl Rule {

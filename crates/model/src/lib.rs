@@ -36,6 +36,7 @@ pub mod metadata;
 pub mod names;
 pub mod node_config;
 pub mod node_request;
+pub mod overview;
 pub mod patching;
 pub mod placement;
 pub mod policy;

@@ -23,6 +23,7 @@ pub use keelson_local_stack::{Tofu, images::Debian};
 
 pub use crate::{
     certificates::{Authority, EVERY_SERVICE},
+    container::Container,
     depot::Depot,
     machine::{Machine, MachineSetup, System},
     network::{Network, gateway_of},

@@ -125,7 +125,7 @@ async fn refuse_invalid(keelson: &Installation, valid: &Manifest) -> Result<()> 
 
 async fn use_the_cli(keelson: &Installation, worker: &str) -> Result<()> {
     let status = keelson.keelson(&["status", "-n", "claudie", "--context", "keelson"]).text().await?;
-    contains(&status, &["claudie/local  READY", "2/2 nodes ready", worker])?;
+    contains(&status, &["claudie/local  Ready", "2/2 nodes ready", worker])?;
     ensure!(!status.contains('\x1b'), "piped output must be plain:\n{status}");
     let data: Value = serde_json::from_str(&keelson.keelson(&["status", "-A", "-o", "json"]).text().await?)?;
     same("the status as data", &data["items"][0]["status"], &keelson.status().await?)?;

@@ -7,6 +7,7 @@ mod bare_hosts;
 mod bundles;
 mod chaos;
 mod cloud_faults;
+mod console;
 mod control_plane;
 mod dist;
 mod from_release;
@@ -57,6 +58,7 @@ static SCENARIOS: &[Scenario] = &[
     Scenario { name: "admission", core: true, run: |keelson| admission::run(keelson).boxed_local() },
     Scenario { name: "static-pools", core: true, run: |keelson| static_pools::run(keelson).boxed_local() },
     Scenario { name: "control-plane", core: true, run: |keelson| control_plane::run(keelson).boxed_local() },
+    Scenario { name: "console", core: false, run: |keelson| console::run(keelson).boxed_local() },
     Scenario { name: "restarts", core: false, run: |keelson| restarts::run(keelson).boxed_local() },
     Scenario { name: "self-hosted", core: false, run: |keelson| self_hosted::run(keelson).boxed_local() },
     Scenario { name: "secrets", core: false, run: |keelson| secrets::run(keelson).boxed_local() },

@@ -10,6 +10,8 @@ spec:
   names:
     kind: InputManifest
     plural: inputmanifests
+    shortNames:
+    - im
     singular: inputmanifest
   scope: Namespaced
   versions:
@@ -23,6 +25,12 @@ spec:
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
+    - jsonPath: .status.version
+      name: Version
+      type: string
+    - jsonPath: .status.nodes
+      name: Nodes
+      type: string
     - jsonPath: .status.conditions[?(@.type=="Ready")].message
       name: Message
       priority: 1
@@ -154,7 +162,9 @@ spec:
                                           minimum: 0.0
                                           type: integer
                                         wireguardPort:
-                                          description: The port of WireGuard at that address, if it is not 51820.
+                                          description: >-
+                                            The port of WireGuard at that address, if it is not 51820. With 0, the machine
+                                            cannot be dialled.
                                           format: uint16
                                           maximum: 65535.0
                                           minimum: 0.0
@@ -2138,6 +2148,8 @@ spec:
                 type: array
             type: object
           status:
+            default:
+              observedGeneration: -1
             description: What Keelson has made of the manifest.
             nullable: true
             properties:
@@ -2163,6 +2175,11 @@ spec:
                         type: object
                       description: The autoscaled pools, by name.
                       type: object
+                    certificateExpiry:
+                      description: When the first of the authority's and the control nodes' certificates expires.
+                      format: date-time
+                      nullable: true
+                      type: string
                     events:
                       description: >-
                         Why nodes were repaired, rebooted, replaced or destroyed; the last 20, oldest
@@ -2187,8 +2204,16 @@ spec:
                         - timestamp
                         type: object
                       type: array
+                    health:
+                      description: Ready, Progressing, Degraded, Failing, Paused, Deleting or Released.
+                      type: string
                     id:
                       description: The cluster's name with its hash. The names of the output Secrets start with it.
+                      type: string
+                    lastSnapshot:
+                      description: When the latest snapshot of etcd was taken.
+                      format: date-time
+                      nullable: true
                       type: string
                     loadBalancers:
                       additionalProperties:
@@ -2348,7 +2373,7 @@ spec:
               conditions:
                 description: >-
                   Accepted says whether the spec is in force. Ready says whether every cluster
-                  matches it.
+                  matches it. Until then, Reconciling or Stalled says whether waiting helps.
                 items:
                   description: >-
                     Condition contains details for one aspect of the current state of this API
@@ -2398,6 +2423,9 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              nodes:
+                description: The ready and the wanted nodes of all clusters, as in 5/6.
+                type: string
               observedGeneration:
                 description: The generation that this status describes.
                 format: int64
@@ -2407,6 +2435,9 @@ spec:
                 description: >-
                   WATCHING_FOR_CHANGES when nothing is left to do, else IN_PROGRESS, ERROR or
                   SCHEDULED_FOR_DELETION.
+                type: string
+              version:
+                description: The clusters' versions, each once, for `kubectl get`.
                 type: string
               warnings:
                 description: The validator's warnings about the spec.
@@ -2790,6 +2821,8 @@ spec:
             - source
             type: object
           status:
+            default:
+              observedGeneration: -1
             description: How far the Bundle has come.
             nullable: true
             properties:
@@ -2820,7 +2853,7 @@ spec:
               conditions:
                 description: >-
                   Ready says whether every selected cluster has the source's latest commit,
-                  healthy and unmodified.
+                  healthy and unmodified. Until then, Reconciling or Stalled says whether waiting helps.
                 items:
                   description: >-
                     Condition contains details for one aspect of the current state of this API
@@ -2880,13 +2913,6 @@ spec:
               wantedClusters:
                 format: int32
                 type: integer
-            required:
-            - clusters
-            - conditions
-            - observedGeneration
-            - readyClusters
-            - state
-            - wantedClusters
             type: object
         title: Bundle
         type: object

@@ -1,24 +1,19 @@
 //! The gauges over all clusters. Each record is stored with a small summary, so a count reads little.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    sync::LazyLock,
-    time::Duration,
-};
+use std::{collections::BTreeMap, sync::LazyLock, time::Duration};
 
 use jiff::Timestamp;
-use keelson_model::{
-    inventory::Stage,
-    names::{ClusterId, NodeName},
-    wait::WaitReason,
-    work::Worker,
-};
+use keelson_model::{inventory::Stage, wait::WaitReason, work::Worker};
 use keelson_telemetry::metrics::{CERTIFICATE_EXPIRY, register};
 use prometheus::{IntGaugeVec, opts};
 use serde::{Deserialize, Serialize};
 use strum::VariantArray;
 
-use crate::{Manager, record::ClusterRecord};
+use crate::{
+    Manager,
+    cluster_gauges::{Figures, Published},
+    record::ClusterRecord,
+};
 
 const PERIOD: Duration = Duration::from_secs(10);
 
@@ -34,8 +29,6 @@ gauges! {
     QUEUED = "keelson_queue_depth" by "worker", "Tasks that no worker holds";
     RUNNING = "keelson_tasks_running" by "worker", "Tasks that a worker holds";
     WAIT_AGE = "keelson_wait_age_seconds" by "reason", "The age of the oldest wait";
-    PENDING_UPDATES = "keelson_node_pending_updates" by "cluster" and "node", "Packages that lack a security update";
-    NEEDS_REBOOT = "keelson_node_needs_reboot" by "cluster" and "node", "1 if an update has replaced what the node runs";
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -46,15 +39,9 @@ pub struct Summary {
     tasks: Vec<(Worker, Option<Timestamp>)>,
     oldest_waits: BTreeMap<WaitReason, Timestamp>,
     expiries: BTreeMap<String, Timestamp>,
+    /// A summary from before an upgrade of Keelson lacks them until the cluster's next write.
     #[serde(default)]
-    updates: Option<NodeUpdates>,
-}
-
-#[derive(Debug, Serialize, Deserialize)]
-struct NodeUpdates {
-    cluster: ClusterId,
-    /// Each node that was looked at, with its pending updates and whether it needs a reboot.
-    nodes: Vec<(NodeName, Option<u32>, bool)>,
+    figures: Option<Figures>,
 }
 
 impl Summary {
@@ -63,8 +50,10 @@ impl Summary {
         let (mut nodes, mut oldest_waits) = (BTreeMap::new(), BTreeMap::new());
         // What is known of a released cluster only gets older, and must raise no alert.
         let is_tended = !blueprint.is_released();
-        let tended_nodes = || blueprint.nodes().filter(|_| is_tended);
-        tended_nodes().for_each(|(_, node)| *nodes.entry(inventory.stage(node)).or_default() += 1);
+        blueprint
+            .nodes()
+            .filter(|_| is_tended)
+            .for_each(|(_, node)| *nodes.entry(inventory.stage(node)).or_default() += 1);
         for aged in waits {
             let oldest = oldest_waits.entry(aged.wait.reason).or_insert(aged.since);
             *oldest = aged.since.min(*oldest);
@@ -74,12 +63,8 @@ impl Summary {
             .filter_map(|(_, node)| Some(inventory.of(node).member.certified.as_ref()?.expires));
         let control_plane = expiries.min().map(|expires| ("control-plane".to_owned(), expires));
         let failing = waits.iter().any(|aged| aged.wait.reason.is_error());
-        let nodes_seen = tended_nodes().filter_map(|(_, node)| {
-            let updates = &inventory.of(node).host.updates.as_ref()?.value;
-            Some((node.name.clone(), updates.known_pending(), updates.needs_reboot))
-        });
         Self {
-            updates: Some(NodeUpdates { cluster: blueprint.id.clone(), nodes: nodes_seen.collect() }),
+            figures: Some(Figures::of(record)),
             state: STATES[if record.ready { 0 } else { 1 + usize::from(failing) }].to_owned(),
             nodes,
             tasks: record.tasks.iter().map(|task| (task.worker(), task.held_until())).collect(),
@@ -102,35 +87,16 @@ const STATES: [&str; 3] = ["ready", "converging", "error"];
 impl Manager {
     /// While MongoDB is away the gauges keep their last values, and readiness tells why.
     pub(crate) async fn take_census(&self) {
-        let mut published = BTreeSet::new();
+        let mut published = Published::default();
         loop {
             if let Ok(summaries) = self.store.summaries().await {
-                published = publish_updates(&summaries, &published);
+                let named = summaries.iter().filter_map(|one| Some((one.figures.as_ref()?, &one.oldest_waits)));
+                published.renew(named, Timestamp::now());
                 publish(&summaries, Timestamp::now());
             }
             tokio::time::sleep(PERIOD).await;
         }
     }
-}
-
-/// Returns the labels of the nodes that have series now. Resetting the gauges would leave a gap in a scrape.
-fn publish_updates(clusters: &[Summary], earlier: &BTreeSet<[String; 2]>) -> BTreeSet<[String; 2]> {
-    let mut published = BTreeSet::new();
-    for NodeUpdates { cluster, nodes } in clusters.iter().flat_map(|cluster| &cluster.updates) {
-        for (node, pending, needs_reboot) in nodes {
-            let labels = [cluster.to_string(), node.to_string()];
-            match pending {
-                Some(pending) => PENDING_UPDATES.with_label_values(&labels).set((*pending).into()),
-                None => drop(PENDING_UPDATES.remove_label_values(&labels)),
-            }
-            NEEDS_REBOOT.with_label_values(&labels).set((*needs_reboot).into());
-            published.insert(labels);
-        }
-    }
-    for labels in earlier.difference(&published) {
-        drop((PENDING_UPDATES.remove_label_values(labels), NEEDS_REBOOT.remove_label_values(labels)));
-    }
-    published
 }
 
 fn publish(clusters: &[Summary], now: Timestamp) {

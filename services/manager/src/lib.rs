@@ -11,6 +11,7 @@ mod bundles;
 mod calls;
 mod census;
 mod claims;
+mod cluster_gauges;
 mod clusters;
 mod consent;
 mod credentials;

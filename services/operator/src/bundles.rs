@@ -22,7 +22,7 @@ use crate::{
     credentials::{Secrets, keys_of},
     retries::ManagerError,
     rewind,
-    status::condition,
+    status::{condition, with_kstatus},
 };
 
 /// Long, since every change of any cluster in its namespace triggers a Bundle.
@@ -143,8 +143,9 @@ fn describe(
         message: delivery.message.clone(),
     };
     let is_ready = if state == READY { "True" } else { "False" };
+    let ready = condition(&before.conditions, generation, READY, is_ready, &state, &message);
     BundleStatus {
-        conditions: vec![condition(&before.conditions, generation, READY, is_ready, &state, &message)],
+        conditions: with_kstatus(&before.conditions, ready, state == REFUSED).collect(),
         state,
         ready_clusters: count(|state| state == DeliveryState::Ready),
         wanted_clusters: count(|state| state != DeliveryState::Removing),

@@ -9,6 +9,7 @@ use keelson_model::{
     inventory::Stage,
     job::host_and_port,
     managed::{Census, SeenNode},
+    overview::Overview,
     patching::Updates,
     spec::Role,
     state::{AgedWait, ClusterState, FinishedTask, event::Event},
@@ -45,8 +46,12 @@ pub fn describe(cluster: &ClusterState, namespace: &str) -> ClusterStatus {
     let wanted = || cluster.blueprint.nodes().filter(|(_, node)| node.is_wanted());
     let count = |nodes: usize| i32::try_from(nodes).unwrap_or(i32::MAX);
     let kubeadm = cluster.blueprint.kubeadm();
+    let overview = Overview::of(cluster.ready, &cluster.waits, &cluster.blueprint, &cluster.inventory);
     let mut status = ClusterStatus {
         state: state.to_owned(),
+        health: overview.health.to_string(),
+        last_snapshot: overview.last_snapshot.map(time),
+        certificate_expiry: overview.certificate_expiry.map(time),
         phase: tasks().next().map_or("None".to_owned(), |task| format!("{:?}", tasks::of(task.work.step).worker)),
         message: list_some(waiting.chain(working)).join("\n"),
         previous: cluster

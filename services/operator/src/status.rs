@@ -1,10 +1,10 @@
 //! A manifest's state and conditions.
 
-use std::fmt::Display;
+use std::{collections::BTreeSet, fmt::Display};
 
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
-use keelson_crds::status::{ACCEPTED, MANIFEST_BEHIND, READY, Status};
+use keelson_crds::status::{ACCEPTED, MANIFEST_BEHIND, READY, RECONCILING, STALLED, Status};
 use keelson_model::work::name_some;
 
 use crate::{answers::Answer, cluster_status};
@@ -36,6 +36,12 @@ impl Refusal {
 
     pub fn is_behind(&self) -> bool {
         matches!(self.reason, RefusalReason::ManifestBehind)
+    }
+
+    /// A Secret or a reference may still come by itself, as from another controller.
+    fn needs_user(&self) -> bool {
+        use RefusalReason::{SecretIncomplete, SecretNotFound, TemplatesNotFound};
+        !matches!(self.reason, SecretNotFound | SecretIncomplete | TemplatesNotFound)
     }
 
     pub fn followed_by(self, lines: &[String]) -> Self {
@@ -89,10 +95,18 @@ pub fn describe(before: &Status, answer: &Answer, warnings: &[String], namespace
     };
     let is_ready = if reason == READY { "True" } else { "False" };
     overall.clone_into(&mut status.state);
-    status.conditions = vec![
-        accepted(before, *generation, refusal.as_ref()),
-        condition(&before.conditions, *generation, READY, is_ready, &reason, &message),
-    ];
+    let ready = condition(&before.conditions, *generation, READY, is_ready, &reason, &message);
+    status.conditions = vec![accepted(before, *generation, refusal.as_ref())];
+    status.conditions.extend(with_kstatus(
+        &before.conditions,
+        ready,
+        refusal.as_ref().is_some_and(Refusal::needs_user),
+    ));
+    let clusters = || status.clusters.values();
+    status.version = name_some(BTreeSet::from_iter(clusters().map(|cluster| &cluster.version)));
+    let [ready, wanted]: [i32; 2] =
+        [clusters().map(|cluster| cluster.ready_nodes).sum(), clusters().map(|cluster| cluster.wanted_nodes).sum()];
+    status.nodes = format!("{ready}/{wanted}");
     status
 }
 
@@ -104,7 +118,8 @@ pub fn unknown(before: &Status, generation: i64, refusal: Option<Refusal>, messa
         (None, Some(earlier)) if earlier.observed_generation == Some(generation) => earlier.clone(),
         (None, _) => unknown(ACCEPTED),
     };
-    Status { conditions: vec![accepted, unknown(READY)], observed_generation: Some(generation), ..before.clone() }
+    let conditions = [accepted].into_iter().chain(with_kstatus(&before.conditions, unknown(READY), false)).collect();
+    Status { conditions, observed_generation: Some(generation), ..before.clone() }
 }
 
 /// The clusters stay in it, since they are a sign of what was lost.
@@ -114,7 +129,7 @@ pub fn stopped(before: &Status, generation: i64, lost: &[String]) -> Status {
     let ready = condition(&before.conditions, generation, READY, "False", &accepted.reason, &refusal.message);
     Status {
         state: "ERROR".to_owned(),
-        conditions: vec![accepted, ready],
+        conditions: [accepted].into_iter().chain(with_kstatus(&before.conditions, ready, true)).collect(),
         observed_generation: Some(generation),
         ..before.clone()
     }
@@ -132,6 +147,20 @@ fn accepted(before: &Status, generation: i64, refusal: Option<&Refusal>) -> Cond
         ),
         None => condition(&before.conditions, generation, ACCEPTED, "True", "Accepted", "the spec is in force"),
     }
+}
+
+/// `ready`, and unless that is true, whether waiting helps. A step that fails is tried again, so it does not stall.
+pub fn with_kstatus(
+    before: &[Condition],
+    ready: Condition,
+    needs_user: bool,
+) -> impl Iterator<Item = Condition> + use<> {
+    let (kind, generation) =
+        (if needs_user { STALLED } else { RECONCILING }, ready.observed_generation.unwrap_or_default());
+    let summary = ready.message.lines().next().unwrap_or_default();
+    let abnormal =
+        (ready.status != "True").then(|| condition(before, generation, kind, "True", &ready.reason, summary));
+    [ready].into_iter().chain(abnormal)
 }
 
 pub fn condition(

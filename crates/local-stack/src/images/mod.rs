@@ -23,7 +23,7 @@ pub use self::{
     node::{BUSYBOX_IMAGE, NODE_IMAGE, node, node_with_ansible, upgradable_node},
     release::release,
     support::support,
-    test_tools::{glewlwyd, promtool, registry},
+    test_tools::{browser, glewlwyd, promtool, registry},
 };
 use crate::{
     Cache, Process,

@@ -18,13 +18,16 @@ pub async fn registry(cache: &Cache) -> Result<String> {
 }
 
 pub async fn promtool(cache: &Cache) -> Result<String> {
-    let recipe = Recipe {
-        name: "promtool",
-        dockerfile: include_str!("../../../../docker/promtool/Dockerfile"),
-        assets: &[],
-        arguments: &[("PARENT", &base(cache).await?)],
-        inputs: &[],
-    };
+    of_packages(cache, "promtool", include_str!("../../../../docker/promtool/Dockerfile")).await
+}
+
+/// Has Debian's Chromium and `chromedriver`.
+pub async fn browser(cache: &Cache) -> Result<String> {
+    of_packages(cache, "browser", include_str!("../../../../docker/browser/Dockerfile")).await
+}
+
+async fn of_packages(cache: &Cache, name: &'static str, dockerfile: &'static str) -> Result<String> {
+    let recipe = Recipe { name, dockerfile, assets: &[], arguments: &[("PARENT", &base(cache).await?)], inputs: &[] };
     recipe.ensure(cache, async { Ok(Contents::default()) }).await
 }
 

@@ -9,6 +9,7 @@ use serde::Serialize;
 pub const UNKNOWN_HASH: &str = "???????";
 
 #[derive(Debug, Clone, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Change {
     pub cluster: String,
     pub action: Action,
@@ -17,6 +18,10 @@ pub struct Change {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pool: Option<String>,
     pub destructive: bool,
+    /// It destroys a cluster, a Bundle's objects, or a node that has, or offline may have, the only copy of a volume.
+    pub loses_data: bool,
+    /// How many nodes are drained for it.
+    pub drains: usize,
     pub reason: String,
 }
 
@@ -63,9 +68,11 @@ impl Changes<'_> {
         self.list.push(Change {
             cluster: self.cluster.to_owned(),
             action,
+            loses_data: destructive && ["cluster/", "bundle/"].iter().any(|kind| object.starts_with(kind)),
             object,
             pool: pool.map(str::to_owned),
             destructive,
+            drains: 0,
             reason,
         });
     }

@@ -10,6 +10,7 @@ use keelson_model::{
     impact::Impact,
     job::{API_PORT, host_and_port},
     placement::Engine,
+    policy::Rollout,
     spec::{ClusterSpec, PoolSpec, Role},
     url::login_in,
     work::name_some,
@@ -48,9 +49,34 @@ pub fn login(url: &str) -> Value {
     login_in(url).map_or(Value::Null, |place| withheld(&&url[place]))
 }
 
+/// In words, and not as JSON.
+fn show(value: &Value) -> String {
+    let joined = |parts: Vec<String>| if parts.is_empty() { "none".to_owned() } else { parts.join(" and ") };
+    match value {
+        Value::String(text) if !text.is_empty() => text.clone(),
+        Value::Array(items) => joined(items.iter().map(show).collect()),
+        Value::Object(_) if is_withheld(value) => WITHHELD.to_owned(),
+        Value::Object(fields) => {
+            let given = fields.iter().filter(|(_, field)| !field.is_null());
+            let pairs = Vec::from_iter(given.map(|(name, field)| format!("{name} {}", show(field))));
+            if pairs.is_empty() { "none".to_owned() } else { format!("({})", pairs.join(", ")) }
+        }
+        _ => value.to_string(),
+    }
+}
+
+/// As the manifest has it.
+fn upgrade(rollout: Rollout) -> Value {
+    match rollout {
+        Rollout::InPlace { max_unavailable } => json!({"strategy": "InPlace", "maxUnavailable": max_unavailable}),
+        Rollout::Surge { max_surge, max_unavailable } => {
+            json!({"strategy": "Surge", "maxSurge": max_surge, "maxUnavailable": max_unavailable})
+        }
+        Rollout::BlueGreen { soak } => json!({"strategy": "BlueGreen", "soak": format!("{soak:#}")}),
+    }
+}
+
 pub fn between(old: Fields, new: Fields) -> Vec<String> {
-    let show =
-        |value: &Value| value.as_str().filter(|text| !text.is_empty()).map_or_else(|| value.to_string(), str::to_owned);
     let names: BTreeSet<&String> = old.keys().chain(new.keys()).collect();
     let difference = |name: &String| match [&old, &new].map(|fields| fields.get(name).filter(|value| !value.is_null()))
     {
@@ -131,7 +157,7 @@ pub fn of_cluster(before: &Existing, spec: &ClusterSpec, after: &Blueprint) -> V
                 let capacity = json!({"cpuCount": engine.cpus, "memory": engine.memory_gb});
                 (
                     format!("engine {} of provider {name}", engine.name),
-                    json!(format!("{} {capacity}", engine.secret_ref)),
+                    json!(format!("{} {}", engine.secret_ref, show(&capacity))),
                 )
             };
             fields.extend(provider.engines.iter().map(describe));
@@ -183,7 +209,7 @@ pub fn of_balancers(before: &Blueprint, spec: &ClusterSpec, after: &Blueprint, c
     let entries = |balancer: &BalancerSpec| -> Fields {
         let roles = balancer.roles.iter().map(|role| {
             let settings =
-                role.settings.as_ref().map(|settings| format!(" with {}", json!(settings))).unwrap_or_default();
+                role.settings.as_ref().map(|settings| format!(" with {}", show(&json!(settings)))).unwrap_or_default();
             let rule = format!(
                 "{} {} to {} of {}{settings}",
                 role.protocol,
@@ -283,7 +309,7 @@ pub fn of_pool(old: &Pool, new: &Pool) -> Vec<String> {
         let commands =
             Some(&pool.bootstrap.pre_bootstrap_commands).filter(|commands| !commands.is_empty()).map(withheld);
         let setup = fields(
-            json!({"preBootstrapCommands": commands, "hooks": pool.bootstrap.hooks, "version": pool.version, "upgrade": pool.rollout, "patching": pool.bootstrap.patching}),
+            json!({"preBootstrapCommands": commands, "hooks": pool.bootstrap.hooks, "version": pool.version, "patching": pool.bootstrap.patching}),
         );
         let metadata = pool.node_metadata();
         let labels = metadata.labels.iter().map(|(key, value)| (format!("label {key}"), json!(value)));
@@ -294,7 +320,9 @@ pub fn of_pool(old: &Pool, new: &Pool) -> Vec<String> {
         let tags = pool.template().into_iter().flat_map(|template| &template.tags);
         let tags = tags.map(|(key, value)| (format!("tag {key}"), json!(value)));
         let price = pool.template().map(|template| ("maxHourlyPrice".to_owned(), json!(template.max_hourly_price)));
-        let tuning = flatten(json!({"kubelet": pool.bootstrap.kubelet, "sysctls": pool.bootstrap.sysctls}));
+        let tuning = flatten(
+            json!({"upgrade": upgrade(pool.rollout), "kubelet": pool.bootstrap.kubelet, "sysctls": pool.bootstrap.sysctls}),
+        );
         labels.chain(annotations).chain(taints).chain(tags).chain(price).chain(setup).chain(tuning).collect()
     };
     between(entries(old), entries(new))

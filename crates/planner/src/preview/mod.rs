@@ -3,6 +3,7 @@
 mod change;
 mod control_plane;
 mod differences;
+mod effects;
 mod empty_pools;
 mod existing;
 mod managed;
@@ -178,6 +179,7 @@ impl Preview {
             before.is_some_and(|before| before.is_live),
             &mut changes,
         );
+        before.into_iter().for_each(|before| effects::note(&mut changes.list, before, &end.blueprint));
 
         let hold = |wait| Hold::of(&spec.name, wait);
         self.holds.extend(

@@ -8,7 +8,7 @@ use serde_json::json;
 use crate::{
     checks::{contains, eventually, same, step},
     cluster::{Cluster, Node, pod_spec},
-    installation::{Installation, on_node},
+    installation::Installation,
     manifest::Manifest,
     progress::{apply_and_follow, follow, node_is_ready, wait_with},
 };
@@ -24,27 +24,27 @@ pub async fn run(keelson: &Installation) -> Result<()> {
 
     step("an outage of both workers ends node by node, and the one that is late is kept");
     for node in [&first, &second] {
-        set_cut_off(keelson, node, true).await?;
+        keelson.set_cut_off(node, true).await?;
     }
     wait_with(keelson, &[second.name(), "silent together"]).await?;
-    set_cut_off(keelson, &first, false).await?;
+    keelson.set_cut_off(&first, false).await?;
     node_is_ready(keelson, first.name()).await?;
     // The delay is the fault itself.
     tokio::time::sleep(Duration::from_secs(20)).await;
-    set_cut_off(keelson, &second, false).await?;
+    keelson.set_cut_off(&second, false).await?;
     follow(keelson, |cluster| cluster["state"] == "DONE").await?;
     same("the machines", &keelson.machine_ids().await?, &machines)?;
     ensure!(!keelson.events().await?.contains("RepairingNode"), "a repair began");
 
     step("repair adds a successor for a dead worker, and keeps the machine that has the only copy of a claim");
     start_database(&cluster, &first).await?;
-    set_cut_off(keelson, &first, true).await?;
+    keelson.set_cut_off(&first, true).await?;
     wait_with(keelson, &[first.name(), "only copy of claim default/data-db-0"]).await?;
     follow(keelson, |cluster| cluster["readyNodes"] == 3).await?;
     same("the number of machines", keelson.node_containers().await?.len(), 4)?;
 
     step("it comes back and serves its data, and the successor goes");
-    set_cut_off(keelson, &first, false).await?;
+    keelson.set_cut_off(&first, false).await?;
     follow(keelson, |cluster| cluster["state"] == "DONE").await?;
     same("the machines", &keelson.machine_ids().await?, &machines)?;
     check_data(&cluster).await?;
@@ -76,13 +76,6 @@ pub async fn run(keelson: &Installation) -> Result<()> {
 }
 
 /// Drops all of the node's packets, so that it keeps its address and its processes.
-async fn set_cut_off(keelson: &Installation, node: &Node, is_cut_off: bool) -> Result<()> {
-    let verb = if is_cut_off { "-I" } else { "-D" };
-    let script =
-        format!("iptables -w -t raw {verb} PREROUTING -i eth0 -j DROP; iptables -w {verb} OUTPUT -o eth0 -j DROP");
-    on_node(&keelson.container_of(node.name()).await?, &script).await.map(drop)
-}
-
 /// A StatefulSet with a claim of the default class, which then has data on `node`.
 async fn start_database(cluster: &Cluster, node: &Node) -> Result<()> {
     let mut pod = pod_spec("exec sleep 9999");

@@ -10,12 +10,12 @@ make_key() {
 
 # PEERS has a line "ADDRESS PUBLIC_ADDRESS KEY" for each host. The file says /24 whatever the network is, and has no MTU.
 start_mesh() {
-    local address public key
+    local peer public key
     {
         printf '[Interface]\nAddress = %s/24\nListenPort = 51820\nPrivateKey = %s\n' "$ADDRESS" "$(</etc/wireguard/privatekey)"
-        while read -r address public key; do
-            [[ $address == "$ADDRESS" ]] ||
-                printf '\n[Peer]\nPublicKey = %s\nEndpoint = %s:51820\nAllowedIPs = %s/32\n' "$key" "$public" "$address"
+        while read -r peer public key; do
+            [[ $peer == "$ADDRESS" ]] ||
+                printf '\n[Peer]\nPublicKey = %s\nEndpoint = %s:51820\nAllowedIPs = %s/32\n' "$key" "$public" "$peer"
         done <<<"$PEERS"
     } >/etc/wireguard/wg0.conf
     systemd-run --quiet --wait --property KillMode=none wg-quick up wg0

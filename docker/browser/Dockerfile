@@ -1,0 +1,5 @@
+# For the scenario `console`.
+ARG PARENT
+FROM ${PARENT}
+RUN install-packages chromium chromium-driver fonts-inter
+USER keelson

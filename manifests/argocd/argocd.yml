@@ -1,0 +1,5 @@
+# For selene: Argo CD gives a health check the object as a global.
+base: lua52
+globals:
+  obj:
+    any: true
