@@ -40,20 +40,18 @@ pub async fn run(keelson: &Installation) -> Result<Vec<Figure>> {
         plain.add_aloud(script.create(false).await?);
         tuned.add_aloud(script.create(true).await?);
     }
-    Ok(vec![Figure::ratio(&own, &tuned), Figure::at_most_times(&own, 1.0, &plain)])
+    Ok(vec![Figure::ratio(&own, &plain), Figure::at_most_times(&own, 1.0, &tuned)])
 }
 
 pub async fn handoff(keelson: &Installation) -> Result<Vec<Figure>> {
     start(keelson).await?;
-    let [mut idle, mut until_ready, mut total] =
-        ["no worker works", "until ready", "the creation"].map(|name| Series::new(name, "s"));
+    let [mut idle, mut until_ready] = ["no worker works", "until ready"].map(|name| Series::new(name, "s"));
     for _ in 0..ROUNDS {
         let creation = create(keelson).await?;
         idle.add_aloud(creation.idle);
         until_ready.add_aloud(creation.ready_after);
-        total.add_aloud(creation.seconds);
     }
-    Ok(vec![Figure::ratio(&idle, &until_ready), Figure::at_most_times(&idle, 0.02, &total)])
+    Ok(vec![Figure::at_most_times(&idle, 0.01, &until_ready)])
 }
 
 async fn start(keelson: &Installation) -> Result<()> {

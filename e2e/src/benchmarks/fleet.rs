@@ -36,7 +36,8 @@ use crate::{
 const LARGE: usize = 1000;
 const SMALL: usize = 100;
 const WORKERS: usize = 9;
-const CHANGES: usize = 11;
+/// In each round, so that a series has 200 in all.
+const CHANGES: usize = 200usize.div_ceil(ROUNDS);
 /// The manifest that is edited, and the one whose hosts always fail.
 const EDITED: usize = 0;
 const FAILING: usize = 9999;
@@ -69,8 +70,9 @@ pub async fn run(keelson: &Installation) -> Result<Vec<Figure>> {
         fleet.stop().await?;
     }
     figures.extend([
-        Figure::at_most_times(&beside_failure, 2.0, &alone),
-        Figure::at_most_times(&among, 2.0, &alone),
+        Figure::plain(&alone),
+        Figure::never_above(&beside_failure, 1000.0),
+        Figure::never_above(&among, 1000.0),
         Figure::never_above(&memory, 256.0),
         Figure::at_most_times(&large, 11.0, &small),
     ]);
@@ -197,7 +199,10 @@ impl<'a> Fleet<'a> {
             Vec::from_iter(used.map(|((server, before), after)| format!("{server} {:.1}", (after - before) / minutes)));
         let slices = Vec::from_iter(counts.windows(2).map(|pair| pair[1] - pair[0]));
         let (writes, most) = (slices.iter().sum::<i64>() as f64 / minutes, slices.iter().max().unwrap_or(&0));
+        let mut for_each = Series::new("at rest, writes a minute for each cluster", "");
+        for_each.add(writes / LARGE as f64);
         Ok(vec![
+            Figure::never_above(&for_each, 0.2),
             Figure::plain(format!("at rest, CPU seconds a minute: {}", used.join(", "))),
             Figure::plain(format!("at rest, {writes:.0} database writes a minute, and at most {most} in {SLICE:?}")),
         ])
