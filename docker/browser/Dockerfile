@@ -1,5 +1,5 @@
 # For the scenario `console`.
 ARG PARENT
 FROM ${PARENT}
-RUN install-packages chromium chromium-driver fonts-inter
+RUN install-packages chromium chromium-driver fonts-dejavu-core
 USER keelson

@@ -1,5 +1,5 @@
 # For selene: Argo CD gives a health check the object as a global.
-base: lua52
+base: lua51
 globals:
   obj:
     any: true

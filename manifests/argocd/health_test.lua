@@ -1,7 +1,7 @@
 -- Run from this folder: lua health_test.lua
 local function health(status)
-  local environment = { obj = { metadata = { generation = 2 }, status = status }, ipairs = ipairs, pairs = pairs }
-  return assert(loadfile("health.lua", "t", environment))().status
+  obj = { metadata = { generation = 2 }, status = status }
+  return dofile("health.lua").status
 end
 
 local function unready(reason, other, clusters)

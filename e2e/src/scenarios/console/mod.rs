@@ -184,7 +184,7 @@ impl Watch<'_> {
             &[&format!("failed hosts {}", node.name()), &format!("failed mesh {} does not answer", node.name())],
         )
         .await?;
-        browser.shows(".node.broken", &[node.name(), "NotReady", "link broken"]).await?;
+        browser.shows(".node.broken", &[node.name(), "NotReady", "no contact"]).await?;
         browser.shows("#waits", &[node.name()]).await?;
         self.expect(&["status", "-A", "--exit-code"], 3, &["3/4", "NotReady"]).await?;
         browser.evaluate("(document.querySelector('details[open]')?.removeAttribute('open'), document.activeElement.blur(), scrollTo(0, 0))").await?;
