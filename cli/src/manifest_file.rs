@@ -31,17 +31,40 @@ pub struct Part {
     lines_before: usize,
 }
 
-fn files_in(folder: &Path) -> Result<Vec<PathBuf>> {
+/// Its YAML and JSON files in order, and its subfolders that are neither hidden nor links.
+fn list(folder: &Path) -> Result<(Vec<PathBuf>, Vec<PathBuf>)> {
     let entries = fs::read_dir(folder).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
-    let mut paths: Vec<PathBuf> = entries.with_context(|| format!("cannot read {}", folder.display()))?;
-    paths.retain(|path| !path.is_dir() && EXTENSIONS.iter().any(|own| path.extension().is_some_and(|one| one == *own)));
+    let paths: Vec<PathBuf> = entries.with_context(|| format!("cannot read {}", folder.display()))?;
+    let (mut folders, mut files): (Vec<_>, Vec<_>) = paths.into_iter().partition(|path| path.is_dir());
+    folders.retain(|path| {
+        !path.is_symlink() && path.file_name().is_some_and(|name| !name.to_string_lossy().starts_with('.'))
+    });
+    files.retain(|path| EXTENSIONS.iter().any(|own| path.extension().is_some_and(|one| one == *own)));
+    files.sort();
+    Ok((files, folders))
+}
+
+/// Tools differ on subfolders and on Kustomize, and a plan that guessed wrongly would miss a deletion.
+fn files_in(folder: &Path) -> Result<Vec<PathBuf>> {
+    let ((files, mut below), name) = (list(folder)?, folder.display());
     ensure!(
-        !paths.is_empty(),
-        "{} has no .yaml, .yml or .json file, and its subfolders are not read; name one of them",
-        folder.display()
+        !files.iter().any(|path| path.file_stem().is_some_and(|stem| stem == "kustomization")),
+        "{name} has a kustomization, which decides what is applied; give the output of `kustomize build {name}` instead"
     );
-    paths.sort();
-    Ok(paths)
+    while let Some(subfolder) = below.pop() {
+        let (deeper, folders) = list(&subfolder)?;
+        below.extend(folders);
+        for path in deeper {
+            let found = file::read("", &read_bytes(&path).with_context(|| format!("cannot read {}", path.display()))?);
+            ensure!(
+                found.manifests.is_empty() && found.bundles.is_empty() && found.templates.is_empty(),
+                "subfolders are not read, and {} has a resource of Keelson's; name one folder at a time, or move it up",
+                path.display()
+            );
+        }
+    }
+    ensure!(!files.is_empty(), "{name} has no .yaml, .yml or .json file; name a file, or another folder");
+    Ok(files)
 }
 
 fn name_of(path: &Path) -> String {

@@ -16,7 +16,7 @@ use serde::Serialize;
 use strum::VariantArray;
 
 use super::hosts::{Examination, Hosts};
-use crate::status::fleet::brief;
+use crate::status::{View, fleet::brief};
 
 /// The kubelet starts to evict pods at 85% of the image file system.
 const FULL_DISK: u8 = 85;
@@ -59,13 +59,14 @@ impl Area {
 
 /// The error of `hosts` says why none was asked.
 pub fn all(
+    manifest: &View,
     status: &ClusterStatus,
     blueprint: &Blueprint,
     inventory: &Inventory,
     hosts: &Result<Hosts, String>,
     now: Timestamp,
 ) -> Vec<Check> {
-    let mut checks = of_status(status);
+    let mut checks = of_status(manifest, status);
     let Some(cluster) = blueprint.kubeadm().filter(|_| !blueprint.is_released()) else { return checks };
     let answers = hosts.iter().flatten().filter_map(|(name, answer)| Some((name, answer.as_ref().ok()?))).collect();
     let doctor = Doctor { id: &status.id, cluster, inventory, answers, now };
@@ -74,8 +75,12 @@ pub fn all(
     checks
 }
 
-fn of_status(status: &ClusterStatus) -> Vec<Check> {
+fn of_status(manifest: &View, status: &ClusterStatus) -> Vec<Check> {
     let mut area = Area::new("status");
+    manifest.errors().for_each(|error| area.add(Verdict::Failed, error.to_owned(), "what follows may be out of date"));
+    if !manifest.current {
+        area.add(Verdict::Warning, "the operator has not seen the latest edit".into(), "if that lasts, check its pod");
+    }
     for wait in &status.waits {
         let reason = WaitReason::VARIANTS.iter().find(|reason| reason.to_string() == wait.reason);
         let is_error = reason.is_some_and(|reason| reason.severity() == Severity::Error);

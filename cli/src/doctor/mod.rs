@@ -18,8 +18,9 @@ use self::checks::{Check, Verdict};
 use crate::{
     access::{ClusterName, Keys},
     draft::Draft,
-    management::Management,
+    management::{Management, call},
     output::{self, Format},
+    status::View,
 };
 
 /// As with `keelson status --exit-code`.
@@ -42,7 +43,9 @@ pub struct Options {
 
 pub async fn run(management: &Management, options: &Options) -> Result<ExitCode> {
     let draft = options.archive.as_deref().map(Draft::new).transpose()?;
-    let status = management.cluster(&options.name.cluster).await?;
+    let (manifest, status) = management.locate(&options.name.cluster).await?;
+    let manifests = management.manifests(Some(&management.namespace));
+    let view = View::of(&call(manifests.get(&manifest)).await.with_context(|| format!("cannot read {manifest}"))?);
     let report = management.report(&status).await?;
     let hosts = match report.blueprint.kubeadm().filter(|_| !report.blueprint.is_released()) {
         Some(cluster) => match Keys::read(management, &status).await {
@@ -51,7 +54,7 @@ pub async fn run(management: &Management, options: &Options) -> Result<ExitCode>
         },
         None => Ok(Default::default()),
     };
-    let checks = checks::all(&status, &report.blueprint, &report.inventory, &hosts, Timestamp::now());
+    let checks = checks::all(&view, &status, &report.blueprint, &report.inventory, &hosts, Timestamp::now());
     output::ignore_closed_pipe(match options.output {
         Some(format) => format.print(&json!({"checks": checks})),
         None => checks.iter().try_for_each(print),
@@ -60,7 +63,7 @@ pub async fn run(management: &Management, options: &Options) -> Result<ExitCode>
         // The manager has taken every secret out of the status and the report, and the hosts were asked for none.
         let files = [
             ("checks.json", json!({"keelson": env!("CARGO_PKG_VERSION"), "at": Timestamp::now(), "checks": checks})),
-            ("status.json", json!(status)),
+            ("status.json", json!({"conditions": view.status.conditions, "cluster": status})),
             ("hosts.json", json!(hosts.as_ref().ok())),
             ("report.json", json!(report)),
         ];

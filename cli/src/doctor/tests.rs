@@ -7,7 +7,12 @@ use super::{
     hosts::{Etcd, Examination, Hosts},
 };
 
+use crate::status::View;
+
+type Harm = fn(&mut Patient);
+
 struct Patient {
+    manifest: View,
     cluster: Existing,
     hosts: Result<Hosts, String>,
     now: Timestamp,
@@ -22,7 +27,9 @@ impl Patient {
         cluster.inventory.snapshots = vec![serde_json::from_value(snapshot).unwrap()];
         let well = Examination { silent_peers: Some(Vec::new()), ..Default::default() };
         let hosts = cluster.blueprint.nodes().map(|(_, node)| (node.name.clone(), Ok(well.clone()))).collect();
-        let mut patient = Self { cluster, hosts: Ok(hosts), now };
+        let manifest =
+            View { namespace: String::new(), name: String::new(), current: true, status: Default::default() };
+        let mut patient = Self { manifest, cluster, hosts: Ok(hosts), now };
         patient.control().etcd = Some(Etcd { has_quorum: true, members: 1, ..Default::default() });
         patient.control().api_certificate_expiry = Some(now + SignedDuration::from_hours(8000));
         patient
@@ -37,8 +44,14 @@ impl Patient {
     }
 
     fn complaints(&self) -> Vec<String> {
-        let checks =
-            all(&ClusterStatus::default(), &self.cluster.blueprint, &self.cluster.inventory, &self.hosts, self.now);
+        let checks = all(
+            &self.manifest,
+            &ClusterStatus::default(),
+            &self.cluster.blueprint,
+            &self.cluster.inventory,
+            &self.hosts,
+            self.now,
+        );
         let complaints = checks.into_iter().filter(|check| check.verdict != Verdict::Ok);
         complaints.map(|check| format!("{:?} {} {}", check.verdict, check.area, check.finding)).collect()
     }
@@ -47,7 +60,8 @@ impl Patient {
 #[test]
 fn each_fault_gets_one_line_in_its_own_area() {
     assert_eq!(Patient::well().complaints(), [""; 0]);
-    let cases: [(&str, &str, fn(&mut Patient)); 11] = [
+    let cases: [(&str, &str, Harm); 12] = [
+        ("Warning status", "has not seen", |one| one.manifest.current = false),
         ("Failed hosts", "kubelet does not run", |one| one.control().stopped_units.push("kubelet".into())),
         ("Warning hosts", "/var is 91% full", |one| one.control().disk = (91, "/var".into())),
         ("Warning hosts", "-60 s off", |one| one.control().clock_skew = -60),

@@ -107,8 +107,12 @@ pub async fn run(connection: &Connection, options: Options) -> Result<ExitCode> 
     }
     match options.output {
         Some(PlanFormat::Markdown) => {
-            let problems =
-                file.report.problems.iter().map(|located| LocatedProblem { snippet: None, ..located.clone() });
+            // A value that is refused may be a secret in the wrong place, and a comment has more readers than the file.
+            let problems = file.report.problems.iter().map(|located| LocatedProblem {
+                snippet: None,
+                problem: Problem { value: None, ..located.problem.clone() },
+                ..located.clone()
+            });
             let verdict = if sections.is_empty() { "The manifests are not valid." } else { "The plan is denied." };
             let problems = Vec::from_iter(problems.map(|located| located.to_string()));
             let text = text::markdown((!file.report.is_valid()).then_some(verdict), &problems, &sections);
@@ -125,10 +129,11 @@ pub async fn run(connection: &Connection, options: Options) -> Result<ExitCode> 
             file.print_problems();
             for rule in deny {
                 let denied = changes.iter().filter(|change| breaks(change.item, *rule));
+                let harm = if *rule == Rule::DataLoss { "lose data with" } else { "destroy or replace" };
                 let denied = name_some(denied.map(|change| &change.item.object));
                 ensure!(
                     denied.is_empty(),
-                    "the plan is denied, since it would destroy or replace {denied}; {} [{rule}]",
+                    "the plan is denied, since it would {harm} {denied}; {} [{rule}]",
                     allowing(*rule)
                 );
             }
@@ -168,7 +173,8 @@ fn allowing(rule: Rule) -> String {
 
 fn denials<'a>(section: &'a Section, deny: &'a [Rule]) -> impl Iterator<Item = (usize, Problem)> + 'a {
     deny.iter().flat_map(move |&rule| {
-        let changes = section.preview.changes.iter().filter(|change| breaks(change, rule)).cloned().collect();
+        let denied = section.preview.changes.iter().filter(|change| breaks(change, rule));
+        let changes = denied.map(|change| Change { destructive: true, ..change.clone() }).collect();
         Preview { changes, holds: Vec::new() }.warnings().into_iter().map(move |warning| {
             (section.line, Problem { severity: Severity::Error, rule: Some(rule), remedy: allowing(rule), ..warning })
         })

@@ -47,11 +47,12 @@ impl BundleView {
 
     pub fn is_unready_in(&self, manifest: &View) -> bool {
         let mut entries = self.status.clusters.iter().filter(|entry| entry.manifest == manifest.name);
-        self.namespace == manifest.namespace && entries.any(|entry| entry.state != READY || self.is_refused())
+        self.namespace == manifest.namespace
+            && entries.any(|entry| entry.state != READY || self.is_refused() || !self.current)
     }
 
     pub fn is_failing(&self) -> bool {
-        self.is_refused() || self.status.state == "Failed"
+        self.current && (self.is_refused() || self.status.state == "Failed")
     }
 
     fn is_refused(&self) -> bool {
@@ -63,7 +64,11 @@ impl BundleView {
         let state = painted(if self.current { &status.state } else { "Unknown" });
         let count = format!("{}/{} clusters ready", status.ready_clusters, status.wanted_clusters);
         let mut lines = vec![line(format!("bundle {}  {count}  {state}", style(&id).bold()))];
-        let refusals = status.conditions.iter().filter(|_| self.is_refused()).flat_map(|one| one.message.lines());
+        let refusals = status
+            .conditions
+            .iter()
+            .filter(|one| one.type_ == READY && self.is_refused())
+            .flat_map(|one| one.message.lines());
         lines.extend(refusals.map(|refusal| line(format!("  {} {refusal}", style("error:").red()))));
         let unready: Vec<_> = status.clusters.iter().filter(|entry| entry.state != READY).collect();
         for entry in unready.iter().take(NAMED_CLUSTERS) {

@@ -26,7 +26,7 @@ use serde::Serialize;
 use self::{bundles::BundleView, view::Line};
 pub use self::{screen::Screen, view::View};
 use crate::{
-    management::Management,
+    management::{Denied, Management},
     output::{self, Format},
 };
 
@@ -115,7 +115,10 @@ pub async fn run(management: &Management, options: Options) -> Result<ExitCode> 
     // Listed first even for a watch, which would retry a wrong address or a refusal in silence.
     let mut views: Vec<View> = management.list(namespace).await?.iter().map(View::of).collect();
     // Whoever may read only manifests still gets their status.
-    let listed = bundles::list(management, namespace).await.inspect_err(|error| eprintln!("warning: {error:#}"));
+    let listed = match bundles::list(management, namespace).await {
+        Err(error) if options.exit_code && !error.is::<Denied>() => return Err(error),
+        listed => listed.inspect_err(|error| eprintln!("warning: {error:#}")),
+    };
     let (may_read_bundles, mut bundles) = (listed.is_ok(), listed.unwrap_or_default());
     if !options.watch {
         let place = namespace.map_or("any namespace".to_owned(), |namespace| format!("namespace {namespace}"));

@@ -97,7 +97,10 @@ pub async fn run(connection: &Connection, options: &Options) -> Result<()> {
 
 fn keep_latest<T: Send + Sync + 'static>(first: Vec<Arc<T>>, changes: BoxStream<'static, Vec<Arc<T>>>) -> Latest<T> {
     let (sender, latest) = watch::channel(first);
-    tokio::spawn(changes.for_each(move |all| std::future::ready(drop(sender.send_replace(all)))));
+    tokio::spawn(changes.for_each(move |all| {
+        sender.send_replace(all);
+        std::future::ready(())
+    }));
     latest
 }
 

@@ -41,6 +41,15 @@ fn a_copy_of_a_manifest_or_a_folder_with_none_is_refused() {
     let run = with_folder(&[("a.yaml", EXAMPLE), ("a copy.yaml", EXAMPLE)], "validate -f FOLDER");
     assert!(run.code == 1 && run.stderr.contains("a copy.yaml has one of the same name"), "{}", run.stderr);
     // It would otherwise plan the deletion of everything.
-    let run = with_folder(&[("deeper.yaml/a.yaml", EXAMPLE)], "plan -f FOLDER --from old.yaml");
-    assert!(run.code == 1 && run.stderr.contains("subfolders are not read"), "{}", run.stderr);
+    let run = with_folder(&[], "plan -f FOLDER --from old.yaml");
+    assert!(run.code == 1 && run.stderr.contains("has no .yaml"), "{}", run.stderr);
+}
+
+#[test]
+fn a_folder_that_another_tool_would_read_differently_is_refused() {
+    for (other, words) in [("deeper.yaml/b.yaml", "subfolders are not read"), ("kustomization.yaml", "kustomize build")]
+    {
+        let run = with_folder(&[("a.yaml", EXAMPLE), (other, EXAMPLE)], "plan -f FOLDER --from old.yaml");
+        assert!(run.code == 1 && run.stderr.contains(words), "{}", run.stderr);
+    }
 }

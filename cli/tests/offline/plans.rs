@@ -219,9 +219,14 @@ fn the_gate_on_data_passes_an_upgrade_and_stops_at_a_cluster_a_bundle_or_a_local
     expect(gated(&plain, &upgraded(&plain)), 0, "nodes will be drained.");
     expect(gated(&surging, &upgraded(&surging)), 0, "[drained first] [destructive]");
     expect(gated(&plain, &without(&plain, "Bundle")), 1, "bundle/app; undo that edit");
-    expect(gated(&plain, &without(&plain, MANIFEST)), 1, "destroy or replace cluster/");
+    expect(gated(&plain, &without(&plain, MANIFEST)), 1, "lose data with cluster/");
     let local = with_cluster(&surging, "storage", json!("local"));
     expect(gated(&local, &upgraded(&local)), 1, "[loses data]");
+    expect(gated(&local, &with_cluster(&local, "storage", json!("none"))), 1, "lose data with cluster/");
+    let longhorn = EXAMPLE.replace("version: 1.34.3", "version: 1.34.3\n        storage: longhorn");
+    let with_workers = |count: &str| plan_between(&longhorn, &longhorn.replace("count: 2", count), "--deny data-loss");
+    expect(with_workers("count: 1"), 0, "1 to destroy");
+    expect(with_workers("count: 0"), 1, "[loses data]");
 }
 
 #[test]
@@ -245,6 +250,9 @@ fn markdown_keeps_users_text_in_one_block_and_says_what_is_denied() {
         run.stdout
     );
     expect(run, 1, "[data-loss]");
+    let slip = with_compute(&Sample::new(), "preBootstrapCommands", json!("echo hunter2"));
+    let refused = plan_between(EXAMPLE, &slip.text(), "-o markdown").stdout;
+    assert!(refused.contains("preBootstrapCommands") && !refused.contains("hunter2"), "{refused}");
     let same = plan_between(EXAMPLE, EXAMPLE, "-o markdown");
     assert_eq!((same.code, &*same.stdout), (0, "**No changes.**\n"));
 }

@@ -57,7 +57,7 @@ pub async fn run(keelson: &Installation) -> Result<()> {
     expect(
         plan(keelson, &shrunk).await?,
         2,
-        &[&format!("node/{}", worker.name()), "shrinks from 1 to 0  [destructive]", "1 to destroy"],
+        &[&format!("node/{}", worker.name()), "shrinks from 1 to 0  [drained first]  [destructive]", "1 to destroy"],
     )?;
     expect(
         dry_run(keelson, &shrunk.0).await?,

@@ -93,7 +93,9 @@ impl Operator {
             let way_back = way_back(&object, &bundle::resource());
             refusals = vec![format!("the clusters keep its objects, since {cascade}; {way_back}")];
         }
-        let status = describe(&before, submission.generation, &refusals, deliveries);
+        // A Secret may still come by itself, as from another controller.
+        let needs_user = refusals.len() > lacks.len();
+        let status = describe(&before, submission.generation, &refusals, needs_user, deliveries);
         if status != before {
             write_status(&api, &bundle::resource(), &object, &status).await?;
         }
@@ -120,6 +122,7 @@ fn describe(
     before: &BundleStatus,
     generation: i64,
     refusals: &[String],
+    needs_user: bool,
     mut deliveries: Vec<Delivery>,
 ) -> BundleStatus {
     deliveries.sort_by(|one, other| (one.state, &one.cluster).cmp(&(other.state, &other.cluster)));
@@ -145,7 +148,7 @@ fn describe(
     let is_ready = if state == READY { "True" } else { "False" };
     let ready = condition(&before.conditions, generation, READY, is_ready, &state, &message);
     BundleStatus {
-        conditions: with_kstatus(&before.conditions, ready, state == REFUSED).collect(),
+        conditions: with_kstatus(&before.conditions, ready, needs_user).collect(),
         state,
         ready_clusters: count(|state| state == DeliveryState::Ready),
         wanted_clusters: count(|state| state != DeliveryState::Removing),

@@ -1,6 +1,6 @@
 //! What Claudie keeps of one InputManifest in its management cluster and its bucket. Nothing here writes.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, btree_map::Entry};
 
 use anyhow::{Context, Result, bail, ensure};
 use k8s_openapi::api::{
@@ -113,11 +113,12 @@ impl Installation {
     pub(super) async fn secrets_of(&self, spec: &Spec) -> Result<Secrets> {
         let mut secrets = Secrets::new();
         for used in spec.secret_uses() {
-            let (api, name) =
-                (Api::<v1::Secret>::namespaced(self.client.clone(), &used.secret_ref.namespace), &used.secret_ref.name);
-            if !secrets.contains_key(&used.secret_ref) {
-                let secret = ask(&format!("read Claudie's Secret {}", used.secret_ref), api.get(name)).await?;
-                secrets.insert(used.secret_ref, text_of(&secret));
+            if let Entry::Vacant(entry) = secrets.entry(used.secret_ref) {
+                let (named, verb) = (entry.key(), format!("read Claudie's Secret {}", entry.key()));
+                let secret =
+                    ask(&verb, Api::<v1::Secret>::namespaced(self.client.clone(), &named.namespace).get(&named.name))
+                        .await?;
+                entry.insert(text_of(&secret));
             }
         }
         Ok(secrets)

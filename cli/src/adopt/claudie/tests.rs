@@ -174,7 +174,8 @@ fn a_machine_behind_a_shared_address_has_its_ports_in_the_state() {
 
 #[test]
 fn a_cluster_in_the_middle_of_a_change_is_refused() {
-    let cases: [(&str, fn(&mut Sample)); 8] = [
+    type Spoil = fn(&mut Sample);
+    let cases: [(&str, Spoil); 8] = [
         ("pool control has other nodes", |sample| sample.written["nodePools"]["dynamic"][0]["count"] = json!(3)),
         ("pool rack has nodes that", |sample| {
             sample.written["kubernetes"]["clusters"][0]["pools"]["compute"] = json!([])

@@ -18,7 +18,7 @@ pub struct Change {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pool: Option<String>,
     pub destructive: bool,
-    /// It destroys a cluster, a Bundle's objects, or a node that has, or offline may have, the only copy of a volume.
+    /// It takes away a cluster, its storage, a Bundle's objects, or a node that may have the only copy of a volume.
     pub loses_data: bool,
     /// How many nodes are drained for it.
     pub drains: usize,

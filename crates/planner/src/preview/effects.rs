@@ -20,7 +20,15 @@ pub fn note(changes: &mut [Change], before: &Existing, after: &Blueprint) {
         |name: &String| cluster.pools.iter().any(|pool| pool.name == *name && pool.role != Role::Balancer);
     let upgraded = |pool: &Pool| pool.wanted_nodes().filter(|node| is_outdated(facts(node), &pool.version)).count();
     let earlier = BTreeSet::from_iter(cluster.pools.iter().map(|pool| &pool.id));
+    // A file does not say where the volumes are. Local ones stay on their nodes, and Longhorn moves its own in a drain.
+    let (storage, later) = (cluster.node_settings.storage, after.kubeadm().unwrap_or(cluster));
+    let has_workers = later.pools_of(Role::Compute).any(|pool| pool.wanted_nodes().next().is_some());
+    let strands_volumes = storage == Storage::Local || (storage == Storage::Longhorn && !has_workers);
     for change in changes {
+        if change.object.starts_with("cluster/") {
+            // Later files would no longer tell that nodes have volumes.
+            change.loses_data |= storage != Storage::None && later.node_settings.storage != storage;
+        }
         let Some(pool) = change.pool.as_ref().filter(|pool| has_members(pool)) else { continue };
         let node = change.object.strip_prefix("node/");
         if !change.destructive {
@@ -32,9 +40,8 @@ pub fn note(changes: &mut [Change], before: &Existing, after: &Blueprint) {
             change.drains = facts.is_some_and(|facts| facts.member.joined).into();
             change.loses_data = facts.is_some_and(may_hold_data);
         } else {
-            // A file does not say where the volumes are. Longhorn moves its replicas in a drain, and local volumes stay.
             change.drains = node.is_some().into();
-            change.loses_data = cluster.node_settings.storage == Storage::Local && is_compute(pool);
+            change.loses_data = strands_volumes && is_compute(pool);
         }
     }
 }

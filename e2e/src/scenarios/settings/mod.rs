@@ -82,8 +82,8 @@ pub async fn run(keelson: &Installation) -> Result<()> {
     let built = Instant::now();
     same(
         "the ignored status",
-        keelson.get(&["inputmanifest/local", "-n", "default"]).await?["status"].is_null(),
-        true,
+        keelson.get(&["inputmanifest/local", "-n", "default"]).await?["status"].take(),
+        json!({"observedGeneration": -1}),
     )?;
     let logs = keelson.keelson(&["logs", "local"]).text().await?;
     let creation: Vec<bool> = logs

@@ -26,6 +26,14 @@ use crate::{
 pub const FILE: &str = "adopted.yaml";
 pub const INSPECT: [&str; 6] = ["adopt", "inspect", "--from=admin.conf", "--name=local", "--out", FILE];
 pub const START: [&str; 7] = ["adopt", "start", "--from=admin.conf", "--ssh-key", SSH_KEY, "-f", FILE];
+pub const STEPS_OF_START: [(&str, &str); 6] = [
+    ("enrol", "ansibler"),
+    ("prepare", "ansibler"),
+    ("connect", "ansibler"),
+    ("extend_certificate", "kube-eleven"),
+    ("snapshot", "kube-eleven"),
+    ("observe", "kuber"),
+];
 pub const CONTAINERS: &str = "ctr --namespace k8s.io tasks list | awk '$3 == \"RUNNING\" { print $1 }' | sort";
 
 /// Runs the command, and kills the worker of each of these steps once.
@@ -79,15 +87,7 @@ pub async fn abort_one(keelson: &Installation, rack: &Rack) -> Result<()> {
     step("the adoption starts, and restarts no container");
     let containers = async || try_join_all(rack.hosts[..4].iter().map(|host| host.exec(CONTAINERS))).await;
     let running = containers().await?;
-    let kills = [
-        ("enrol", "ansibler"),
-        ("prepare", "ansibler"),
-        ("connect", "ansibler"),
-        ("extend_certificate", "kube-eleven"),
-        ("snapshot", "kube-eleven"),
-        ("observe", "kuber"),
-    ];
-    contains(&run_with_kills(keelson, &START, &kills).await?, &["is adopted on trial"])?;
+    contains(&run_with_kills(keelson, &START, &STEPS_OF_START).await?, &["is adopted on trial"])?;
     for host in &rack.hosts[..4] {
         contains(&host.exec("pgrep -ax kubelet").await?, &["/opt/keelson/"])?;
     }

@@ -20,7 +20,7 @@ use self::{
 };
 use super::{
     rack::await_ready,
-    trial::{CONTAINERS, FILE, identity_of, run_with_kills, same_lines},
+    trial::{CONTAINERS, FILE, STEPS_OF_START, identity_of, run_with_kills, same_lines},
     workload,
 };
 use crate::{
@@ -125,15 +125,7 @@ impl Takeover<'_> {
         let containers =
             async || try_join_all(built.nodes[..3].iter().map(|node| on_node(&node.container, CONTAINERS))).await;
         let running = containers().await?;
-        let kills = [
-            ("provision", "terraformer"),
-            ("enrol", "ansibler"),
-            ("prepare", "ansibler"),
-            ("connect", "ansibler"),
-            ("extend_certificate", "kube-eleven"),
-            ("snapshot", "kube-eleven"),
-            ("observe", "kuber"),
-        ];
+        let kills = [&[("provision", "terraformer")], &STEPS_OF_START[..]].concat();
         contains(&run_with_kills(keelson, &self.with_bucket(&START), &kills).await?, &["is adopted on trial"])?;
         keelson.keelson(&["plan", "-f", FILE, "--detailed-exitcode"]).text().await?;
         contains(&keelson.keelson(&["ssh", WORKER, "pgrep", "-ax", "kubelet"]).text().await?, &["/opt/keelson/"])?;
