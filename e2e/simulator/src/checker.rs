@@ -301,9 +301,7 @@ impl Checker {
     pub fn check_empty_plan(&self, record: Option<&Record>, draft: &Draft) -> Result<()> {
         let Record { intent, blueprint, inventory, .. } = record.context("the cluster has no record")?.clone();
         let existing = Existing { spec: intent.spec, blueprint, inventory, is_live: true };
-        let mut plan = preview(&draft.spec().context("the manifest is not valid")?, &[], &[existing]);
-        // Claudie's machines keep the firewalls that they came with.
-        plan.holds.retain(|hold| !hold.blocker.starts_with("Claudie has made"));
+        let plan = preview(&draft.spec().context("the manifest is not valid")?, &[], &[existing]);
         ensure!(plan == Default::default(), "the plan is not empty: {plan:?}");
         Ok(())
     }

@@ -169,6 +169,7 @@ impl Simulation {
     fn converge(&mut self) -> Result<()> {
         let deadline = self.now + TIME_TO_CONVERGE;
         loop {
+            self.replace_outdated_machines();
             let is_at_rest = self.manager.record.as_ref().is_none_or(|record| record.ready && record.tasks.is_empty());
             if is_at_rest && self.mismatch().is_none() && self.manager.record.is_none() == self.draft.is_deleted {
                 return Ok(());
@@ -185,7 +186,6 @@ impl Simulation {
             if waits().any(|wait| wait.reason == WaitReason::RepairHeld) {
                 self.delete_dead_machines();
             }
-            self.replace_walled_in_machines();
             self.restore_if_lost();
             self.resume_patching().into_iter().for_each(|deed| self.tell(|| deed));
             self.finish_rotation().into_iter().for_each(|deed| self.tell(|| deed));

@@ -55,9 +55,9 @@ impl Simulation {
         Ok(())
     }
 
-    /// What the notice tells the user to do when Claudie's firewalls lack a port that the API now needs.
-    pub(crate) fn replace_walled_in_machines(&mut self) {
-        let record = self.manager.record.iter().filter(|record| !record.ready && record.tasks.is_empty());
+    /// What the notice tells the user to do when Claudie's firewalls lack a port.
+    pub(crate) fn replace_outdated_machines(&mut self) {
+        let record = self.manager.record.iter().filter(|record| record.tasks.is_empty());
         let mut draft = self.draft.clone();
         for wait in record.flat_map(|record| &record.waits).map(|aged| &aged.wait) {
             if let (WaitReason::Drifted, Subject::Pool(id)) = (wait.reason, &wait.subject)
