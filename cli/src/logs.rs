@@ -74,9 +74,9 @@ fn part_of(task: &FinishedTask, node: Option<&NodeName>) -> Option<FinishedTask>
 }
 
 fn print(task: &FinishedTask) -> Result<()> {
-    let (worker, seconds) =
-        (tasks::of(task.step).worker.name(), task.finished_at.duration_since(task.started_at).as_secs_f64());
-    output::print(style(format!("{:.0}  {worker}: {}  ({seconds:.1} s)", task.started_at, task.description)).bold())?;
+    let worker = tasks::of(task.step).worker.name();
+    let length = output::seconds(task.finished_at.duration_since(task.started_at));
+    output::print(style(format!("{:.0}  {worker}: {}  ({length})", task.started_at, task.description)).bold())?;
     for (subject, text) in &task.output {
         let prefix = style(format!("  {subject} |")).dim();
         text.lines().try_for_each(|line| output::print(format_args!("{prefix} {line}")))?;

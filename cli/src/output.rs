@@ -7,6 +7,7 @@ use std::{
 
 use anyhow::Result;
 use clap::ValueEnum;
+use jiff::SignedDuration;
 use serde::Serialize;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -26,6 +27,10 @@ impl Format {
 
 pub fn yaml(value: &impl Serialize) -> Result<String> {
     Ok(serde_saphyr::to_string(value)?.trim_end().to_owned())
+}
+
+pub fn seconds(length: SignedDuration) -> String {
+    format!("{:.1} s", length.as_secs_f64())
 }
 
 /// `println!` would panic on `keelson ... | head`.

@@ -5,6 +5,8 @@ use jiff::{SignedDuration, Timestamp};
 use keelson_model::timeline::{Period, Timeline};
 use keelson_planner::tasks;
 
+use crate::output::seconds;
+
 const COLUMNS: usize = 40;
 /// Shorter steps would only crowd the picture.
 const SHORTEST_SHARE: f64 = 0.005;
@@ -43,10 +45,6 @@ pub fn lines(timeline: &Timeline, now: Timestamp) -> Vec<String> {
         lines.push(format!("No worker worked for {} ({:.1}%).", seconds(idle), 100.0 * share(idle)));
     }
     lines
-}
-
-fn seconds(length: SignedDuration) -> String {
-    format!("{:.1} s", length.as_secs_f64())
 }
 
 #[cfg(test)]

@@ -12,10 +12,13 @@ use keelson_planner::tasks;
 use serde_json::{Value, json};
 
 use super::picture;
-use crate::status::{
-    View,
-    bundles::BundleView,
-    fleet::{Row, brief},
+use crate::{
+    output::seconds,
+    status::{
+        View,
+        bundles::BundleView,
+        fleet::{Row, brief},
+    },
 };
 
 /// Without the report, which needs a right of its own, it has what the status says.
@@ -55,10 +58,6 @@ pub fn describe(
     shown["logs"] = report.history.iter().rev().map(|task| log(task, &age(task.finished_at))).collect();
     shown["timeline"] = json!(report.timeline.as_ref().map(|timeline| bars(timeline, status, now)));
     shown
-}
-
-fn seconds(length: SignedDuration) -> String {
-    format!("{:.1} s", length.as_secs_f64())
 }
 
 fn log(task: &FinishedTask, age: &str) -> Value {

@@ -80,7 +80,7 @@ pub struct ProvisionJob {
     pub gives_up: bool,
     /// The user has dealt with the leftovers up to this time.
     pub checked: Option<Timestamp>,
-    /// Claudie's state, gzipped and in base64. Only for an inherited stack, until the bucket has it.
+    /// Claudie's state, gzipped and in base64. Only for an inherited stack, until the adoption is committed.
     pub inherited_state: Option<Secret>,
 }
 
