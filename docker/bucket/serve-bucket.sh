@@ -6,7 +6,7 @@ shopt -s nullglob
 data=/data/.seaweedfs
 # With less free room than this, writes are refused. The rest is for deleting and compacting.
 reserve_mib=256
-seaweedfs='' door=''
+master='' seaweedfs='' door=''
 
 # shellcheck source=docker/bucket/carry-over.sh
 source /usr/local/lib/keelson/carry-over.sh
@@ -37,10 +37,18 @@ await_health() {
 }
 
 # It listens on loopback, since its own parts ask each other for no key.
+#
+# The master has a process of its own, so that the filer can be given the very name by which the master knows itself.
+# Under any other the filer is redirected and connects again. The master may then forget the new connection in place of
+# the old one, and a filer that hears of no volume frees no room when an object is deleted.
 start_seaweedfs() {
     WEED_MASTER_VOLUME_GROWTH_COPY_1=1 WEED_MASTER_MAINTENANCE_SCRIPTS='fs.log.purge -daysAgo=1' \
-        weed -logtostderr=true server -dir="$data" -ip=127.0.0.1 -ip.bind=127.0.0.1 \
-        -master.peers=none -master.telemetry=false -master.volumeSizeLimitMB=64 \
+        weed -logtostderr=true master -mdir="$data" -ip=127.0.0.1 -ip.bind=127.0.0.1 \
+        -peers=none -telemetry=false -volumeSizeLimitMB=64 &
+    master=$!
+    await_health "$master" 9333 /cluster/healthz
+    weed -logtostderr=true server -dir="$data" -ip=127.0.0.1 -ip.bind=127.0.0.1 \
+        -master=false -master.peers=127.0.0.1:9333.19333 \
         -volume.max=100000 -volume.minFreeSpace="${reserve_mib}MiB" \
         -s3 -s3.port=8333 -s3.iam=false -s3.port.iceberg=0 &
     seaweedfs=$!
@@ -59,8 +67,9 @@ stop() {
     [[ -z $door ]] || kill -- "-$door" || true
     sleep 2
     [[ -z $seaweedfs ]] || kill -KILL "$seaweedfs" || true
-    wait "$seaweedfs" "$door" 2>/dev/null || true
-    seaweedfs='' door=''
+    [[ -z $master ]] || kill -KILL "$master" || true
+    wait "$master" "$seaweedfs" "$door" 2>/dev/null || true
+    master='' seaweedfs='' door=''
 }
 
 # Returns when SeaweedFS needs a restart. It looks at the free room only at its start and each minute,
@@ -68,7 +77,7 @@ stop() {
 await_trouble() {
     local had_room=$1
     while sleep 2; do
-        [[ -e /proc/$seaweedfs && -e /proc/$door ]] || fail "SeaweedFS has ended; the lines above say why"
+        [[ -e /proc/$master && -e /proc/$seaweedfs && -e /proc/$door ]] || fail "SeaweedFS has ended; the lines above say why"
         link_volume_files
         if has_lost_volume_files; then
             return

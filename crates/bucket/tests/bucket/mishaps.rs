@@ -86,3 +86,12 @@ async fn a_full_volume_takes_writes_again_once_objects_are_deleted() {
     until("writes are taken", write).await;
     assert!(holds(&bucket, "kept", b"kept").await);
 }
+
+/// A filer that is redirected may lose its subscription to the volumes, and then frees no room.
+#[tokio::test]
+async fn the_filer_connects_to_the_master_only_once() {
+    let s3 = S3Server::start().await.unwrap();
+    let container = s3.exec("cat /etc/hostname").await.unwrap();
+    let log = std::process::Command::new("docker").args(["logs", &container]).output().unwrap().stderr;
+    assert_eq!(String::from_utf8_lossy(&log).matches("+ client .filer").count(), 1);
+}
