@@ -12,7 +12,7 @@ use tokio::time::{Instant, timeout_at};
 use crate::Host;
 
 /// Takes the tag as `$0`, then the command. It is one line with no backslash or `!`, so any login shell passes it on.
-const FRAME: &str = r#"unset BASH_ENV line; echo "$0 begin"; until [[ $line == "$0" ]]; do read -r line || exit; done; "$@"; echo "$0 end $?""#;
+const FRAME: &str = r#"unset BASH_ENV line; echo "$0 begin"; until [[ $line == "$0" ]]; do read -r line || exit; done; ("$@"); echo "$0 end $?""#;
 const START_DEADLINE: Duration = Duration::from_mins(1);
 /// A start-up file that waits for a line gets an empty one this often.
 const NUDGE: Duration = Duration::from_secs(1);
@@ -27,7 +27,7 @@ pub(crate) struct Exit {
 }
 
 impl Host {
-    /// Runs a program as root, and passes on its standard output as it comes.
+    /// Runs a program or a builtin of bash as root, and passes on its standard output as it comes.
     pub(crate) async fn run_command(
         &self,
         command: &[&str],

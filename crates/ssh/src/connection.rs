@@ -195,7 +195,11 @@ impl Host {
     /// The script goes in on standard input, so the secrets in it appear in no process list.
     pub(crate) async fn run_script(&self, script: &str, mut on_line: impl FnMut(&str)) -> Result<u32> {
         let mut line = Vec::new();
-        let running = self.run_command(&["bash", "-p", "-s"], script.as_bytes(), |output| {
+        // Bash reads a script from a pipe with a system call for each byte, but a given number of bytes at once.
+        // If the connection is cut before the last of them, nothing runs.
+        let reader = format!(r#"LC_ALL=C; IFS= read -rN {} script && eval "$script""#, script.len());
+        let command = ["eval", &reader];
+        let running = self.run_command(&command, script.as_bytes(), |output| {
             for &byte in output {
                 if byte == b'\n' {
                     on_line(&String::from_utf8_lossy(&std::mem::take(&mut line)));

@@ -84,7 +84,6 @@ impl Procedure {
         let mut inputs = self.inputs.clone();
         inputs.set_text("CLUSTER_ID", task.cluster_id.to_string());
         inputs.set_text("EPOCH", task.epoch.to_string());
-        // Bash reads a whole function before it runs any of it, so a cut connection runs nothing.
         let mut script = format!("main() {{\n{}{}", inputs.to_shell()?, scripts!("prelude.sh", "cleanup.sh"));
         if self.fenced {
             script.push_str("echo ::step lock the host\n");

@@ -14,7 +14,9 @@ restart_unit() { systemctl restart "$1" || fail_with_journal "$1"; }
 
 reload_unit() { systemctl reload-or-restart "$1" || fail_with_journal "$1"; }
 
-is_enabled() { [[ -L /etc/systemd/system/multi-user.target.wants/$NAME.service ]] || systemctl is-enabled --quiet "$NAME"; }
+is_linked() { [[ -L /etc/systemd/system/multi-user.target.wants/$NAME.service ]]; }
+
+is_enabled() { is_linked || systemctl is-enabled --quiet "$NAME"; }
 
 passes_check() { "$CHECK" "$NAME"; }
 
@@ -31,7 +33,7 @@ units_are_current() {
     holds_for_all each_handler passes_check && holds_for_all each_unit passes_check
 }
 
-enable_unit() { is_enabled || systemctl enable --quiet --no-reload "$NAME"; }
+enable_unit() { is_linked || systemctl enable --quiet --no-reload "$NAME"; }
 
 refresh_if_due() {
   ! is_protected "$NAME" || return 0
