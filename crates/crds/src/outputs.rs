@@ -67,11 +67,6 @@ pub fn labels_of_alias(manifest: &ManifestKey) -> BTreeMap<String, String> {
     [(ALIAS_LABEL.to_owned(), manifest.label())].into()
 }
 
-/// Selects all outputs of a manifest.
-pub fn selector(manifest: &ManifestKey) -> String {
-    format!("{MANIFEST_LABEL}={}", manifest.label())
-}
-
 /// Others may add labels to an output.
 pub fn is_own_label(key: &str) -> bool {
     key == PART_OF || key.starts_with("claudie.io/") || key.starts_with("keelson.io/")

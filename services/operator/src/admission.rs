@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, time::Duration};
 use anyhow::Result;
 use k8s_openapi::api::core::v1::ConfigMap;
 use keelson_crds::{
-    outputs::{Output, selector},
+    outputs::{MANIFEST_LABEL, Output},
     parts,
     report::ClusterReport,
     transfer::RESTORED,
@@ -16,11 +16,7 @@ use keelson_model::{
     provider::{Reference, Templates},
 };
 use keelson_planner::preview::{Existing, check_update, check_update_without_reports};
-use kube::{
-    Api, ResourceExt,
-    api::{DynamicObject, ListParams},
-    core::admission::AdmissionRequest,
-};
+use kube::{Api, ResourceExt, api::DynamicObject, core::admission::AdmissionRequest};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::{task::spawn_blocking, time::timeout};
@@ -30,6 +26,7 @@ use crate::{
     cascade::Cascade,
     consent::{self, Update},
     credentials::{Secrets, keys_of},
+    index::Selector,
     previews,
     secret_access::{SECRET, TEMPLATES},
     secret_cache::SecretCache,
@@ -168,7 +165,7 @@ impl Operator {
 
     pub(crate) async fn reports(&self, manifest: &ManifestKey) -> Result<Vec<ClusterReport>> {
         let reports = Api::<ConfigMap>::namespaced(self.client.clone(), &self.namespace);
-        let listed = reports.list(&ListParams::default().labels(&selector(manifest))).await?;
+        let listed = self.report_index.list(&reports, &Selector::new(MANIFEST_LABEL, manifest)).await?;
         let by_name: BTreeMap<String, ConfigMap> = listed.into_iter().map(|part| (part.name_any(), part)).collect();
         let unpack = |first: &ConfigMap| {
             ClusterReport::unpack(

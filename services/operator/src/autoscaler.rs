@@ -15,15 +15,13 @@ use keelson_model::{
     scaling::AUTOSCALER_NAME_SUFFIX,
     state::{ClusterState, ManifestState, Outputs},
 };
-use kube::{
-    Api, ResourceExt,
-    api::{ListParams, Patch},
-};
+use kube::{Api, ResourceExt, api::Patch};
 use serde_json::{Value, json};
 
 use crate::{
     Operator,
     controller::applying,
+    index::{self, Selector},
     installation::{AUTHORITY, LIFETIME, identity, is_fresh, text},
 };
 
@@ -39,9 +37,13 @@ impl Operator {
         outputs: &BTreeMap<String, Outputs>,
     ) -> Result<()> {
         let (deployments, secrets) = (self.own::<Deployment>(), self.own::<Secret>());
-        let owned = ListParams::default().labels(&format!("{OWNER}={}", manifest.label()));
+        let owned = Selector::new(OWNER, manifest);
+        let listed = match state.clusters.is_empty() {
+            true => index::search(&secrets, &owned).await?,
+            false => self.secret_index.list(&secrets, &owned).await?,
+        };
         let mut unwanted: BTreeMap<String, Secret> =
-            secrets.list(&owned).await?.into_iter().map(|secret| (secret.name_any(), secret)).collect();
+            listed.into_iter().map(|secret| (secret.name_any(), secret)).collect();
         let options = applying();
         for (name, cluster) in state.clusters.iter().filter(|(_, cluster)| cluster.spec.is_autoscaled()) {
             // An autoscaler drains nodes by itself, so it starts only after an adoption.
@@ -111,7 +113,9 @@ impl Operator {
         let files = json!({"cloud-config": config, "ca.crt": authority.certificate, "tls.crt": client.certificate, "tls.key": client.key});
         let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name, "labels": labels}, "stringData": files});
         let written = secrets.patch(name, &applying(), &Patch::Apply(secret)).await;
-        written.with_context(|| format!("cannot write Secret {name}"))
+        written
+            .inspect(|secret| self.secret_index.note_write(secret))
+            .with_context(|| format!("cannot write Secret {name}"))
     }
 
     fn autoscaler(&self, cluster: &ClusterState, image: &str, labels: &Value, name: &str, files: &Digest) -> Value {

@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use anyhow::{Context, Result};
-use futures::{Stream, StreamExt};
+use futures::{FutureExt, Stream, StreamExt, TryStreamExt};
 use keelson_model::names::ManifestKey;
 use kube::{
     Api, ResourceExt,
@@ -17,9 +17,15 @@ use kube::{
 };
 use serde::Serialize;
 use serde_json::json;
+use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
-use crate::{Operator, retries::Retries, rewind};
+use crate::{
+    Operator,
+    retries::Retries,
+    rewind,
+    turns::{Turns, is_edit},
+};
 
 const DEADLINE: Duration = Duration::from_mins(2);
 
@@ -51,38 +57,50 @@ impl Scope<'_> {
         let api = keelson_crds::api(&self.operator.client, self.namespace, &resource);
         let writer = Writer::new(resource.clone());
         let store = writer.as_reader();
-        let objects = rewind::watch(api, watcher::Config::default()).reflect(writer).applied_objects();
-        let controller = Controller::for_stream_with(objects, store, resource.clone());
-        let retries = Arc::new(Retries::default());
-        let reconcile = |cached: Arc<DynamicObject>, operator| {
-            let (key, retries) = (key_of(&cached), Arc::clone(&retries));
-            let reconciling = tokio::time::timeout(DEADLINE, reconcile(operator, key.clone()));
+        let (edited, edits) = futures::channel::mpsc::unbounded();
+        let (known, kind) = (store.clone(), resource.clone());
+        let note_edit = move |event: &watcher::Event<DynamicObject>| {
+            if let watcher::Event::Apply(object) = event
+                && is_edit(known.get(&ObjectRef::from_obj_with(object, kind.clone())).as_deref(), object)
+            {
+                let _ = edited.unbounded_send(key_of(object));
+            }
+        };
+        let events = rewind::watch(api, watcher::Config::default()).inspect_ok(note_edit);
+        let controller = Controller::for_stream_with(events.reflect(writer).applied_objects(), store, resource.clone());
+        let (retries, turns) = (Arc::new(Retries::default()), Arc::new(Turns::new(self.runners)));
+        let in_turn = |key: ManifestKey| {
+            let (operator, retries, turns) = (Arc::clone(self.operator), Arc::clone(&retries), Arc::clone(&turns));
             async move {
                 if let Some(remaining) = retries.remaining(&key) {
                     return Ok(Action::requeue(remaining));
                 }
-                let pause = reconciling.await.context("the API server is too slow").flatten().map_err(Failure)?;
+                let reconciled = turns.run(&key, async { timeout(DEADLINE, reconcile(operator, key.clone())).await });
+                let pause = reconciled.await.context("the API server is too slow").flatten().map_err(Failure)?;
                 retries.note_success(&key);
                 Ok(Action::requeue(pause))
             }
         };
+        // The controller has the same event, so it follows up on an edit and deals with its failure.
+        let edits = edits.take_until(self.stop.cancelled());
+        let edits = edits.for_each_concurrent(usize::from(self.runners), |key| in_turn(key).map(drop));
         let on_error = |object: Arc<DynamicObject>, failure: &Failure, _| {
             tracing::warn!(manifest = %key_of(&object), "{failure}");
             Action::requeue(retries.note_failure(&key_of(&object), &failure.0))
         };
         let triggers = triggers(controller.store());
-        controller
+        let rest = controller
             .with_config(controller::Config::default().concurrency(self.runners).debounce(debounce))
             .reconcile_on(triggers)
             .graceful_shutdown_on(self.stop.clone().cancelled_owned())
-            .run(reconcile, on_error, Arc::clone(self.operator))
+            .run(|cached, _| in_turn(key_of(&cached)), on_error, Arc::clone(self.operator))
             .for_each(|outcome| {
                 if let Err(controller::Error::QueueError(error)) = outcome {
                     tracing::warn!("cannot watch {}s, and will try again: {error}", resource.kind);
                 }
                 std::future::ready(())
-            })
-            .await;
+            });
+        tokio::join!(edits, rest);
     }
 }
 

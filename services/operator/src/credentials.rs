@@ -13,7 +13,7 @@ use crate::{
     Operator,
     secret_cache::{Data, SecretCache},
     secret_limits::{self, LENT_TO},
-    triggers::SecretKeys,
+    secret_users::SecretKeys,
 };
 
 const READS_AT_ONCE: usize = 16;

@@ -12,6 +12,7 @@ mod controller;
 mod credentials;
 mod events;
 mod evidence;
+mod index;
 mod installation;
 mod outputs;
 mod previews;
@@ -23,12 +24,14 @@ mod rewind;
 mod secret_access;
 mod secret_cache;
 mod secret_limits;
+mod secret_users;
 mod sharing;
 mod status;
 mod submission;
 mod templates;
 mod transfers;
 mod triggers;
+mod turns;
 mod webhook;
 
 use std::{sync::Arc, time::Duration};
@@ -43,7 +46,7 @@ use kube::{
 use tokio::sync::Semaphore;
 use tonic::service::Routes;
 
-use crate::{controller::Scope, secret_cache::SecretCache, triggers::Triggers};
+use crate::{controller::Scope, index::Index, secret_cache::SecretCache, triggers::Triggers};
 
 const CHECK_DEADLINE: Duration = Duration::from_secs(5);
 
@@ -57,6 +60,9 @@ struct Operator {
     request_slots: Arc<Semaphore>,
     triggers: Triggers,
     secret_cache: SecretCache,
+    /// Of every namespace.
+    secret_index: Index,
+    report_index: Index,
     published: published::Memory,
     previews: previews::Previews,
     review_secret_access: bool,
@@ -84,6 +90,8 @@ pub async fn serve(settings: keelson_settings::Operator) -> Result<()> {
         request_slots: Arc::new(Semaphore::new(requests::AT_ONCE)),
         triggers: Triggers::default(),
         secret_cache: SecretCache::default(),
+        secret_index: Index::default(),
+        report_index: Index::default(),
         published: published::Memory::default(),
         review_secret_access: settings.review_secret_access,
         default_templates: settings.default_templates.clone(),
@@ -124,7 +132,8 @@ pub async fn serve(settings: keelson_settings::Operator) -> Result<()> {
             operator.serve_transfers(),
             operator.keep_backups(settings.backups.as_ref().map(|backups| backups.every)),
             operator.sweep_requests(),
-            operator.triggers.follow_secrets(&operator.client, &operator.secret_cache)
+            operator.follow_reports(),
+            operator.triggers.follow_secrets(&operator.client, &operator.secret_cache, &operator.secret_index)
         )
     };
     tokio::join!(futures::future::join_all(controllers), stop.run_until_cancelled(watches));

@@ -3,12 +3,13 @@
 use std::{collections::BTreeMap, fmt::Debug};
 
 use anyhow::{Context, Result};
+use futures::StreamExt;
 use k8s_openapi::{
     ByteString, NamespaceResourceScope,
     api::core::v1::{ConfigMap, Secret},
 };
 use keelson_crds::{
-    outputs::{ALIAS_LABEL, Output, is_own_label, labels_of_alias, selector},
+    outputs::{ALIAS_LABEL, MANIFEST_LABEL, Output, is_own_label, labels_of_alias},
     parts,
     report::ClusterReport,
 };
@@ -20,15 +21,18 @@ use keelson_model::{
 };
 use kube::{
     Api, Resource, ResourceExt,
-    api::{ListParams, ObjectMeta, Patch},
+    api::{ObjectMeta, PartialObjectMeta, Patch},
+    runtime::{WatchStreamExt, watcher},
 };
 use serde::{Serialize, de::DeserializeOwned};
 
 use crate::{
     Operator,
     controller::applying,
+    index::{self, Index, Selector},
     published::{Object, Objects, Published},
     retries::ManagerError,
+    rewind,
 };
 
 /// A digest of the user's annotations, which tells them from those that others add.
@@ -54,6 +58,17 @@ impl Operator {
         });
         let copies = self.copies(state).map(|(secret, _)| secret);
         names.map(|name| SecretRef { name, namespace: self.namespace.clone() }).chain(copies)
+    }
+
+    pub(crate) async fn follow_reports(&self) {
+        let reports = Api::<PartialObjectMeta<ConfigMap>>::namespaced(self.client.clone(), &self.namespace);
+        let mut events = rewind::watch(reports, watcher::Config::default()).default_backoff().boxed();
+        while let Some(event) = events.next().await {
+            if let Err(error) = &event {
+                tracing::warn!("cannot watch ConfigMaps, and will try again: {error}");
+            }
+            self.report_index.follow(&event);
+        }
     }
 
     /// Fetches the outputs whose digest has changed. Returns false if some are gone, so that `state` is outdated.
@@ -113,19 +128,16 @@ impl Operator {
                 ..Default::default()
             }));
         }
-        let is_untouched = |(name, known): (&String, &Object)| {
-            known.version
-                == self.secret_cache.version(&SecretRef { name: name.clone(), namespace: self.namespace.clone() })
-        };
-        published.secrets.take_if(|known| !known.iter().all(is_untouched));
-        published.aliases.take_if(|known| !known.iter().all(is_untouched));
-        let (of_outputs, of_aliases) = (selector(manifest), format!("{ALIAS_LABEL}={}", manifest.label()));
+        let [of_outputs, of_aliases] = [MANIFEST_LABEL, ALIAS_LABEL].map(|label| Selector::new(label, manifest));
+        // After a manifest's last cluster there may be no further reconciliation, so the watch is not relied on.
+        let [secret_index, report_index] =
+            [&self.secret_index, &self.report_index].map(|index| (index, !state.clusters.is_empty()));
         tokio::try_join!(
-            self.synchronise(&of_outputs, secrets, |secret| &secret.data, &mut published.secrets),
-            self.synchronise(&of_outputs, reports, |report| &report.binary_data, &mut published.reports)
+            self.synchronise(secret_index, &of_outputs, secrets, |secret| &secret.data, &mut published.secrets),
+            self.synchronise(report_index, &of_outputs, reports, |report| &report.binary_data, &mut published.reports)
         )?;
-        let (aliases, warnings) = self.claim(manifest, aliases, published.aliases.as_ref()).await?;
-        self.synchronise(&of_aliases, aliases, |secret| &secret.data, &mut published.aliases).await?;
+        let (aliases, warnings) = self.claim(manifest, aliases, &of_aliases).await?;
+        self.synchronise(secret_index, &of_aliases, aliases, |secret| &secret.data, &mut published.aliases).await?;
         Ok(warnings)
     }
 
@@ -136,14 +148,15 @@ impl Operator {
         &self,
         manifest: &ManifestKey,
         aliases: Vec<Secret>,
-        known: Option<&Objects>,
+        selector: &Selector,
     ) -> Result<(Vec<Secret>, Vec<String>)> {
         let api = Api::<Secret>::namespaced(self.client.clone(), &self.namespace);
         let (mut own, mut warnings) = (Vec::new(), Vec::new());
+        let known = self.secret_index.find(selector, Some(&self.namespace)).unwrap_or_default();
         for alias in aliases {
             let name = alias.name_any();
             let failed = || format!("cannot write Secret {}/{name}", self.namespace);
-            let obstacle = if known.is_some_and(|known| known.contains_key(&name)) {
+            let obstacle = if known.keys().any(|known| known.name == name) {
                 None
             } else if name.len() > LONGEST_SECRET_NAME {
                 Some("the name is too long")
@@ -151,7 +164,7 @@ impl Operator {
                 (present.labels().get(ALIAS_LABEL) != Some(&manifest.label())).then_some("another Secret has the name")
             } else {
                 // Unlike an apply, this fails if someone else was faster.
-                api.create(&Default::default(), &alias).await.with_context(failed)?;
+                self.secret_index.note_write(&api.create(&Default::default(), &alias).await.with_context(failed)?);
                 None
             };
             match obstacle {
@@ -168,10 +181,11 @@ impl Operator {
     /// Makes `wanted` the only objects of their kind that the selector finds. It writes only what differs.
     async fn synchronise<K>(
         &self,
-        selector: &str,
+        (index, is_trusted): (&Index, bool),
+        selector: &Selector,
         wanted: Vec<K>,
         content: fn(&K) -> &Option<BTreeMap<String, ByteString>>,
-        known: &mut Option<Objects>,
+        known: &mut Objects,
     ) -> Result<()>
     where
         K: Resource<Scope = NamespaceResourceScope, DynamicType = ()> + Clone + Debug + Serialize + DeserializeOwned,
@@ -183,16 +197,20 @@ impl Operator {
             let own = object.annotations().get(ANNOTATED);
             Object { content: Digest::of_any(&(labels, own, content(object))), version: object.resource_version() }
         };
-        let mut present = match known.take() {
-            Some(known) => known,
-            None => {
-                let listed = api.list(&ListParams::default().labels(selector)).await;
-                listed
-                    .with_context(|| failed("list", "*"))?
-                    .iter()
-                    .map(|object| (object.name_any(), summary(object)))
-                    .collect()
-            }
+        let is_known = |shown: BTreeMap<SecretRef, Option<String>>| {
+            let shown = shown.iter().map(|(object, version)| (&object.name, version));
+            shown.eq(known.iter().map(|(name, object)| (name, &object.version)))
+        };
+        let mut present = if is_trusted && index.find(selector, Some(&self.namespace)).is_some_and(is_known) {
+            std::mem::take(known)
+        } else {
+            let listed =
+                if is_trusted { index.list(&api, selector).await } else { index::search(&api, selector).await };
+            listed
+                .with_context(|| failed("list", "*"))?
+                .iter()
+                .map(|object| (object.name_any(), summary(object)))
+                .collect()
         };
         let mut kept = Objects::new();
         for object in wanted {
@@ -201,10 +219,9 @@ impl Operator {
                 Some(present) => present,
                 None => {
                     let written = api.patch(&name, &applying(), &Patch::Apply(&object)).await;
-                    Object {
-                        content: wanted,
-                        version: written.with_context(|| failed("write", &name))?.resource_version(),
-                    }
+                    let written = written.with_context(|| failed("write", &name))?;
+                    index.note_write(&written);
+                    Object { content: wanted, version: written.resource_version() }
                 }
             };
             kept.insert(name, current);
@@ -215,7 +232,7 @@ impl Operator {
                 deleted => drop(deleted.with_context(|| failed("delete", name))?),
             }
         }
-        *known = Some(kept);
+        *known = kept;
         Ok(())
     }
 }

@@ -1,35 +1,29 @@
-//! What this replica knows to be in place for each manifest, which spares most reconciliations from listing a whole namespace.
+//! What this replica knows to be in place for each manifest, which spares most reconciliations from reading it again.
 
 use std::{
     collections::BTreeMap,
     sync::{Mutex, MutexGuard, PoisonError},
-    time::{Duration, Instant},
 };
 
 use keelson_model::{Digest, names::ManifestKey, state::Outputs};
-
-/// After that the objects are listed again, and so whatever someone else did to them is undone.
-const TRUSTED_FOR: Duration = Duration::from_mins(4);
 
 /// By name.
 pub type Objects = BTreeMap<String, Object>;
 
 pub struct Object {
     pub content: Digest,
+    /// The content is known only for as long as the watch shows this version.
     pub version: Option<String>,
 }
 
+#[derive(Default)]
 pub struct Published {
-    since: Instant,
     /// As fetched from the manager, by the cluster's name.
     pub outputs: BTreeMap<String, Outputs>,
-    /// `None` until they are listed.
-    pub secrets: Option<Objects>,
-    /// `None` until they are listed.
-    pub reports: Option<Objects>,
-    /// The Secrets under names without a hash. `None` until they are listed.
-    pub aliases: Option<Objects>,
-    pub may_have_autoscalers: bool,
+    pub secrets: Objects,
+    pub reports: Objects,
+    /// The Secrets under names without a hash.
+    pub aliases: Objects,
 }
 
 #[derive(Default)]
@@ -42,19 +36,7 @@ impl Memory {
 
     /// A reconciliation that fails does not give it back, so the next one assumes nothing.
     pub fn take(&self, manifest: &ManifestKey) -> Published {
-        let outputs = match self.entries().remove(manifest) {
-            Some(known) if known.since.elapsed() < TRUSTED_FOR => return known,
-            Some(known) => known.outputs,
-            None => BTreeMap::new(),
-        };
-        Published {
-            since: Instant::now(),
-            outputs,
-            secrets: None,
-            reports: None,
-            aliases: None,
-            may_have_autoscalers: true,
-        }
+        self.entries().remove(manifest).unwrap_or_default()
     }
 
     pub fn keep(&self, manifest: &ManifestKey, published: Published) {

@@ -17,12 +17,12 @@ use crate::{
     answers::{Answer, fingerprint},
     controller::{Scope, get_with_finalizer, set_finalizer, write_status},
     credentials::merge,
+    secret_users::SecretKeys,
     status::{self, Refusal},
     submission::{RECHECK_REFUSED, RESYNC, Submitted},
-    triggers::SecretKeys,
 };
 
-/// Lets a burst of changes cost one status write.
+/// Lets a burst of progress cost one status write. An edit does not wait for it.
 const DEBOUNCE: Duration = Duration::from_millis(50);
 
 pub async fn control(scope: Scope<'_>) {
@@ -114,18 +114,10 @@ impl Operator {
             return Ok(None);
         }
         let of_aliases = self.publish_outputs(key, &manifest.uid().unwrap_or_default(), state, &mut published).await?;
-        let mut of_autoscalers = None;
-        let is_autoscaled = state.clusters.values().any(|cluster| cluster.spec.is_autoscaled());
-        if is_autoscaled || published.may_have_autoscalers {
-            let outcome = self.run_autoscalers(key, state, &published.outputs).await;
-            published.may_have_autoscalers = is_autoscaled || outcome.is_err();
-            match outcome {
-                Err(error) if !answer.is_deleted_by_user => {
-                    of_autoscalers = Some(format!("cannot deploy an autoscaler: {error:#}"));
-                }
-                outcome => outcome?,
-            }
-        }
+        let of_autoscalers = match self.run_autoscalers(key, state, &published.outputs).await {
+            Err(error) if !answer.is_deleted_by_user => Some(format!("cannot deploy an autoscaler: {error:#}")),
+            outcome => outcome.map(|()| None)?,
+        };
         let mut warnings = self.share(key, state, &published.outputs).await?;
         self.published.keep(key, published);
         let has_refused_copy = !warnings.is_empty();

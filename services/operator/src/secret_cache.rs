@@ -44,10 +44,6 @@ impl SecretCache {
         self.entries().clear();
     }
 
-    pub fn version(&self, secret: &SecretRef) -> Option<String> {
-        self.entries().get(secret)?.version.clone()
-    }
-
     pub fn get(&self, secret: &SecretRef) -> Option<Data> {
         self.entries().get(secret)?.data.clone()
     }

@@ -11,11 +11,16 @@ use keelson_model::{
     state::{ClusterState, ManifestState, Outputs},
 };
 use kube::{
-    Api, ResourceExt,
-    api::{ListParams, ObjectMeta, Patch},
+    Api,
+    api::{ObjectMeta, PartialObjectMeta, Patch},
 };
 
-use crate::{Operator, controller::applying, outputs};
+use crate::{
+    Operator,
+    controller::applying,
+    index::{self, Selector},
+    outputs,
+};
 
 const ROLE: &str = "keelson-kubeconfig-sharing";
 
@@ -47,13 +52,15 @@ impl Operator {
         if state.clusters.values().all(|cluster| cluster.blueprint.managed().is_none()) {
             return Ok(Vec::new());
         }
-        let own = ListParams::default().labels(&format!("{SHARED_LABEL}={}", manifest.label()));
-        let listed =
-            Api::<Secret>::all(self.client.clone()).list_metadata(&own).await.context("cannot list Secrets")?;
-        let mut surplus: BTreeSet<SecretRef> = listed
-            .iter()
-            .map(|secret| SecretRef { name: secret.name_any(), namespace: secret.namespace().unwrap_or_default() })
-            .collect();
+        let own = Selector::new(SHARED_LABEL, manifest);
+        let mut surplus: BTreeSet<SecretRef> = match self.secret_index.find(&own, None) {
+            // A cluster that is changing may be gone before the watch has caught up.
+            Some(shown) if state.clusters.values().all(|cluster| cluster.ready) => shown.into_keys().collect(),
+            _ => {
+                let listed = index::search(&Api::<PartialObjectMeta<Secret>>::all(self.client.clone()), &own).await;
+                listed.context("cannot list Secrets")?.iter().map(index::name_of).collect()
+            }
+        };
         let api = |secret: &SecretRef| Api::<Secret>::namespaced(self.client.clone(), &secret.namespace);
         let mut warnings = Vec::new();
         for (secret, cluster) in Vec::from_iter(self.copies(state)) {

@@ -22,8 +22,8 @@ use crate::{
     credentials::{Secrets, keys_of, merge},
     retries::ManagerError,
     rewind,
+    secret_users::SecretKeys,
     status::{self, Refusal, RefusalReason},
-    triggers::SecretKeys,
 };
 
 /// Only a safety net: every change also arrives as a trigger.

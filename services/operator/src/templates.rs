@@ -13,7 +13,7 @@ use kube::{
 };
 use serde_json::json;
 
-use crate::{Operator, controller::applying, rewind};
+use crate::{Operator, controller::applying, index::Index, rewind};
 
 const RETRY: Duration = Duration::from_secs(5);
 
@@ -72,11 +72,14 @@ impl Operator {
     /// They are few and seldom edited, so every manifest is submitted again.
     pub(crate) async fn follow_templates(&self) {
         let api = Api::<DynamicObject>::all_with(self.client.clone(), &keelson_crds::template_reference());
-        let mut templates = rewind::watch(api, watcher::Config::default()).default_backoff().touched_objects().boxed();
-        while let Some(template) = templates.next().await {
-            match template {
-                Ok(_) => self.triggers.resubmit_all(),
-                Err(error) => tracing::warn!("cannot watch TemplateGitReferences, and will try again: {error}"),
+        let mut events = rewind::watch(api, watcher::Config::default()).default_backoff().boxed();
+        let index = Index::default();
+        while let Some(event) = events.next().await {
+            if let Err(error) = &event {
+                tracing::warn!("cannot watch TemplateGitReferences, and will try again: {error}");
+            }
+            if !index.follow(&event).is_empty() {
+                self.triggers.resubmit_all();
             }
         }
     }

@@ -1,7 +1,6 @@
 //! What, besides an edit, makes the operator reconcile a manifest: the manager, and its Secrets.
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
     sync::{Mutex, MutexGuard, PoisonError},
     time::Duration,
 };
@@ -24,13 +23,16 @@ use kube::{
 use tokio::sync::broadcast;
 use tokio_stream::wrappers::BroadcastStream;
 
-use crate::{answers::Answers, rewind, secret_cache::SecretCache};
+use crate::{
+    answers::Answers,
+    index::{Index, name_of},
+    rewind,
+    secret_cache::SecretCache,
+    secret_users::{SecretKeys, SecretUsers},
+};
 
 const BACKLOG: usize = 4096;
 const RECONNECT_PAUSE: Duration = Duration::from_millis(500);
-
-/// The keys that are read from each Secret. None are read from an output, which is only watched.
-pub type SecretKeys = BTreeMap<SecretRef, BTreeSet<String>>;
 
 #[derive(Clone)]
 enum Trigger {
@@ -42,7 +44,7 @@ pub struct Triggers {
     /// A trigger updates or drops the manifest's entry here before it fires.
     pub answers: Answers,
     sender: broadcast::Sender<Trigger>,
-    secrets: Mutex<BTreeMap<ManifestKey, SecretKeys>>,
+    secrets: Mutex<SecretUsers>,
     manager_failure: Mutex<Option<String>>,
 }
 
@@ -97,20 +99,16 @@ impl Triggers {
         let _ = self.sender.send(Trigger::All);
     }
 
-    fn secrets(&self) -> MutexGuard<'_, BTreeMap<ManifestKey, SecretKeys>> {
+    fn secrets(&self) -> MutexGuard<'_, SecretUsers> {
         self.secrets.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub fn secrets_of(&self, manifest: &ManifestKey) -> SecretKeys {
-        self.secrets().get(manifest).cloned().unwrap_or_default()
+        self.secrets().secrets_of(manifest)
     }
 
     pub fn watch_secrets(&self, manifest: &ManifestKey, secrets: SecretKeys) {
-        if secrets.is_empty() {
-            self.secrets().remove(manifest);
-        } else {
-            self.secrets().insert(manifest.clone(), secrets);
-        }
+        self.secrets().set(manifest, secrets);
     }
 
     fn manager_failure(&self) -> MutexGuard<'_, Option<String>> {
@@ -142,35 +140,28 @@ impl Triggers {
     }
 
     /// Watches names only, so the operator never holds the cluster's other Secrets.
-    pub async fn follow_secrets(&self, client: &Client, cache: &SecretCache) {
+    pub async fn follow_secrets(&self, client: &Client, cache: &SecretCache, index: &Index) {
         let secrets = rewind::watch(Api::<PartialObjectMeta<Secret>>::all(client.clone()), watcher::Config::default());
-        let mut events = secrets.default_backoff().boxed();
-        let reference = |secret: &PartialObjectMeta<Secret>| SecretRef {
-            name: secret.name_any(),
-            namespace: secret.namespace().unwrap_or_default(),
-        };
+        let (mut events, mut has_listed) = (secrets.default_backoff().boxed(), false);
         while let Some(event) = events.next().await {
-            match event {
+            match &event {
                 Ok(Event::Init) => cache.clear(),
-                Ok(Event::InitApply(secret)) => cache.note_version(reference(&secret), secret.resource_version()),
-                Ok(Event::InitDone) => self.resubmit_all(),
-                Ok(Event::Apply(secret)) => {
-                    cache.note_version(reference(&secret), secret.resource_version());
-                    self.trigger_users_of(&reference(&secret));
+                Ok(Event::InitApply(secret) | Event::Apply(secret)) => {
+                    cache.note_version(name_of(secret), secret.resource_version());
                 }
-                Ok(Event::Delete(secret)) => {
-                    cache.note_deletion(&reference(&secret));
-                    self.trigger_users_of(&reference(&secret));
-                }
+                Ok(Event::Delete(secret)) => cache.note_deletion(&name_of(secret)),
+                // What was read before the first listing may be gone already.
+                Ok(Event::InitDone) if !std::mem::replace(&mut has_listed, true) => self.resubmit_all(),
+                Ok(Event::InitDone) => {}
                 Err(error) => tracing::warn!("cannot watch Secrets, and will try again: {error}"),
             }
+            index.follow(&event).iter().for_each(|secret| self.trigger_users_of(secret));
         }
     }
 
     fn trigger_users_of(&self, secret: &SecretRef) {
-        for (manifest, secrets) in self.secrets().iter() {
-            let Some(keys) = secrets.get(secret) else { continue };
-            if !keys.is_empty() {
+        for (manifest, is_reader) in self.secrets().users_of(secret) {
+            if is_reader {
                 self.answers.forget(manifest);
             }
             let _ = self.sender.send(Trigger::One(manifest.clone()));
