@@ -7,9 +7,26 @@ version=v$1 etcd=$2 coredns=$3
 release=/opt/keelson/kubernetes/$version
 token=plain0.$(od -An -N8 -tx1 /dev/urandom | tr -d ' ')
 kubectl="kubectl --kubeconfig /etc/kubernetes/admin.conf"
-controller_flags=''
-[[ ${TF_VAR_tuned:?} == false ]] ||
-    controller_flags='{name: leader-elect-retry-period, value: 1s}, {name: kube-api-qps, value: "100"}, {name: kube-api-burst, value: "200"}'
+ciphers=$(printf 'TLS_ECDHE_%s,' {ECDSA,RSA}_WITH_{AES_128_GCM_SHA256,AES_256_GCM_SHA384,CHACHA20_POLY1305_SHA256})
+
+# flags NAME=VALUE...: as kubeadm's extraArgs.
+flags() {
+    local flag
+    for flag; do printf '{name: %s, value: "%s"}, ' "${flag%%=*}" "${flag#*=}"; done
+}
+
+# Tuned, the cluster has Keelson's tunings and its hardening.
+is_tuned=${TF_VAR_tuned:?}
+api_flags='' api_volumes='' controller_flags='' scheduler_flags=''
+if $is_tuned; then
+    api_flags=$(flags audit-log-{maxage=30,maxbackup=10,maxsize=100,path=/var/log/audit/audit.log} profiling=false \
+        audit-policy-file=/etc/hardening/audit-policy.yaml encryption-provider-config=/etc/hardening/encryption.yaml \
+        kubelet-certificate-authority=/etc/kubernetes/pki/ca.crt "tls-cipher-suites=${ciphers%,}")
+    api_volumes='{name: hardening, hostPath: /etc/hardening, mountPath: /etc/hardening, readOnly: true},'
+    api_volumes+='{name: audit, hostPath: /var/log/audit, mountPath: /var/log/audit, pathType: DirectoryOrCreate}'
+    controller_flags=$(flags leader-elect-retry-period=1s kube-api-{qps=100,burst=200} profiling=false terminated-pod-gc-threshold=12500)
+    scheduler_flags=$(flags profiling=false)
+fi
 
 on() {
     ssh -F /dev/null -i key -o BatchMode=yes -o StrictHostKeyChecking=no -o UserKnownHostsFile=/dev/null -o LogLevel=ERROR \
@@ -82,7 +99,15 @@ registration='nodeRegistration: {imagePullPolicy: Never, ignorePreflightErrors: 
 
 initialise() {
     on "$1" bash -e >/dev/null <<SCRIPT
-mkdir /root/patches
+mkdir -m 700 /root/patches /etc/hardening
+cat >/etc/hardening/audit-policy.yaml <<'FILE'
+$(<audit-policy.yaml)
+FILE
+cat >/etc/hardening/encryption.yaml <<FILE
+apiVersion: apiserver.config.k8s.io/v1
+kind: EncryptionConfiguration
+resources: [{resources: [secrets], providers: [{secretbox: {keys: [{name: key, secret: "$(head -c 32 /dev/urandom | base64)"}]}}]}]
+FILE
 echo 'spec: {template: {spec: {containers: [{name: coredns, readinessProbe: {periodSeconds: 1}}]}}}' >/root/patches/corednsdeployment.yaml
 cat >/root/kubeadm.yaml <<FILE
 apiVersion: kubeadm.k8s.io/v1beta4
@@ -96,7 +121,8 @@ apiVersion: kubeadm.k8s.io/v1beta4
 kind: ClusterConfiguration
 kubernetesVersion: $version
 encryptionAlgorithm: ECDSA-P256
-apiServer: {certSANs: [${addresses[0]}]}
+apiServer: {certSANs: [${addresses[0]}], extraArgs: [$api_flags], extraVolumes: [$api_volumes]}
+scheduler: {extraArgs: [$scheduler_flags]}
 controllerManager: {extraArgs: [$controller_flags]}
 etcd: {local: {imageTag: $etcd-0}}
 dns: {imageTag: v$coredns}
@@ -104,6 +130,7 @@ dns: {imageTag: v$coredns}
 apiVersion: kubelet.config.k8s.io/v1beta1
 kind: KubeletConfiguration
 cgroupDriver: systemd
+serverTLSBootstrap: $is_tuned
 resolvConf: /dev/null
 failSwapOn: false
 imageGCHighThresholdPercent: 100
@@ -137,7 +164,15 @@ kubeadm join --config /root/kubeadm.yaml
 SCRIPT
 }
 
+# The API server trusts a kubelet only once its request for a certificate is approved.
+certify_kubelets() {
+    local requests="$kubectl get csr --field-selector spec.signerName=kubernetes.io/kubelet-serving --output name"
+    on "$1" "until names=(\$($requests)); ((\${#names[@]} >= 3)); do sleep 0.15; done
+        $kubectl certificate approve \${names[*]}" >/dev/null
+}
+
 become_ready() {
+    ! $is_tuned || certify_kubelets "$1"
     on "$1" "until $kubectl get nodes node-2 node-3 2>/dev/null; do sleep 0.15; done
         $kubectl wait --for=condition=Ready nodes --all --timeout=2m &&
         $kubectl -n kube-system wait --for=jsonpath={.status.readyReplicas} deployment/coredns --timeout=2m" >/dev/null

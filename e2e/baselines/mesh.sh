@@ -1,9 +1,10 @@
 #!/usr/bin/env bash
 # A baseline of `./dev bench hosts`: all hosts in parallel, over one connection apiece.
 set -euo pipefail
+config=$1
 mapfile -t hosts <inventory
 
-on() { ssh -o ControlMaster=auto -o ControlPersist=60 -o ControlPath=/run/sockets/%h "${hosts[$1]}" "$2"; }
+on() { ssh -F "$config" -o ControlMaster=auto -o ControlPersist=60 -o ControlPath=/run/sockets/%n "${hosts[$1]}" "$2"; }
 
 each() {
     local host job jobs=()

@@ -41,6 +41,15 @@ impl Installation {
         docker::command(["inspect", format, &self.stack.container(service).await?]).text().await
     }
 
+    /// Replaces one service's container. `keelson up` would also bring back the workers that mocks have replaced.
+    pub async fn restart_with(&self, service: &str, variable: &str, value: &str) -> Result<()> {
+        let path = self.stack.kubeconfig().with_file_name("compose.override.yaml");
+        let mut overrides: serde_json::Value = serde_json::from_slice(&std::fs::read(&path)?)?;
+        overrides["services"][service]["environment"][variable] = value.into();
+        std::fs::write(path, overrides.to_string())?;
+        self.stack.compose().await?.args(["up", "--detach", "--no-deps", service]).text().await.map(drop)
+    }
+
     pub async fn database(&self) -> Result<mongodb::Database> {
         let url = self.stack.database_url().await?;
         Ok(mongodb::Client::with_uri_str(url.expose_secret()).await?.database("keelson"))

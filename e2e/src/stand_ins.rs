@@ -74,7 +74,10 @@ pub async fn replace_terraformer(keelson: &Installation, handler: impl Handler<J
 }
 
 async fn remove(keelson: &Installation, worker: Worker) -> Result<()> {
-    docker::command(["rm", "--force"]).args(keelson.stack.containers(worker.name()).await?).text().await.map(drop)
+    for container in keelson.stack.containers(worker.name()).await? {
+        docker::command(["rm", "--force", &container]).text().await?;
+    }
+    Ok(())
 }
 
 async fn start<H: Handler, S: Settings>(

@@ -99,11 +99,13 @@ impl<'a> Script<'a> {
         fs::write(folder.join("terraform.tfvars.json"), variables.to_string())?;
         fs::write(folder.join("main.tf"), include_str!("../../baselines/nodes.tf"))?;
         fs::write(folder.join("create.sh"), include_str!("../../baselines/create.sh"))?;
+        let audit_policy = include_str!("../../../services/kube-eleven/templates/audit-policy.yaml");
+        fs::write(folder.join("audit-policy.yaml"), audit_policy)?;
         tofu.command(&folder, &["init", "-plugin-dir"]).arg(&tofu.mirror).text().await?;
         Ok(Self { keelson, tofu, folder })
     }
 
-    /// Tuned, it has Keelson's CPU shares and controller flags, so that only the orchestration differs.
+    /// Tuned, it has Keelson's CPU shares, controller flags and hardening, so that only the orchestration differs.
     async fn create(&self, is_tuned: bool) -> Result<f64> {
         let cluster = Cluster { kubectl: self.keelson.stack.kubectl(), kubeconfig: self.folder.join("kubeconfig") };
         let script = Process::new("bash").arg("create.sh").args([LOCAL_KUBERNETES, LOCAL_ETCD, LOCAL_COREDNS]);

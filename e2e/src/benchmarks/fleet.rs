@@ -1,9 +1,12 @@
-//! 1,000 clusters of ten nodes, and 100. The workers are stand-ins that answer at once.
+//! 1,000 clusters of ten nodes, and 10,000. The workers are mocks that answer at once.
 
 use std::{
     collections::BTreeSet,
     ops::Range,
-    sync::Arc,
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering},
+    },
     time::{Duration, Instant},
 };
 
@@ -17,14 +20,14 @@ use kube::{
     api::{DynamicObject, Patch, PatchParams},
     runtime::{WatchStreamExt, watcher},
 };
+use mongodb::bson::{Document, doc};
 use serde_json::json;
 use tokio::{sync::watch, time::timeout};
 use tokio_util::sync::DropGuard;
 
 use super::{
-    ROUNDS,
     figure::{Figure, Series},
-    usage::{Program, database_writes},
+    usage::{CpuMeter, Program, database_writes},
 };
 use crate::{
     checks::{TIMEOUT, eventually, same, step},
@@ -33,63 +36,68 @@ use crate::{
     stand_ins::{Referee, replace_workers},
 };
 
-const LARGE: usize = 1000;
-const SMALL: usize = 100;
+const FLEET: usize = 1000;
+const LARGE_FLEET: usize = 10_000;
 const WORKERS: usize = 9;
-/// In each round, so that a series has 200 in all.
-const CHANGES: usize = 200usize.div_ceil(ROUNDS);
+const CHANGES: usize = 200;
 /// The manifest that is edited, and the one whose hosts always fail.
 const EDITED: usize = 0;
-const FAILING: usize = 9999;
+const FAILING: usize = 99_999;
 const FAILING_WORKERS: usize = 99;
 /// The longest pause between two of the operator's looks at a manifest.
 const REST: Duration = Duration::from_mins(10);
 const SLICE: Duration = Duration::from_secs(10);
-const SERVERS: [&str; 6] = ["manager", "operator", "mongodb", "nats", "apiserver", "etcd"];
+/// A drift check each minute, which is more than two cores can do for the whole fleet.
+const CEASELESS_DRIFT_CHECKS: &str = "3";
 
 pub async fn run(keelson: &Installation) -> Result<Vec<Figure>> {
-    let [mut large, mut small] = [LARGE, SMALL].map(|count| Series::new(format!("{count} clusters"), "s"));
-    let [mut alone, mut among, mut beside_failure] = ["one cluster", "1000 clusters", "1000 and one that fails"]
-        .map(|name| Series::new(format!("a claim with {name}"), "ms"));
-    let (mut memory, mut figures) = (Series::new("the manager at its peak", "MiB"), Vec::new());
-    for round in 1..=ROUNDS {
-        let fleet = Fleet::start(keelson).await?;
-        small.add_aloud(fleet.build(1..SMALL + 1).await?);
-        fleet.stop().await?;
+    let mut fleet = Fleet::start(keelson).await?;
+    let mut figures = vec![Figure::plain(fleet.time_changes("one cluster").await?)];
+    figures.push(Figure::plain(fleet.grow_to(FLEET).await?));
+    figures.push(Figure::never_above(&fleet.time_changes("1000 clusters").await?, 1000.0));
+    figures.extend(fleet.rest().await?);
+    fleet.add_failing().await?;
+    figures.push(Figure::never_above(&fleet.time_changes("1000 and one that fails").await?, 1000.0));
+    figures.push(Figure::never_above(&fleet.peak_memory().await?, 256.0));
+    figures.extend(fleet.time_changes_among_drift_checks().await?);
+    fleet.stop().await.map(|()| figures)
+}
 
-        let fleet = Fleet::start(keelson).await?;
-        fleet.time_changes(&mut alone).await?;
-        large.add_aloud(fleet.build(1..LARGE + 1).await?);
-        fleet.time_changes(&mut among).await?;
-        fleet.add_failing().await?;
-        fleet.time_changes(&mut beside_failure).await?;
-        if round == ROUNDS {
-            figures = fleet.rest().await?;
-        }
-        memory.add_aloud(Program::of(keelson, "manager").await?.peak_mib()?);
-        fleet.stop().await?;
-    }
-    figures.extend([
-        Figure::plain(&alone),
-        Figure::never_above(&beside_failure, 1000.0),
-        Figure::never_above(&among, 1000.0),
-        Figure::never_above(&memory, 256.0),
+pub async fn size(keelson: &Installation) -> Result<Vec<Figure>> {
+    let fleet = Fleet::start(keelson).await?;
+    let small = fleet.grow_to(FLEET).await?;
+    fleet.stop().await?;
+
+    let fleet = Fleet::start(keelson).await?;
+    let large = fleet.grow_to(LARGE_FLEET).await?;
+    let operator = Program::of(keelson, "operator").await?.peak_mib()?;
+    let figures = vec![
         Figure::at_most_times(&large, 11.0, &small),
-    ]);
-    Ok(figures)
+        Figure::never_above(&fleet.peak_memory().await?, 256.0),
+        Figure::plain(format!("the operator at its peak {operator:.0} MiB")),
+    ];
+    fleet.stop().await.map(|()| figures)
 }
 
 fn name(number: usize) -> String {
-    format!("c{number:04}")
+    format!("c{number:05}")
 }
 
-/// Tells when a terraformer last claimed a task of the edited manifest.
-struct Claims(watch::Sender<Instant>);
+/// What the terraformers have claimed.
+struct Claims {
+    /// When they last claimed a task of the edited manifest.
+    of_edited: watch::Sender<Instant>,
+    of_others: AtomicUsize,
+}
 
 impl Referee for Claims {
     fn on_claim(&self, worker: Worker, task: &Task) {
-        if worker == Worker::Terraformer && task.cluster.manifest.name == name(EDITED) {
-            self.0.send_replace(Instant::now());
+        match worker {
+            Worker::Terraformer if task.cluster.manifest.name == name(EDITED) => {
+                self.of_edited.send_replace(Instant::now());
+            }
+            Worker::Terraformer => _ = self.of_others.fetch_add(1, Ordering::Relaxed),
+            _ => {}
         }
     }
 
@@ -103,16 +111,17 @@ struct Fleet<'a> {
     keelson: &'a Installation,
     manifests: Api<DynamicObject>,
     template: Manifest,
-    claims: watch::Sender<Instant>,
+    claims: Arc<Claims>,
     workers: DropGuard,
 }
 
 impl<'a> Fleet<'a> {
     async fn start(keelson: &'a Installation) -> Result<Self> {
-        let ((template, secret), claims) = (Manifest::example()?, watch::Sender::new(Instant::now()));
+        let (template, secret) = Manifest::example()?;
+        let claims = Arc::new(Claims { of_edited: watch::Sender::new(Instant::now()), of_others: 0.into() });
         keelson.up(None).await?;
         keelson.apply(&secret).await?;
-        let workers = replace_workers(keelson, Arc::new(Claims(claims.clone()))).await?;
+        let workers = replace_workers(keelson, claims.clone()).await?;
         let manifests = keelson_crds::manifests(&keelson.client().await?, Some("claudie"));
         let fleet = Self { keelson, manifests, template, claims, workers };
         // It also warms the stack, whose first cluster would otherwise weigh most on the small fleet.
@@ -137,6 +146,43 @@ impl<'a> Fleet<'a> {
         let has_failed =
             async || same("its state", Status::of(&self.manifests.get(&name(FAILING)).await?).state, "ERROR");
         eventually("the failing manifest fails", has_failed).await
+    }
+
+    async fn grow_to(&self, count: usize) -> Result<Series> {
+        let mut series = Series::new(format!("building {count} clusters"), "s");
+        let cpu = CpuMeter::start(self.keelson).await?;
+        series.add_aloud(self.build(1..count + 1).await?);
+        step(&format!("CPU milliseconds for each cluster: {}", cpu.read(count as f64 / 1000.0)?));
+        Ok(series)
+    }
+
+    /// A scrape is part of it, once the gauges have every cluster.
+    async fn peak_memory(&self) -> Result<Series> {
+        let clusters = self.keelson.database().await?.collection::<Document>("clusters");
+        let count = clusters.estimated_document_count().await?;
+        let has_all = async || {
+            let page = self.keelson.metrics("manager").await?;
+            let series = page.lines().filter(|line| line.starts_with("keelson_cluster_health{")).count();
+            same("the clusters with a gauge", series as u64, count)
+        };
+        eventually("the census", has_all).await?;
+        let mut series = Series::new("the manager at its peak", "MiB");
+        series.add_aloud(Program::of(self.keelson, "manager").await?.peak_mib()?);
+        Ok(series)
+    }
+
+    /// Every cluster falls due at once, as after an outage, and again each minute.
+    async fn time_changes_among_drift_checks(&mut self) -> Result<[Figure; 2]> {
+        self.keelson.restart_with("manager", "MANAGER_TICK_FOR_INFRA_REFRESH", CEASELESS_DRIFT_CHECKS).await?;
+        self.workers = replace_workers(self.keelson, self.claims.clone()).await?;
+        let checks = || self.claims.of_others.load(Ordering::Relaxed);
+        let (before, clusters) = (checks(), self.keelson.database().await?.collection::<Document>("clusters"));
+        clusters.update_many(doc! {}, doc! {"$set": {"due_at": 0i64}}).await?;
+        eventually("drift checks", async || same("they run", checks() > before + FLEET / 10, true)).await?;
+        let (before, started) = (checks(), Instant::now());
+        let series = self.time_changes("1000 in a drift check").await?;
+        let rate = (checks() - before) as f64 / started.elapsed().as_secs_f64();
+        Ok([Figure::never_above(&series, 1000.0), Figure::plain(format!("meanwhile, {rate:.1} drift checks a second"))])
     }
 
     /// Returns the seconds from the first manifest's creation until the last one is ready.
@@ -167,11 +213,12 @@ impl<'a> Fleet<'a> {
     }
 
     /// From the edit that adds a node until a terraformer has its task.
-    async fn time_changes(&self, series: &mut Series) -> Result<()> {
+    async fn time_changes(&self, among: &str) -> Result<Series> {
+        let mut series = Series::new(format!("a claim with {among}"), "ms");
         let only_edited = watcher::Config::default().fields(&format!("metadata.name={}", name(EDITED)));
         for _ in 0..CHANGES {
             for workers in [WORKERS + 1, WORKERS] {
-                let (mut claims, started) = (self.claims.subscribe(), Instant::now());
+                let (mut claims, started) = (self.claims.of_edited.subscribe(), Instant::now());
                 self.apply(EDITED, workers).await?;
                 if workers > WORKERS {
                     timeout(TIMEOUT, claims.changed()).await??;
@@ -181,29 +228,24 @@ impl<'a> Fleet<'a> {
             }
         }
         step(&series.to_string());
-        Ok(())
+        Ok(series)
     }
 
     async fn rest(&self) -> Result<Vec<Figure>> {
         step("at rest");
         let (database, minutes) = (self.keelson.database().await?, REST.as_secs_f64() / 60.0);
-        let programs = futures::future::try_join_all(SERVERS.map(|server| Program::of(self.keelson, server))).await?;
-        let cpu = || programs.iter().map(Program::cpu_seconds).collect::<Result<Vec<_>>>();
-        let (before, mut counts) = (cpu()?, vec![database_writes(&database).await?]);
+        let (cpu, mut counts) = (CpuMeter::start(self.keelson).await?, vec![database_writes(&database).await?]);
         for _ in 0..REST.as_secs() / SLICE.as_secs() {
             tokio::time::sleep(SLICE).await;
             counts.push(database_writes(&database).await?);
         }
-        let used = SERVERS.iter().zip(before).zip(cpu()?);
-        let used =
-            Vec::from_iter(used.map(|((server, before), after)| format!("{server} {:.1}", (after - before) / minutes)));
         let slices = Vec::from_iter(counts.windows(2).map(|pair| pair[1] - pair[0]));
         let (writes, most) = (slices.iter().sum::<i64>() as f64 / minutes, slices.iter().max().unwrap_or(&0));
         let mut for_each = Series::new("at rest, writes a minute for each cluster", "");
-        for_each.add(writes / LARGE as f64);
+        for_each.add(writes / FLEET as f64);
         Ok(vec![
             Figure::never_above(&for_each, 0.2),
-            Figure::plain(format!("at rest, CPU seconds a minute: {}", used.join(", "))),
+            Figure::plain(format!("at rest, CPU seconds a minute: {}", cpu.read(minutes)?)),
             Figure::plain(format!("at rest, {writes:.0} database writes a minute, and at most {most} in {SLICE:?}")),
         ])
     }

@@ -1,7 +1,7 @@
 //! A WireGuard mesh on 20 hosts: a key on each, and then its peers.
 
 use std::{
-    net::Ipv4Addr,
+    net::{Ipv4Addr, SocketAddr},
     time::{Duration, Instant},
 };
 
@@ -26,6 +26,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{
     ROUNDS,
+    delay::Relay,
     figure::{Figure, Series},
 };
 
@@ -37,6 +38,9 @@ const CLOSE_CONNECTIONS: &str =
     "pkill -x ssh || true; rm -rf /root/.ansible/cp /run/sockets; mkdir /run/sockets; sleep 1";
 /// Either changes if the configuration is written or the tunnel restarted.
 const TRACES: &str = "stat --format %y /etc/wireguard/wg0.conf; cat /sys/class/net/wg0/ifindex";
+const SSH_OPTIONS: &str = "StrictHostKeyChecking accept-new\nLogLevel ERROR\n";
+/// For the tools that take seconds, and differ by little.
+const QUICK_ROUNDS: usize = 7;
 const PLAYBOOK: &str = "ansible-playbook --forks 32 --inventory inventory mesh.yaml";
 
 #[derive(Clone, Copy, strum::Display, VariantArray)]
@@ -44,6 +48,10 @@ enum Tool {
     Keelson,
     #[strum(to_string = "plain ssh")]
     Ssh,
+    #[strum(to_string = "Keelson at 50 ms")]
+    DistantKeelson,
+    #[strum(to_string = "plain ssh at 50 ms")]
+    DistantSsh,
     #[strum(to_string = "stock Ansible")]
     Ansible,
     #[strum(to_string = "Ansible with pipelining")]
@@ -53,6 +61,8 @@ enum Tool {
 struct Rig {
     key: KeyPair,
     hosts: Vec<Node>,
+    /// One before each host's sshd.
+    relays: Vec<Relay>,
     /// The baselines run from it.
     controller: Node,
 }
@@ -62,8 +72,11 @@ pub async fn run() -> Result<Vec<Figure>> {
     let rig = Rig::start(&network).await?;
     let mut series =
         RUNS.map(|run| Vec::from_iter(Tool::VARIANTS.iter().map(|tool| Series::new(format!("{tool}, {run}"), "s"))));
-    for _ in 0..ROUNDS {
+    for round in 0..QUICK_ROUNDS {
         for tool in Tool::VARIANTS {
+            if round >= ROUNDS && matches!(tool, Tool::Ansible | Tool::PipelinedAnsible) {
+                continue;
+            }
             try_join_all(rig.hosts.iter().map(|host| host.exec(RESET))).await?;
             let mut traces = Vec::new();
             for of_run in &mut series {
@@ -82,6 +95,7 @@ pub async fn run() -> Result<Vec<Figure>> {
             Figure::ratio(of(Tool::PipelinedAnsible), of(Tool::Keelson)),
             Figure::at_least_times(of(Tool::Ansible), 15.0, of(Tool::Keelson)),
             Figure::at_most_times(of(Tool::Keelson), 1.0, of(Tool::Ssh)),
+            Figure::ratio(of(Tool::DistantKeelson), of(Tool::DistantSsh)),
         ]
     };
     Ok(series.iter().flat_map(judge).collect())
@@ -96,9 +110,18 @@ impl Rig {
             hosts.push(Node::start_with_ansible(&key.public, network.name()).await?);
         }
         let inventory = Vec::from_iter(hosts.iter().map(|host| host.address().to_string())).join("\n") + "\n";
+        let gateway = ["network", "inspect", "--format={{(index .IPAM.Config 0).Gateway}}", network.name()];
+        let gateway = docker::command(gateway).text().await?.parse()?;
+        let sshd = |host: &Node| SocketAddr::from((host.address(), 22));
+        let relays = try_join_all(hosts.iter().map(|host| Relay::start(gateway, sshd(host)))).await?;
+        let detours = hosts.iter().zip(&relays).map(|(host, relay)| {
+            format!("Host {}\nHostName {gateway}\nPort {}\n", host.address(), relay.address.port())
+        });
+        let distant = SSH_OPTIONS.to_owned() + &String::from_iter(detours);
         let files = [
             (".ssh/id_rsa", key.private.expose()),
-            (".ssh/config", "StrictHostKeyChecking accept-new\nLogLevel ERROR\n"),
+            (".ssh/config", SSH_OPTIONS),
+            (".ssh/distant", &distant),
             ("inventory", &inventory),
             ("mesh.sh", include_str!("../../baselines/mesh.sh")),
             ("mesh.yaml", include_str!("../../baselines/mesh.yaml")),
@@ -108,16 +131,20 @@ impl Rig {
                 ["exec", "--interactive", controller.container(), "sh", "-c", r#"umask 077; cat >"/root/$0""#, name];
             docker::command(write).input(text).text().await?;
         }
-        Ok(Self { key, hosts, controller })
+        Ok(Self { key, hosts, relays, controller })
     }
 
     async fn time(&self, tool: Tool) -> Result<f64> {
         let command = match tool {
-            Tool::Keelson => {
+            Tool::Keelson | Tool::DistantKeelson => {
                 let started = Instant::now();
-                return self.run_keelson().await.map(|()| started.elapsed().as_secs_f64());
+                return self
+                    .run_keelson(matches!(tool, Tool::DistantKeelson))
+                    .await
+                    .map(|()| started.elapsed().as_secs_f64());
             }
-            Tool::Ssh => "bash mesh.sh".to_owned(),
+            Tool::Ssh => "bash mesh.sh .ssh/config".to_owned(),
+            Tool::DistantSsh => "bash mesh.sh .ssh/distant".to_owned(),
             Tool::Ansible => PLAYBOOK.to_owned(),
             Tool::PipelinedAnsible => format!("ANSIBLE_PIPELINING=true {PLAYBOOK}"),
         };
@@ -128,7 +155,7 @@ impl Rig {
     }
 
     /// The ansibler's own steps, in two rounds as two tasks have them. Like the baselines, it starts with no connection.
-    async fn run_keelson(&self) -> Result<()> {
+    async fn run_keelson(&self, is_distant: bool) -> Result<()> {
         let cluster = ManifestKey { namespace: "bench".into(), name: "hosts".into() }.cluster("mesh");
         let (task, _) = Task::new(
             cluster,
@@ -147,11 +174,14 @@ impl Rig {
         };
         let mut targets =
             self.hosts.iter().zip(1..).map(|(host, number)| self.target(host, number)).collect::<Result<Vec<_>>>()?;
-        let peers = try_join_all(targets.iter_mut().map(async |target| {
+        for (target, relay) in targets.iter_mut().zip(&self.relays).filter(|_| is_distant) {
+            (target.login.address, target.login.port) = (relay.address.ip().to_string(), relay.address.port());
+        }
+        let peers = try_join_all(targets.iter_mut().zip(&self.hosts).map(async |(target, host)| {
             let keying = Procedure::on(target, [CLAIM_HOST, MAKE_WIREGUARD_KEY, READ_WIREGUARD_KEY])
                 .with("EARLIER_INCARNATION", "");
             let facts = run(target, keying).await?;
-            anyhow::Ok(peer(target, facts.get("wireguard_key")?))
+            anyhow::Ok(peer(target, host, facts.get("wireguard_key")?))
         }))
         .await?;
         let mesh = Mesh {
@@ -198,12 +228,12 @@ impl Rig {
     }
 }
 
-fn peer(target: &Target, public_key: &str) -> Peer {
+fn peer(target: &Target, host: &Node, public_key: &str) -> Peer {
     Peer {
         node: target.login.node.clone(),
         serves_api: false,
         public_key: public_key.to_owned(),
-        endpoint: target.login.address.clone(),
+        endpoint: host.address().to_string(),
         port: WIREGUARD_PORT,
         private_address: None,
         site: Digest::default(),

@@ -1,6 +1,7 @@
 //! Each benchmark measures Keelson and its baseline in turn, several times over.
 
 mod create;
+mod delay;
 mod figure;
 mod fleet;
 mod grow;
@@ -23,6 +24,7 @@ static BENCHMARKS: &[(&str, Run<Vec<Figure>>)] = &[
     ("hosts", |_| hosts::run().boxed_local()),
     ("grow", |keelson| grow::run(keelson).boxed_local()),
     ("fleet", |keelson| fleet::run(keelson).boxed_local()),
+    ("size", |keelson| fleet::size(keelson).boxed_local()),
     ("plan", |_| async { plan::run() }.boxed_local()),
     ("preview", |_| async { preview::run() }.boxed_local()),
 ];

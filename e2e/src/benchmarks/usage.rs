@@ -24,7 +24,7 @@ impl Program {
         Ok(Self(id.with_context(|| format!("{service} does not run"))?.to_owned()))
     }
 
-    pub fn cpu_seconds(&self) -> Result<f64> {
+    fn cpu_seconds(&self) -> Result<f64> {
         let fields = fs::read_to_string(format!("/proc/{}/stat", self.0))?;
         let (_, after_name) = fields.rsplit_once(')').context("cannot read the CPU time")?;
         let ticks = after_name.split_whitespace().skip(11).take(2).map(str::parse::<f64>).sum::<Result<f64, _>>()?;
@@ -36,6 +36,31 @@ impl Program {
         let status = fs::read_to_string(format!("/proc/{}/status", self.0))?;
         let kib = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.split_whitespace().next());
         Ok(kib.context("cannot read the memory in use")?.parse::<f64>()? / 1024.0)
+    }
+}
+
+const SERVERS: [&str; 6] = ["manager", "operator", "mongodb", "nats", "apiserver", "etcd"];
+
+/// Each server, with the CPU seconds that it had used at the start.
+pub struct CpuMeter(Vec<(&'static str, Program, f64)>);
+
+impl CpuMeter {
+    pub async fn start(keelson: &Installation) -> Result<Self> {
+        let mut servers = Vec::new();
+        for name in SERVERS {
+            let program = Program::of(keelson, name).await?;
+            let used = program.cpu_seconds()?;
+            servers.push((name, program, used));
+        }
+        Ok(Self(servers))
+    }
+
+    /// The seconds since the start, divided by `units`.
+    pub fn read(&self, units: f64) -> Result<String> {
+        let read = |(name, program, before): &(&str, Program, f64)| {
+            Ok(format!("{name} {:.1}", (program.cpu_seconds()? - before) / units))
+        };
+        Ok(self.0.iter().map(read).collect::<Result<Vec<_>>>()?.join(", "))
     }
 }
 
