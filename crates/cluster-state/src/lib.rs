@@ -6,6 +6,7 @@ mod history;
 mod record;
 mod recovery;
 mod renewal;
+pub mod rest;
 mod safekeeping;
 pub mod stored;
 mod task;

@@ -5,7 +5,6 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use jiff::{SignedDuration, Timestamp};
 use keelson_model::{
-    Digest,
     blueprint::Blueprint,
     failure::FailureKind,
     inventory::Inventory,
@@ -16,7 +15,7 @@ use keelson_model::{
     state::{AgedWait, FinishedTask, Progress, Verdict, event::Event},
     timeline::Timeline,
     wait::{Wait, WaitReason},
-    work::{Subject, Work, Worker},
+    work::{Step, Subject, Work, Worker},
 };
 use keelson_planner::{
     Input, Intervals, Pace, Phase, Request, events,
@@ -25,6 +24,7 @@ use keelson_planner::{
 
 use crate::{
     history,
+    rest::{SLOTS, slot_of},
     safekeeping::{Checkpoint, Obstacle},
     stored::Stored,
     task::{Lease, Task, Ticket},
@@ -79,6 +79,8 @@ pub struct ClusterRecord<Keys> {
     pub obstacle: Option<Obstacle>,
     pub ready: bool,
     pub(crate) wake_at: Option<Timestamp>,
+    /// While it is [at rest](crate::rest): the step of each health check, and the time of its stored findings.
+    pub health_checks: Vec<(Step, Timestamp)>,
     pub history: Vec<FinishedTask>,
     /// Of the last change.
     pub timeline: Option<Timeline>,
@@ -114,6 +116,7 @@ impl<Keys: Stored> ClusterRecord<Keys> {
             obstacle: None,
             ready: false,
             wake_at: None,
+            health_checks: Vec::new(),
             history: Vec::new(),
             timeline: None,
             events: Vec::new(),
@@ -159,7 +162,7 @@ impl<Keys: Stored> ClusterRecord<Keys> {
             inventory: &self.inventory,
             active: &active,
             request,
-            intervals: timing.intervals,
+            intervals: self.own_intervals(timing.intervals),
             pace: Pace::Budgeted,
             now,
             seed,
@@ -172,22 +175,21 @@ impl<Keys: Stored> ClusterRecord<Keys> {
         }
         self.tasks.retain(|task| !task.cancelled || task.is_held(now));
         let locks_were_freed = self.tasks.len() < active.len();
-        for work in plan.tasks {
-            self.tasks_made += 1;
-            self.tasks.push(Task::new(format!("{}-{}", plan.blueprint.id, self.tasks_made), work, now));
-        }
         let has_let_go = plan.blueprint.handover != self.blueprint.handover;
         if plan.blueprint != self.blueprint {
             // A step that is wanted for another blueprint is no repetition.
             self.inventory.backoff.repeated.clear();
             self.blueprint = plan.blueprint;
         }
+        plan.tasks.into_iter().for_each(|work| self.add_task(work, now));
         self.inventory.prune(&self.blueprint);
         // No claim may follow, and a scheduled backup falls due by the checkpoint.
         if has_let_go {
             self.note_checkpoint();
         }
-        self.note_state(plan.phase, plan.waits, plan.wake_at, timing, now);
+        self.note_state(plan.phase, plan.waits, timing, now);
+        let delay = if self.ready { self.share_of(timing.intervals.recheck) } else { SignedDuration::ZERO };
+        self.wake_at = self.rest(plan.health_checks, plan.wake_at).map(|at| at.checked_add(delay).unwrap_or(at));
         if locks_were_freed && !was_refused {
             return self.replan(timing, now, seed);
         }
@@ -199,19 +201,15 @@ impl<Keys: Stored> ClusterRecord<Keys> {
         plan.phase != Phase::Gone
     }
 
-    /// What the status shows after a plan, and when the next one is due.
-    fn note_state(
-        &mut self,
-        phase: Phase,
-        waits: Vec<Wait>,
-        wake_at: Option<Timestamp>,
-        timing: Timing,
-        now: Timestamp,
-    ) {
+    pub(crate) fn add_task(&mut self, work: Work, now: Timestamp) {
+        self.tasks_made += 1;
+        self.tasks.push(Task::new(format!("{}-{}", self.blueprint.id, self.tasks_made), work, now));
+    }
+
+    /// What the status shows after a plan.
+    fn note_state(&mut self, phase: Phase, waits: Vec<Wait>, timing: Timing, now: Timestamp) {
         let obstacle = self.obstacle.as_ref().map(|obstacle| obstacle.explain(&self.key, &self.blueprint.id));
         self.ready = phase == Phase::Ready && obstacle.is_none();
-        let delay = if self.ready { self.stagger(timing) } else { SignedDuration::ZERO };
-        self.wake_at = wake_at.map(|at| at.checked_add(delay).unwrap_or(at));
         match self.timeline.as_mut().filter(|timeline| timeline.finished_at.is_none()) {
             Some(timeline) => timeline.finished_at = self.ready.then_some(now),
             None if self.ready => {}
@@ -229,10 +227,14 @@ impl<Keys: Stored> ClusterRecord<Keys> {
         self.events.drain(..self.events.len().saturating_sub(KEPT_EVENTS));
     }
 
-    /// Each ready cluster is late by an amount of its own, so those that fall due together drift apart.
-    fn stagger(&self, timing: Timing) -> SignedDuration {
-        let thousandths = i32::from_str_radix(Digest::of(&self.blueprint.id).short(), 16).unwrap_or_default() % 1000;
-        (timing.intervals.recheck / 1000).saturating_mul(thousandths)
+    /// Each cluster takes a share of its own, so those that fall due together drift apart.
+    fn share_of(&self, span: SignedDuration) -> SignedDuration {
+        (span / SLOTS).saturating_mul(slot_of(&self.blueprint.id))
+    }
+
+    /// A drift check takes a terraformer's slot for long, so the checks of many clusters must not come in one wave.
+    fn own_intervals(&self, intervals: Intervals) -> Intervals {
+        Intervals { refresh: intervals.refresh.saturating_sub(self.share_of(intervals.refresh / 4)), ..intervals }
     }
 
     /// Whether all that has happened since `before` is a look at a cluster that was and is ready.

@@ -30,7 +30,7 @@ impl<Keys: Stored> ClusterRecord<Keys> {
     }
 
     /// Covers all that could not safely be found out again. Another value merely costs one more copy.
-    fn digest_of_irreplaceable(&self) -> Digest {
+    pub(crate) fn digest_of_irreplaceable(&self) -> Digest {
         let inventory = &self.inventory;
         let nodes: Vec<_> = inventory.nodes.iter().map(|(name, facts)| (name, irreplaceable(facts))).collect();
         let snapshots = (&inventory.snapshots, inventory.restored, inventory.rewritten);

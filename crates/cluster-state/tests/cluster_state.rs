@@ -2,14 +2,16 @@
 #![cfg(test)]
 
 use jiff::{SignedDuration, Timestamp};
-use keelson_cluster_state::{ClusterRecord, Intent, Timing, stored::Stored};
+use keelson_cluster_state::{ClusterRecord, Intent, Timing, rest::HealthCheck, stored::Stored};
 use keelson_model::{
     Digest,
+    failure::FailureKind,
+    inventory::EtcdAlarm,
     names::ManifestKey,
     report::{Finding, NodeFinding, Outcome, Report, TaskRef, TaskResult},
     spec::ClusterSpec,
     wait::WaitReason,
-    work::{Step, Worker},
+    work::{Step, Subject, Worker},
 };
 use keelson_planner::{Intervals, preview::rehearsal::success_of};
 use serde_json::json;
@@ -109,7 +111,7 @@ fn a_look_at_a_ready_cluster_is_routine_and_a_drift_check_is_news() {
 fn clusters_that_became_ready_together_fall_due_apart() {
     let due: Vec<Timestamp> = (0..50).map(|seed| Cluster::ready(seed).record.due_at().unwrap()).collect();
     let span = due.iter().max().unwrap().duration_since(*due.iter().min().unwrap());
-    assert!((TIMING.intervals.recheck / 2..TIMING.intervals.recheck).contains(&span), "{span}");
+    assert!((TIMING.intervals.refresh / 8..TIMING.intervals.refresh / 4).contains(&span), "{span}");
 }
 
 #[test]
@@ -171,4 +173,61 @@ fn a_record_is_read_as_it_was_stored_and_an_unknown_field_anywhere_in_it_is_refu
         let path = format!("{place}/novelty")[1..].replace('/', ".");
         assert_eq!(refusal, format!("{path} is unknown to this release of Keelson"));
     }
+}
+
+fn check_of(record: &ClusterRecord<()>) -> (HealthCheck, Vec<Report>) {
+    let check = HealthCheck { step: Step::Observe, due: 7 };
+    let found = success_of(&check.work(), &record.intent.spec, &record.blueprint, &record.inventory, Timestamp::MIN);
+    (check, found.into_iter().map(Report::Found).chain([Report::Concluded(Subject::Cluster, Outcome::Done)]).collect())
+}
+
+#[test]
+fn a_health_check_at_rest_is_news_only_if_it_fails_or_finds_something_else() {
+    let Cluster { record, now } = Cluster::ready(1);
+    assert!(record.due_at().unwrap() > now + 5 * TIMING.intervals.watch());
+    let (check, well) = check_of(&record);
+    assert_eq!(HealthCheck::from_id(&check.id(&record.blueprint.id)), Some(check));
+    assert!(record.has_check(check) && !record.is_news(check, &well));
+
+    let node = record.blueprint.nodes().next().unwrap().1.name.clone();
+    let of_node = [NodeFinding::Silent, NodeFinding::Ready(false), NodeFinding::Unregistered, NodeFinding::Unlabelled];
+    let findings = of_node.map(|finding| Finding::Node(node.clone(), finding));
+    let others = [Finding::DnsReady(false), Finding::EtcdAlarm(Some(EtcdAlarm::NoSpace))];
+    let failure = Report::Concluded(Subject::Cluster, Outcome::Failed(FailureKind::Other, "no answer".into()));
+    for report in findings.into_iter().chain(others).map(Report::Found).chain([failure]) {
+        assert!(record.is_news(check, std::slice::from_ref(&report)), "{report:?}");
+    }
+}
+
+#[test]
+fn news_is_followed_by_one_stored_task_even_before_the_next_check_is_due() {
+    let mut cluster = Cluster::ready(1);
+    let (check, _) = check_of(&cluster.record);
+    cluster.record.repeat_as_task(check, cluster.now);
+    cluster.record.repeat_as_task(check, cluster.now);
+    cluster.record.replan(TIMING, cluster.now, 1);
+    assert_eq!(Vec::from_iter(cluster.record.tasks.iter().map(|task| &task.pending)), [&check.work()]);
+    assert!(!cluster.record.has_check(check) && HealthCheck::from_id(&cluster.record.tasks[0].id).is_none());
+    cluster.work_off();
+    assert!(cluster.record.has_check(check));
+
+    cluster.record.intent.spec.paused = true;
+    cluster.record.replan(TIMING, cluster.now, 1);
+    cluster.record.repeat_as_task(check, cluster.now);
+    assert!(cluster.record.tasks.is_empty() && !cluster.record.has_check(check));
+}
+
+#[test]
+fn a_check_is_not_enough_while_the_buckets_copy_lacks_the_last_result() {
+    let mut cluster = Cluster::ready(1);
+    let needs_only_checks = |cluster: &Cluster| {
+        let mut planned = cluster.record.clone();
+        planned.replan(TIMING, cluster.now + SignedDuration::from_mins(3), 1);
+        cluster.record.needs_only_checks(&planned)
+    };
+    cluster.record.inventory.restored = Some(cluster.now);
+    assert!(!needs_only_checks(&cluster));
+    cluster.record.repeat_as_task(check_of(&cluster.record).0, cluster.now);
+    cluster.work_off();
+    assert!(needs_only_checks(&cluster));
 }

@@ -63,7 +63,7 @@ pub struct Share {
 
 impl Intervals {
     /// Between looks at a cluster that is ready.
-    pub(crate) fn watch(self) -> SignedDuration {
+    pub fn watch(self) -> SignedDuration {
         (self.repair / 5).max(self.recheck).min(self.refresh)
     }
 }

@@ -38,5 +38,5 @@ pub mod tasks;
 
 pub use decide::{built_in::wanted as built_in_addons, empty_blueprint};
 pub use input::{Input, Intervals, Pace, Request, Share};
-pub use output::{Phase, Plan};
+pub use output::{HealthChecks, Phase, Plan};
 pub use planning::plan;

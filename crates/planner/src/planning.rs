@@ -44,6 +44,7 @@ pub(crate) fn refusal(input: &Input, violation: &anyhow::Error) -> Plan {
         obsolete: Vec::new(),
         waits: vec![Wait::new(Subject::Cluster, WaitReason::PlanRefused, blocker, remedy)],
         wake_at: input.now.checked_add(input.intervals.recheck).ok(),
+        health_checks: Default::default(),
         phase: Phase::Converging,
     }
 }

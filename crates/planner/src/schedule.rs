@@ -13,7 +13,7 @@ use keelson_model::{
 
 use crate::{
     input::{Input, Intervals, Pace},
-    output::{Phase, Plan},
+    output::{HealthChecks, Phase, Plan},
     tasks::kind::{Lock, TaskKind},
 };
 
@@ -60,7 +60,9 @@ pub struct Schedule<'a> {
     batches: BTreeMap<Step, Vec<Subject>>,
     tasks: Vec<Work>,
     waits: Vec<Wait>,
+    /// For all but the health checks.
     wake_at: Option<Timestamp>,
+    health_checks: Vec<(Step, Timestamp)>,
 }
 
 impl<'a> Schedule<'a> {
@@ -73,6 +75,7 @@ impl<'a> Schedule<'a> {
             tasks: Vec::new(),
             waits: Vec::new(),
             wake_at: None,
+            health_checks: Vec::new(),
         }
     }
 
@@ -187,6 +190,22 @@ impl<'a> Schedule<'a> {
         due <= self.input.now
     }
 
+    /// As `has_passed`, for the next health check of nodes that were last seen at `last`.
+    pub fn is_check_due(&mut self, kind: &TaskKind, last: Timestamp, has_unwell: bool) -> bool {
+        if has_unwell {
+            return self.has_passed(last, self.intervals().recheck);
+        }
+        let is_due = self.check_due_at(last) <= self.input.now;
+        if !is_due {
+            self.health_checks.push((kind.step, last));
+        }
+        is_due
+    }
+
+    fn check_due_at(&self, last: Timestamp) -> Timestamp {
+        last.checked_add(self.intervals().watch()).unwrap_or(Timestamp::MAX)
+    }
+
     /// As `has_passed`, for a moment.
     pub fn has_come(&mut self, moment: Timestamp) -> bool {
         self.has_passed(moment, SignedDuration::ZERO)
@@ -214,11 +233,13 @@ impl<'a> Schedule<'a> {
 
     pub fn finish(mut self, blueprint: Blueprint, obsolete: Vec<usize>, phase: Phase) -> Plan {
         let largest = if self.input.pace == Pace::Unlimited { usize::MAX } else { LARGEST_TASK };
+        let wake_at = self.health_checks.iter().map(|(_, last)| self.check_due_at(*last)).chain(self.wake_at).min();
+        let health_checks = HealthChecks { upcoming: self.health_checks, other_wake_at: self.wake_at };
         for (step, subjects) in self.batches {
             let chunks = subjects.chunks(largest);
             self.tasks.extend(chunks.map(|chunk| Work { step, subjects: chunk.iter().cloned().collect() }));
         }
-        Plan { blueprint, tasks: self.tasks, obsolete, waits: self.waits, wake_at: self.wake_at, phase }
+        Plan { blueprint, tasks: self.tasks, obsolete, waits: self.waits, wake_at, health_checks, phase }
     }
 }
 

@@ -1,6 +1,9 @@
 //! The process's Prometheus registry.
 
-use std::{path::PathBuf, sync::LazyLock};
+use std::{
+    path::PathBuf,
+    sync::{LazyLock, OnceLock},
+};
 
 use axum::{Router, http::StatusCode, http::header::CONTENT_TYPE, routing::get};
 use prometheus::{IntGauge, IntGaugeVec, TEXT_FORMAT, TextEncoder, core::Collector, opts};
@@ -17,6 +20,13 @@ pub fn register<M: Collector + Clone + 'static>(metric: prometheus::Result<M>) -
     metric
 }
 
+static WRITER: OnceLock<fn(&mut String)> = OnceLock::new();
+
+/// For series that are too many for the registry, which keeps about 1 KiB for each. `writer` appends them to each scrape.
+pub fn register_writer(writer: fn(&mut String)) {
+    WRITER.get_or_init(|| writer);
+}
+
 pub(crate) static READY: LazyLock<IntGauge> =
     LazyLock::new(|| register(IntGauge::new("keelson_ready", "1 while the service's dependencies answer")));
 
@@ -25,12 +35,18 @@ pub static CERTIFICATE_EXPIRY: LazyLock<IntGaugeVec> = LazyLock::new(|| {
     register(IntGaugeVec::new(options, &["certificate"]))
 });
 
+fn scrape() -> anyhow::Result<String> {
+    let mut text = TextEncoder::new().encode_to_string(&prometheus::gather())?;
+    WRITER.get().inspect(|writer| writer(&mut text));
+    Ok(text)
+}
+
 pub(crate) fn router(tls_folder: PathBuf) -> Router {
     let render = async move || {
         if let Some(expiry) = std::fs::read(tls_folder.join("tls.crt")).ok().and_then(|pem| keelson_tls::expiry(&pem)) {
             CERTIFICATE_EXPIRY.with_label_values(&["service"]).set(expiry);
         }
-        match TextEncoder::new().encode_to_string(&prometheus::gather()) {
+        match tokio::task::spawn_blocking(scrape).await.map_err(anyhow::Error::from).flatten() {
             Ok(text) => Ok(([(CONTENT_TYPE, TEXT_FORMAT)], text)),
             Err(error) => Err((StatusCode::INTERNAL_SERVER_ERROR, error.to_string())),
         }

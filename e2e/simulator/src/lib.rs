@@ -73,6 +73,8 @@ enum Event {
     Work(u64),
     /// The run with this key renews its lease.
     Renew(u64),
+    /// The turn of a cluster at rest has come.
+    HealthChecks,
     ManagerStart,
     KubeadmEnd(HostId),
     HostStart(HostId),
@@ -233,6 +235,7 @@ impl Simulation {
             Some(Event::Result(result)) => self.receive(result),
             Some(Event::Work(run)) => self.work(run),
             Some(Event::Renew(run)) => self.renew(run),
+            Some(Event::HealthChecks) => self.issue_health_checks(),
             Some(Event::ManagerStart) => self.start_manager(),
             Some(Event::KubeadmEnd(host)) => self.world.end_kubeadm(host),
             Some(Event::HostStart(host)) => self.world.start(host),

@@ -1,7 +1,7 @@
 //! The manager's loop around the real record, with a queue that loses, doubles and delays.
 
 use jiff::{SignedDuration, Timestamp};
-use keelson_cluster_state::{Intent, Receipt, Timing};
+use keelson_cluster_state::{Intent, Receipt, Timing, rest::HealthCheck};
 use keelson_manifest::Spec;
 use keelson_model::{
     names::ManifestKey,
@@ -12,7 +12,10 @@ use keelson_model::{
     state::Verdict,
     work::Worker,
 };
-use keelson_planner::{Intervals, tasks::NoSecrets};
+use keelson_planner::{
+    Intervals,
+    tasks::{self, NoSecrets},
+};
 
 use crate::{Event, Record, Simulation, draft::Draft, workers::Run};
 
@@ -36,6 +39,8 @@ pub struct Manager {
     pub snapshot: Option<Record>,
     /// The annotations on the manifest.
     pub requests: Requests,
+    /// An `Event::HealthChecks` is to come.
+    awaits_checks: bool,
 }
 
 impl Manager {
@@ -102,7 +107,38 @@ impl Simulation {
             self.manager.record.take_if(|_| !is_alive);
         }
         tickets.into_iter().for_each(|ticket| self.send(Event::Ticket(ticket.worker, ticket.task)));
+        let is_at_rest = self.manager.record.as_ref().is_some_and(|record| !record.health_checks.is_empty());
+        if is_at_rest && !std::mem::replace(&mut self.manager.awaits_checks, true) {
+            self.after(0..TIMING.intervals.watch().as_secs(), Event::HealthChecks);
+        }
         answer
+    }
+
+    pub(crate) fn issue_health_checks(&mut self) {
+        let Some(record) = self.manager.record.as_ref().filter(|record| !record.health_checks.is_empty()) else {
+            self.manager.awaits_checks = false;
+            return;
+        };
+        let steps = record.health_checks.iter().map(|(step, _)| *step).filter(|_| self.manager.is_up(self.now));
+        let ticket =
+            |step| Event::Ticket(tasks::of(step).worker, HealthCheck { step, due: 0 }.id(&record.blueprint.id));
+        Vec::from_iter(steps.map(ticket)).into_iter().for_each(|ticket| self.send(ticket));
+        self.at(self.now + TIMING.intervals.watch(), Event::HealthChecks);
+    }
+
+    fn claim_check(&mut self, check: HealthCheck, id: String) {
+        let (holder, now) = (self.serial, self.now);
+        let Some(record) = self.manager.record.as_ref().filter(|record| record.has_check(check)) else { return };
+        let mut planned = record.clone();
+        planned.replan(TIMING, now, self.dice.u64(..));
+        let job = record.job_of_check(check, &NoSecrets::default(), now);
+        let Some(job) = job.ok().filter(|_| record.needs_only_checks(&planned)) else {
+            return self.update(|record, now| record.repeat_as_task(check, now));
+        };
+        let task = TaskRef { cluster: record.key.clone(), id };
+        let run = Run::new(task, record.blueprint.id.clone(), record.epoch, check.work(), job, now + TIMING.lease);
+        self.runs.insert(holder, run);
+        self.after(0..2, Event::Work(holder));
     }
 
     pub(crate) fn send(&mut self, message: Event) {
@@ -121,6 +157,9 @@ impl Simulation {
             return self.after(1..20, Event::Ticket(worker, id));
         }
         self.serial += 1;
+        if let Some(check) = HealthCheck::from_id(&id) {
+            return self.claim_check(check, id);
+        }
         let (holder, now) = (self.serial, self.now);
         let saved = self.manager.snapshot.as_ref().map(|saved| saved.checkpoint.clone());
         let claim = |record: &mut Record, now| {
@@ -157,6 +196,13 @@ impl Simulation {
 
     pub(crate) fn receive(&mut self, result: TaskResult) {
         let is_up = self.manager.is_up(self.now);
+        if let Some(check) = HealthCheck::from_id(&result.task.id).filter(|_| is_up) {
+            if self.manager.record.as_ref().is_some_and(|record| record.is_news(check, &result.reports)) {
+                self.tell(|| format!("    a health check has news: {:?}", result.reports));
+                self.update(|record, now| record.repeat_as_task(check, now));
+            }
+            return;
+        }
         let receipt = self.manager.record.as_mut().filter(|_| is_up).map(|record| record.receive(&result, self.now));
         match receipt {
             Some(Receipt::Stored) => {

@@ -1,6 +1,10 @@
 //! The gauges over all clusters. Each record is stored with a small summary, so a count reads little.
 
-use std::{collections::BTreeMap, sync::LazyLock, time::Duration};
+use std::{
+    collections::BTreeMap,
+    sync::LazyLock,
+    time::{Duration, Instant},
+};
 
 use jiff::Timestamp;
 use keelson_model::{inventory::Stage, wait::WaitReason, work::Worker};
@@ -11,11 +15,14 @@ use strum::VariantArray;
 
 use crate::{
     Manager,
-    cluster_gauges::{Figures, Published},
+    cluster_gauges::{self, Figures},
     record::ClusterRecord,
 };
 
-const PERIOD: Duration = Duration::from_secs(10);
+const SHORTEST_PAUSE: Duration = Duration::from_secs(10);
+const LONGEST_PAUSE: Duration = Duration::from_mins(1);
+/// The pause is this many times as long as the census was, so that one of a large fleet takes little of the CPU.
+const IDLENESS: u32 = 100;
 
 macro_rules! gauges {
     ($($gauge:ident = $name:literal by $($label:literal)and+, $help:literal;)*) => {
@@ -87,14 +94,18 @@ const STATES: [&str; 3] = ["ready", "converging", "error"];
 impl Manager {
     /// While MongoDB is away the gauges keep their last values, and readiness tells why.
     pub(crate) async fn take_census(&self) {
-        let mut published = Published::default();
         loop {
-            if let Ok(summaries) = self.store.summaries().await {
-                let named = summaries.iter().filter_map(|one| Some((one.figures.as_ref()?, &one.oldest_waits)));
-                published.renew(named, Timestamp::now());
-                publish(&summaries, Timestamp::now());
-            }
-            tokio::time::sleep(PERIOD).await;
+            let started = Instant::now();
+            let pause = match self.store.summaries().await {
+                Ok(summaries) => {
+                    publish(&summaries, Timestamp::now());
+                    let named = summaries.into_iter().filter_map(|one| Some((one.figures?, one.oldest_waits)));
+                    cluster_gauges::publish(named.collect());
+                    (IDLENESS * started.elapsed()).clamp(SHORTEST_PAUSE, LONGEST_PAUSE)
+                }
+                Err(_) => SHORTEST_PAUSE,
+            };
+            tokio::time::sleep(pause).await;
         }
     }
 }

@@ -2,6 +2,7 @@
 
 use anyhow::{Result, anyhow};
 use jiff::Timestamp;
+use keelson_cluster_state::rest::HealthCheck;
 use keelson_model::{Secret, report::TaskRef, work::Worker};
 use keelson_planner::tasks::Keyring;
 use keelson_protocol::Grant;
@@ -22,6 +23,10 @@ const AT_ONCE: usize = 4;
 
 impl Manager {
     pub(crate) async fn claim(&self, task: &TaskRef, worker: Worker, holder: &str) -> Result<Option<Grant>> {
+        self.health_checks.note_answer(worker);
+        if let Some(check) = HealthCheck::from_id(&task.id) {
+            return self.claim_check(task, check, worker).await;
+        }
         let new_limit = || Limit::new(format!("the claims on cluster {}", task.cluster), AT_ONCE);
         self.claim_calls.get_or(&task.cluster, new_limit).run(self.claim_now(task, worker, holder)).await
     }

@@ -1,8 +1,9 @@
 //! The gauges that name a cluster or a node, so that an alert can say which one it is about.
 
 use std::{
-    collections::{BTreeMap, HashSet},
-    sync::LazyLock,
+    collections::BTreeMap,
+    fmt::Write,
+    sync::{Arc, Mutex, PoisonError},
 };
 
 use jiff::Timestamp;
@@ -11,33 +12,15 @@ use keelson_model::{
     overview::Overview,
     wait::WaitReason,
 };
-use keelson_telemetry::metrics::register;
-use prometheus::{IntGaugeVec, opts};
 use serde::{Deserialize, Serialize};
 
 use crate::record::ClusterRecord;
 
-macro_rules! gauges {
-    ($($gauge:ident = $name:literal by $($label:literal)and+, $help:literal;)*) => {
-        #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-        enum Gauge { $($gauge),* }
+/// A cluster's figures, and the start of its oldest wait of each reason.
+pub type Cluster = (Figures, BTreeMap<WaitReason, Timestamp>);
 
-        static GAUGES: LazyLock<Vec<IntGaugeVec>> =
-            LazyLock::new(|| vec![$(register(IntGaugeVec::new(opts!($name, $help), &[$($label),+]))),*]);
-    };
-}
-
-gauges! {
-    Health = "keelson_cluster_health" by "cluster" and "manifest" and "health", "1 for the health that it has";
-    UnreadyNodes = "keelson_cluster_unready_nodes" by "cluster" and "manifest", "Nodes that have been ready and are not";
-    WaitAge = "keelson_cluster_wait_age_seconds" by "cluster" and "manifest" and "reason", "The age of the oldest wait";
-    SnapshotAge = "keelson_cluster_snapshot_age_seconds" by "cluster" and "manifest", "The age of the latest snapshot of etcd";
-    SnapshotPeriod = "keelson_cluster_snapshot_period_seconds" by "cluster" and "manifest", "How often etcd is saved";
-    Expiry = "keelson_cluster_certificate_expiry_timestamp_seconds" by "cluster" and "manifest", "The earliest expiry";
-    FailingBundles = "keelson_cluster_failing_bundles" by "cluster" and "manifest", "Bundles that fail on it";
-    PendingUpdates = "keelson_node_pending_updates" by "cluster" and "node", "Packages that lack a security update";
-    NeedsReboot = "keelson_node_needs_reboot" by "cluster" and "node", "1 if an update has replaced what the node runs";
-}
+/// As of the last census.
+static CLUSTERS: Mutex<Option<Arc<[Cluster]>>> = Mutex::new(None);
 
 /// The part of a record's summary that these gauges are made of.
 #[derive(Debug, Serialize, Deserialize)]
@@ -77,50 +60,66 @@ impl Figures {
     }
 }
 
-/// The series that exist now. Resetting the gauges to drop the old ones would leave a gap in a scrape.
-#[derive(Default)]
-pub struct Published(HashSet<(Gauge, Vec<String>)>);
+pub fn publish(clusters: Arc<[Cluster]>) {
+    *CLUSTERS.lock().unwrap_or_else(PoisonError::into_inner) = Some(clusters);
+    keelson_telemetry::metrics::register_writer(|text| {
+        let clusters = CLUSTERS.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        write_gauges(text, clusters.as_deref().unwrap_or_default(), Timestamp::now());
+    });
+}
 
-impl Published {
-    /// Each cluster comes with the start of its oldest wait of each reason.
-    pub fn renew<'a>(
-        &mut self,
-        clusters: impl Iterator<Item = (&'a Figures, &'a BTreeMap<WaitReason, Timestamp>)>,
-        now: Timestamp,
-    ) {
-        let mut outdated = std::mem::take(&mut self.0);
-        let mut set = |gauge: Gauge, labels: &[&str], value: i64| {
-            GAUGES[gauge as usize].with_label_values(labels).set(value);
-            let series = (gauge, labels.iter().map(ToString::to_string).collect());
-            outdated.remove(&series);
-            self.0.insert(series);
-        };
-        let (age, count) = (
-            |since: Timestamp| now.duration_since(since).as_secs(),
-            |count: usize| count.try_into().unwrap_or(i64::MAX),
-        );
-        for (Figures { cluster, manifest, overview, snapshots, updates }, waits) in clusters {
-            let cluster = cluster.as_str();
-            set(Gauge::Health, &[cluster, manifest, &overview.health.to_string()], 1);
-            set(Gauge::UnreadyNodes, &[cluster, manifest], count(overview.unready_nodes));
-            set(Gauge::FailingBundles, &[cluster, manifest], count(overview.failing_bundles));
-            for (reason, since) in waits {
-                set(Gauge::WaitAge, &[cluster, manifest, &reason.to_string()], age(*since));
-            }
-            if let Some((taken_at, period)) = *snapshots {
-                set(Gauge::SnapshotAge, &[cluster, manifest], age(taken_at));
-                set(Gauge::SnapshotPeriod, &[cluster, manifest], period);
-            }
-            if let Some(expiry) = overview.certificate_expiry {
-                set(Gauge::Expiry, &[cluster, manifest], expiry.as_second());
-            }
-            for (node, pending, needs_reboot) in updates {
-                pending
-                    .iter()
-                    .for_each(|pending| set(Gauge::PendingUpdates, &[cluster, node.as_str()], (*pending).into()));
-                set(Gauge::NeedsReboot, &[cluster, node.as_str()], (*needs_reboot).into());
-            }
+/// Takes the labels of a series, beside `cluster`, and its value.
+type Sample<'a> = &'a mut dyn FnMut(&[(&str, &str)], i64);
+
+/// In Prometheus's text format. Every label's value is a Kubernetes name, which `{:?}` quotes as that format does.
+fn write_gauges(text: &mut String, clusters: &[Cluster], now: Timestamp) {
+    let mut gauge = |name: &str, help: &str, series: &dyn Fn(&Cluster, Sample)| {
+        let _ = writeln!(text, "# HELP {name} {help}\n# TYPE {name} gauge");
+        for cluster in clusters {
+            series(cluster, &mut |labels, value| {
+                let _ = write!(text, "{name}{{cluster={:?}", cluster.0.cluster.as_str());
+                labels.iter().for_each(|(label, value)| _ = write!(text, ",{label}={value:?}"));
+                let _ = writeln!(text, "}} {value}");
+            });
         }
-        outdated.iter().for_each(|(gauge, labels)| drop(GAUGES[*gauge as usize].remove_label_values(labels)));
-    }
+    };
+    let age = |since: Timestamp| now.duration_since(since).as_secs();
+    gauge("keelson_cluster_health", "1 for the health that it has", &|(own, _), sample| {
+        sample(&[("health", &own.overview.health.to_string()), ("manifest", &own.manifest)], 1);
+    });
+    gauge("keelson_cluster_wait_age_seconds", "The age of the oldest wait", &|(own, waits), sample| {
+        for (reason, since) in waits {
+            sample(&[("manifest", &own.manifest), ("reason", &reason.to_string())], age(*since));
+        }
+    });
+    gauge("keelson_node_pending_updates", "Packages that lack a security update", &|(own, _), sample| {
+        for (node, pending, _) in &own.updates {
+            pending.iter().for_each(|pending| sample(&[("node", node.as_str())], (*pending).into()));
+        }
+    });
+    gauge("keelson_node_needs_reboot", "1 if an update has replaced what the node runs", &|(own, _), sample| {
+        own.updates
+            .iter()
+            .for_each(|(node, _, needs_reboot)| sample(&[("node", node.as_str())], (*needs_reboot).into()));
+    });
+    let mut single = |name: &str, help: &str, value: &dyn Fn(&Figures) -> Option<i64>| {
+        gauge(name, help, &|(own, _), sample| {
+            value(own).into_iter().for_each(|value| sample(&[("manifest", &own.manifest)], value));
+        });
+    };
+    single("keelson_cluster_unready_nodes", "Nodes that have been ready and are not", &|own| {
+        own.overview.unready_nodes.try_into().ok()
+    });
+    single("keelson_cluster_failing_bundles", "Bundles that fail on it", &|own| {
+        own.overview.failing_bundles.try_into().ok()
+    });
+    single("keelson_cluster_snapshot_age_seconds", "The age of the latest snapshot of etcd", &|own| {
+        own.snapshots.map(|(taken_at, _)| age(taken_at))
+    });
+    single("keelson_cluster_snapshot_period_seconds", "How often etcd is saved", &|own| {
+        own.snapshots.map(|(_, period)| period)
+    });
+    single("keelson_cluster_certificate_expiry_timestamp_seconds", "The earliest expiry", &|own| {
+        own.overview.certificate_expiry.map(Timestamp::as_second)
+    });
 }

@@ -139,7 +139,7 @@ impl Manager {
     }
 
     /// Returns false once nothing of the cluster is left.
-    fn plan(&self, record: &mut ClusterRecord, now: Timestamp) -> Result<bool> {
+    pub(crate) fn plan(&self, record: &mut ClusterRecord, now: Timestamp) -> Result<bool> {
         let is_alive = record.replan(self.timing, now, random_seed()?);
         if is_alive {
             record.trace.take_if(|_| record.ready);

@@ -19,6 +19,7 @@ mod etcd;
 mod freshness;
 mod generations;
 mod handover;
+mod health_checks;
 mod inheritance;
 mod inquiries;
 mod keyring;
@@ -46,10 +47,10 @@ use std::sync::{Arc, Weak, atomic::AtomicBool};
 
 use anyhow::{Context, Result};
 use keelson_bucket::Bucket;
-use keelson_model::{Secret, names::ManifestKey};
+use keelson_model::Secret;
 use keelson_planner::Intervals;
 use keelson_queue::Queue;
-use tokio::sync::{Mutex, Semaphore, broadcast};
+use tokio::sync::{Mutex, Semaphore};
 use tokio_util::sync::CancellationToken;
 use tonic::service::Routes;
 
@@ -60,8 +61,6 @@ use crate::{
     store::Store,
 };
 
-/// An operator that falls further behind is told to start over.
-const CHANGE_BACKLOG: usize = 4096;
 const OPERATOR_CALLS_AT_ONCE: usize = 16;
 
 pub async fn serve(settings: keelson_settings::Manager) -> Result<()> {
@@ -106,7 +105,8 @@ pub struct Manager {
     snapshot_locks: PerCluster<Mutex<()>>,
     saved: snapshots::Saved,
     recent_groups: autoscaling::RecentGroups,
-    changes: broadcast::Sender<ManifestKey>,
+    health_checks: health_checks::HealthChecks,
+    watches: watch::Watches,
     /// Tickets may have been lost, so the sweep issues all of them again.
     tickets_in_doubt: AtomicBool,
 }
@@ -140,7 +140,8 @@ impl Manager {
             snapshot_locks: Default::default(),
             saved: Default::default(),
             recent_groups: Default::default(),
-            changes: broadcast::Sender::new(CHANGE_BACKLOG),
+            health_checks: Default::default(),
+            watches: Default::default(),
             tickets_in_doubt: AtomicBool::new(true),
         }))
     }
@@ -157,6 +158,7 @@ impl Manager {
             self.take_results(&stop),
             stop.run_until_cancelled(self.take_census()),
             stop.run_until_cancelled(self.sweep()),
+            stop.run_until_cancelled(self.issue_health_checks()),
             stop.run_until_cancelled(self.migrate()),
             stop.run_until_cancelled(self.tend_etcd_snapshots()),
             stop.run_until_cancelled(self.relay_changes())

@@ -35,6 +35,7 @@ counters! {
     ACKNOWLEDGED = "claudie_nats_messages_acknowledged", "Result messages that were stored";
     DUPLICATE = "claudie_nats_messages_duplicate", "Result messages that were seen before or came from an old epoch";
     UNACKNOWLEDGED = "claudie_nats_messages_unacknowledged", "Result messages that were handed back to NATS";
+    HEALTH_CHECKS = "keelson_health_checks_total", "Finished health checks of clusters at rest, which are no stored tasks";
     REFUSED = "keelson_manager_refused_total", "Calls and results that were refused because a queue was full";
     ABANDONED = "keelson_manager_abandoned_total", "Calls that were dropped because their caller had gone";
 }

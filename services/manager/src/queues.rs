@@ -91,6 +91,11 @@ impl Queues {
         Ok(Place(place))
     }
 
+    /// How many clusters have events that wait or are being stored.
+    pub fn busy_clusters(&self) -> usize {
+        self.lock().len()
+    }
+
     /// Everything that waits, by priority and then by arrival.
     pub fn take_batch(&self, cluster: &ClusterKey) -> Vec<Waiter> {
         let mut batch = self.lock().get_mut(cluster).map(std::mem::take).unwrap_or_default();

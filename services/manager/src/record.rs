@@ -1,8 +1,8 @@
 //! A cluster's record as the manager stores it.
 
 use jiff::Timestamp;
-use keelson_cluster_state::stored::Stored;
 pub use keelson_cluster_state::{Checkpoint, Intent, Obstacle, Receipt, Ticket, Timing};
+use keelson_cluster_state::{rest::slot_of, stored::Stored};
 use keelson_model::{names::ManifestKey, state::Progress};
 use serde_json::{Value, json};
 
@@ -28,7 +28,9 @@ impl Record for ClusterRecord {
 
     fn outline(&self) -> Value {
         let endpoints = Vec::from_iter(self.blueprint.nodes().filter_map(|(_, node)| node.host_endpoint()));
+        let steps = Vec::from_iter(self.health_checks.iter().map(|(step, _)| step));
         json!({
+            "at_rest": (!steps.is_empty()).then(|| json!({"slot": slot_of(&self.blueprint.id), "steps": steps})),
             "key": self.key.store(),
             "blueprint": {"id": self.blueprint.id, "pools": {"nodes": {"origin": {"host": {"endpoint": endpoints}}}}},
             "tasks": Vec::from_iter(self.tasks.iter().map(|task| &task.id)),

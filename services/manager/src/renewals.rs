@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use jiff::Timestamp;
+use keelson_cluster_state::rest::HealthCheck;
 use keelson_model::{
     report::TaskRef,
     state::{Progress, Verdict},
@@ -18,6 +19,10 @@ impl Manager {
         holder: &str,
         progress: Vec<Progress>,
     ) -> Result<Verdict> {
+        // It has no lease that anybody else could take.
+        if HealthCheck::from_id(&task.id).is_some() {
+            return Ok(Verdict::Continue);
+        }
         let now = Timestamp::now();
         let until = now.checked_add(self.timing.lease).unwrap_or(Timestamp::MAX);
         let Some(before) = self.store.renew(task, epoch, holder, until, &progress).await? else {

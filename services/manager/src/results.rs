@@ -1,9 +1,10 @@
 //! Stores workers' results, and acknowledges each only then.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use anyhow::Result;
 use jiff::Timestamp;
+use keelson_cluster_state::rest::HealthCheck;
 use keelson_model::{names::ClusterKey, report::TaskResult};
 use keelson_queue::Delivery;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
@@ -19,12 +20,15 @@ const RETRY_PAUSE: Duration = Duration::from_millis(500);
 
 impl Manager {
     /// The next pull waits for no cluster. NATS bounds the messages in flight, with its limit on unacknowledged ones.
-    pub(crate) async fn take_results(&self, stop: &CancellationToken) {
+    pub(crate) async fn take_results(self: &Arc<Self>, stop: &CancellationToken) {
         let (mut inbox, storing) = (self.queue.results(), TaskTracker::new());
         while let Some(deliveries) = stop.run_until_cancelled(inbox.receive(LARGEST_PULL)).await {
             let mut by_cluster = BTreeMap::<ClusterKey, Vec<_>>::new();
             for delivery in deliveries {
-                by_cluster.entry(delivery.value.task.cluster.clone()).or_default().push(delivery);
+                match HealthCheck::from_id(&delivery.value.task.id) {
+                    Some(check) => drop(storing.spawn(judge(Arc::clone(self), check, delivery))),
+                    None => by_cluster.entry(delivery.value.task.cluster.clone()).or_default().push(delivery),
+                }
             }
             for (cluster, deliveries) in by_cluster {
                 // Before the spawn, so that the messages of a result keep their order.
@@ -35,6 +39,13 @@ impl Manager {
         storing.close();
         storing.wait().await;
     }
+}
+
+async fn judge(manager: Arc<Manager>, check: HealthCheck, delivery: Delivery<TaskResult>) {
+    if let Err(error) = manager.judge_check(check, &delivery.value).await {
+        tracing::warn!(cluster = %delivery.value.task.cluster, "dropping the result of a health check: {error:#}");
+    }
+    delivery.acknowledge().await;
 }
 
 async fn store(cluster: ClusterKey, place: Result<Place>, mut deliveries: Vec<Delivery<TaskResult>>) {

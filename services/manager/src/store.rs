@@ -16,12 +16,13 @@ use keelson_model::{
     Digest, Secret,
     names::{ClusterId, ClusterKey, ManifestKey},
     state::Progress,
+    work::Step,
 };
 use mongodb::{
     Client, Collection, Database, IndexModel,
     bson::{self, Binary, Bson, Document, RawDocumentBuf, doc, spec::BinarySubtype},
     error::{ErrorKind, WriteFailure},
-    options::{ClientOptions, WriteConcern},
+    options::{ClientOptions, FindOptions, WriteConcern},
 };
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::Value;
@@ -36,7 +37,9 @@ const DEADLINE: Duration = Duration::from_secs(10);
 const HOST_ENDPOINT: &str = "record.blueprint.pools.nodes.origin.host.endpoint";
 const NAMESPACE: &str = "record.key.manifest.namespace";
 const CLUSTER_ID: &str = "record.blueprint.id";
+const SLOT_AT_REST: &str = "record.at_rest.slot";
 const LARGEST_DOCUMENT: usize = 16 << 20;
+const PARTS_AT_ONCE: u32 = 256;
 const DUPLICATE_KEY: i32 = 11000;
 /// More than the batches and the operator's calls that run at once, so that a renewal does not wait for a connection.
 const CONNECTIONS: u32 = 64;
@@ -107,6 +110,15 @@ struct SealedRecord {
     data: Binary,
 }
 
+/// A cluster at rest, and its health checks.
+#[derive(Deserialize)]
+pub struct Resting {
+    pub key: ClusterKey,
+    pub id: ClusterId,
+    pub slot: i64,
+    pub steps: Vec<Step>,
+}
+
 pub struct Store {
     database: Database,
     sealer: Sealer,
@@ -136,7 +148,7 @@ impl Store {
     }
 
     pub async fn create_indexes(&self) -> Result<()> {
-        let indexes = ["manifest", "due_at", HOST_ENDPOINT, NAMESPACE, CLUSTER_ID]
+        let indexes = ["manifest", "due_at", HOST_ENDPOINT, NAMESPACE, CLUSTER_ID, SLOT_AT_REST]
             .map(|field| IndexModel::builder().keys(doc! {field: 1}).build());
         call(self.collection::<ClusterRecord>().create_indexes(indexes)).await.map(drop)
     }
@@ -186,8 +198,26 @@ impl Store {
         call(find).await?.iter().map(|document| Ok(self.read(document)?.0)).collect()
     }
 
-    pub async fn clusters_due(&self, now: Timestamp) -> Result<Vec<ClusterKey>> {
-        self.cluster_keys(doc! {"due_at": {"$lte": now.as_millisecond()}}).await
+    /// Those that have been due longest.
+    pub async fn clusters_due(&self, now: Timestamp, most: usize) -> Result<Vec<ClusterKey>> {
+        self.first_cluster_keys(doc! {"due_at": {"$lte": now.as_millisecond()}}, "due_at", most).await
+    }
+
+    /// In the order of their ids.
+    pub async fn clusters_after(&self, last: Option<&ClusterKey>, most: usize) -> Result<Vec<ClusterKey>> {
+        let last = last.map(ClusterKey::to_string).unwrap_or_default();
+        self.first_cluster_keys(doc! {"_id": {"$gt": last}}, "_id", most).await
+    }
+
+    pub async fn resting_in(&self, slots: Vec<i64>) -> Result<Vec<Resting>> {
+        if slots.is_empty() {
+            return Ok(Vec::new());
+        }
+        let part = doc! {
+            "key": "$record.key", "id": format!("${CLUSTER_ID}"),
+            "slot": format!("${SLOT_AT_REST}"), "steps": "$record.at_rest.steps",
+        };
+        self.parts::<ClusterRecord, _>(doc! {SLOT_AT_REST: {"$in": slots}}, part, FindOptions::default()).await
     }
 
     pub async fn clusters_with_tasks(&self) -> Result<Vec<ClusterKey>> {
@@ -210,26 +240,45 @@ impl Store {
             summary.apply_renewals(leases.expiries());
             summary
         };
-        Ok(self.parts::<ClusterRecord, _>(doc! {}, part).await?.into_iter().map(renewed).collect())
+        Ok(self
+            .parts::<ClusterRecord, _>(doc! {}, part, FindOptions::default())
+            .await?
+            .into_iter()
+            .map(renewed)
+            .collect())
     }
 
     async fn cluster_keys(&self, filter: Document) -> Result<Vec<ClusterKey>> {
-        self.parts::<ClusterRecord, _>(filter, "$record.key").await
+        self.parts::<ClusterRecord, _>(filter, "$record.key", FindOptions::default()).await
+    }
+
+    async fn first_cluster_keys(&self, filter: Document, order: &str, most: usize) -> Result<Vec<ClusterKey>> {
+        let options = FindOptions::builder().sort(doc! {order: 1}).limit(i64::try_from(most)?).build();
+        self.parts::<ClusterRecord, _>(filter, "$record.key", options).await
     }
 
     /// The ids of the records that have an older format, or are sealed with a retired key.
     pub async fn outdated<R: Record>(&self) -> Result<Vec<String>> {
         let key = self.sealer.current_key()?.to_string();
         let filter = doc! {"$or": [{"format": {"$lt": FORMAT}}, {"format": FORMAT, "sealed.key": {"$ne": key}}]};
-        self.parts::<R, _>(filter, "$_id").await
+        self.parts::<R, _>(filter, "$_id", FindOptions::default()).await
     }
 
     /// One part of each matching record. A record in which it cannot be read is left out.
-    async fn parts<R: Record, T: DeserializeOwned>(&self, filter: Document, part: impl Into<Bson>) -> Result<Vec<T>> {
+    async fn parts<R: Record, T: DeserializeOwned>(
+        &self,
+        filter: Document,
+        part: impl Into<Bson>,
+        options: FindOptions,
+    ) -> Result<Vec<T>> {
         let records = self.collection::<R>().clone_with_type::<Value>();
-        let projection = doc! {"part": part.into()};
-        let find = async { records.find(filter).projection(projection).await?.try_collect::<Vec<_>>().await };
-        Ok(call(find).await?.iter().filter_map(|document| T::deserialize(&document["part"]).ok()).collect())
+        let find = records.find(filter).with_options(options).projection(doc! {"part": part.into()});
+        let (mut documents, mut parts) = (call(find.batch_size(PARTS_AT_ONCE)).await?, Vec::new());
+        // One by one, since a document takes far more memory than its part.
+        while let Some(document) = call(documents.try_next()).await? {
+            parts.extend(T::deserialize(&document["part"]).ok());
+        }
+        Ok(parts)
     }
 
     /// Writes over `expected`, or where nothing is yet. Returns false if someone else wrote first.

@@ -1,7 +1,7 @@
 //! Everything that waits for time to pass: lost tickets, expired leases, back-off and drift checks.
 
 use std::{
-    collections::HashMap,
+    collections::{HashMap, HashSet},
     pin::pin,
     sync::{Arc, atomic::Ordering},
     time::Duration,
@@ -23,6 +23,9 @@ const PERIOD: Duration = Duration::from_secs(1);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 /// Fewer than the batches that run at once, so that many due clusters leave room for claims and results.
 const CLUSTERS_AT_ONCE: usize = 4;
+/// The most that one sweep takes on. After an outage, every cluster is due.
+const CLUSTERS_IN_A_SWEEP: usize = 256;
+const PAUSE_WHILE_BUSY: Duration = Duration::from_millis(20);
 
 #[derive(Clone, Copy, PartialEq)]
 enum Purpose {
@@ -54,7 +57,8 @@ impl Manager {
                     has_indexes = true;
                 }
                 visits.collect_ended();
-                visits.start(self.store.clusters_due(Timestamp::now()).await?, Purpose::Replan);
+                let most = CLUSTERS_IN_A_SWEEP + visits.failures.len();
+                visits.start(self.store.clusters_due(Timestamp::now(), most).await?, Purpose::Replan);
                 anyhow::Ok(())
             };
             let failure = swept.await.and(queue).err().map(|error| format!("{error:#}"));
@@ -84,6 +88,12 @@ impl Manager {
 
     async fn visit(&self, cluster: &ClusterKey, purpose: Purpose, slots: &Semaphore) -> Result<()> {
         let slot = slots.acquire().await?;
+        // A visit leads to many claims and results, which a user's change would have to queue behind.
+        let patience = Instant::now() + PERIOD;
+        while purpose == Purpose::Replan && self.queues.busy_clusters() >= CLUSTERS_AT_ONCE && Instant::now() < patience
+        {
+            sleep(PAUSE_WHILE_BUSY).await;
+        }
         let mut visit = pin!(self.enqueue(cluster, Priority::Result)?.apply(|record, now| {
             if let Some(record) = record.as_mut().filter(|_| purpose == Purpose::Republish) {
                 record.doubt_tickets(now);
@@ -110,10 +120,10 @@ impl Visits {
     }
 
     fn start(&mut self, clusters: Vec<ClusterKey>, purpose: Purpose) {
-        for cluster in clusters {
-            if purpose == Purpose::Replan && self.clusters.values().any(|visited| *visited == cluster) {
-                continue;
-            }
+        let visited: HashSet<ClusterKey> = self.clusters.values().cloned().collect();
+        for cluster in
+            clusters.into_iter().filter(|cluster| purpose == Purpose::Republish || !visited.contains(cluster))
+        {
             let (manager, slots, key) = (Arc::clone(&self.manager), Arc::clone(&self.slots), cluster.clone());
             let visit = self.running.spawn(async move { manager.visit(&key, purpose, &slots).await });
             self.clusters.insert(visit.id(), cluster);

@@ -69,16 +69,15 @@ pub fn keep_current(pass: &mut Pass) {
 
 /// For a cluster that a cloud runs.
 pub fn count_managed_nodes(inventory: &Inventory, schedule: &mut Schedule) {
-    let (last, intervals) = (inventory.managed.census.as_ref(), schedule.intervals());
+    let last = inventory.managed.census.as_ref();
     let nodes = last.iter().flat_map(|last| &last.value.nodes);
     let unready = name_some(nodes.filter(|node| !node.is_ready).map(|node| &node.name));
-    let interval = if unready.is_empty() { intervals.watch() } else { intervals.recheck };
     if !unready.is_empty() {
         let blocker = format!("Kubernetes reports {unready} as not ready");
         let remedy = "see `kubectl describe nodes` in the cluster";
         schedule.wait(Wait::new(Subject::Cluster, WaitReason::NodeNotReady, blocker, remedy));
     }
-    if last.is_none_or(|last| schedule.has_passed(last.at, interval)) {
+    if last.is_none_or(|last| schedule.is_check_due(&TASK, last.at, !unready.is_empty())) {
         schedule.want(&TASK, Subject::Cluster);
     }
 }

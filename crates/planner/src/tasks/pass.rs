@@ -141,11 +141,9 @@ impl<'a, 's> Pass<'a, 's> {
 
     /// Asks for a look at nodes: at once for one that was not seen since it started, and more often while one is unwell.
     pub fn look(&mut self, kind: &'static TaskKind, last: Option<Timestamp>, has_unseen: bool, has_unwell: bool) {
-        let intervals = self.input.intervals;
-        let interval = if has_unwell { intervals.recheck } else { intervals.watch() };
         // The result of the first look may have been cut before its end.
         let has_begun = || self.inventory.nodes.values().any(|facts| facts.health != Default::default());
-        if has_unseen || last.map_or_else(has_begun, |last| self.schedule.has_passed(last, interval)) {
+        if has_unseen || last.map_or_else(has_begun, |last| self.schedule.is_check_due(kind, last, has_unwell)) {
             self.schedule.want(kind, Subject::Cluster);
         }
     }

@@ -68,7 +68,7 @@ pub(crate) fn owner_of(record: &ClusterRecord) -> Owner {
 
 impl Manager {
     pub(crate) async fn tend_etcd_snapshots(&self) {
-        let (mut outcome, mut last_failure) = (self.tend_deleted_clusters().await, None);
+        let (mut outcome, mut last_failure, mut last_cluster) = (self.tend_deleted_clusters().await, None, None);
         loop {
             let failure = outcome.err().map(|error| format!("{error:#}"));
             if let Some(failure) = failure.as_ref().filter(|_| failure != last_failure) {
@@ -76,7 +76,7 @@ impl Manager {
             }
             last_failure = failure;
             tokio::time::sleep(PERIOD).await;
-            outcome = self.review_all_snapshots().await.and(self.tend_deleted_clusters().await);
+            outcome = self.review_next_snapshots(&mut last_cluster).await.and(self.tend_deleted_clusters().await);
         }
     }
 

@@ -10,14 +10,19 @@ use keelson_model::{Dated, holdings::SnapshotList, names::ClusterKey, snapshot::
 use super::{CLUSTERS_AT_ONCE, owner_of};
 use crate::{Manager, record::ClusterRecord};
 
+/// Each costs a listing of the bucket.
+const CLUSTERS_IN_A_ROUND: usize = 200;
+
 impl Manager {
-    /// One cluster's failure does not stop the others.
-    pub(super) async fn review_all_snapshots(&self) -> Result<()> {
+    /// Goes on after `last`, and leaves it where the next call must. One cluster's failure does not stop the others.
+    pub(super) async fn review_next_snapshots(&self, last: &mut Option<ClusterKey>) -> Result<()> {
+        let clusters = self.store.clusters_after(last.as_ref(), CLUSTERS_IN_A_ROUND).await?;
+        *last = clusters.last().filter(|_| clusters.len() == CLUSTERS_IN_A_ROUND).cloned();
         let review = async |key: ClusterKey| match self.store.load::<ClusterRecord>(&key.to_string()).await? {
             Some((record, _)) if has_snapshots(&record) => self.review_snapshots(record).await.map(drop),
             _ => Ok(()),
         };
-        let reviews = futures::stream::iter(self.store.all_cluster_keys().await?).map(review);
+        let reviews = futures::stream::iter(clusters).map(review);
         reviews.buffer_unordered(CLUSTERS_AT_ONCE).collect::<Vec<_>>().await.into_iter().collect()
     }
 

@@ -12,6 +12,7 @@ mod etcd_snapshots;
 mod formats;
 mod gate;
 mod handover;
+mod health_checks;
 mod leases;
 mod loss;
 mod migration;
