@@ -1,6 +1,6 @@
 //! Slips in a running cluster: deleted Nodes, a finalizer, pods that resist a drain, a refused login and a full etcd.
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
 use crate::{
@@ -26,9 +26,28 @@ pub async fn run(keelson: &Installation) -> Result<()> {
     let cluster = keelson.cluster().await?;
     let [control, worker] = cluster.ready_nodes().await?;
 
+    come_to_rest(keelson).await?;
     refuse_login_and_delete_nodes(keelson, &cluster, &control, &worker).await?;
     fill_etcd(keelson, &control).await?;
     resist_removal(keelson, &cluster, manifest, &worker).await
+}
+
+/// So that what follows must be found by checks that are no stored tasks.
+async fn come_to_rest(keelson: &Installation) -> Result<()> {
+    step("at rest, the nodes and the load balancer are checked with no stored task");
+    let counters = async || {
+        let page = keelson.metrics("manager").await?;
+        let value = |name: &str| page.lines().find_map(|line| line.strip_prefix(name)?.trim().parse::<u64>().ok());
+        value("keelson_health_checks_total").zip(value("claudie_tasks_scheduled")).context("a counter is missing")
+    };
+    eventually("two rounds of checks make no task", async || {
+        let (checks, tasks) = counters().await?;
+        tokio::time::sleep(std::time::Duration::from_secs(32)).await;
+        let (later_checks, later_tasks) = counters().await?;
+        ensure!(later_checks >= checks + 4, "only {} checks were made", later_checks - checks);
+        same("the tasks", later_tasks, tasks)
+    })
+    .await
 }
 
 /// Together, since each must be shown to outlast the time that repair allows.
