@@ -166,9 +166,10 @@ SCRIPT
 
 # The API server trusts a kubelet only once its request for a certificate is approved.
 certify_kubelets() {
-    local requests="$kubectl get csr --field-selector spec.signerName=kubernetes.io/kubelet-serving --output name"
-    on "$1" "until names=(\$($requests)); ((\${#names[@]} >= 3)); do sleep 0.15; done
-        $kubectl certificate approve \${names[*]}" >/dev/null
+    local requests="$kubectl get csr --field-selector spec.signerName=kubernetes.io/kubelet-serving --no-headers"
+    # By the requestors' names, since a kubelet that was restarted has made two requests.
+    on "$1" "until list=\$($requests); [[ \$list == *node-1* && \$list == *node-2* && \$list == *node-3* ]]; do sleep 0.15; done
+        $kubectl certificate approve \$(cut -d ' ' -f 1 <<<\"\$list\")" >/dev/null
 }
 
 become_ready() {
